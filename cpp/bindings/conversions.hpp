@@ -1,0 +1,59 @@
+// Between NumPy's arrays and the core's views, and between Python's signals and its interrupts.
+
+#pragma once
+
+#include <pybind11/eigen.h>
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <optional>
+
+#include "loadstone/data/moments.hpp"
+#include "loadstone/data/output.hpp"
+#include "loadstone/data/parallel.hpp"
+#include "loadstone/solver/summary.hpp"
+
+namespace loadstone::bindings {
+
+namespace py = pybind11;
+
+using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
+using Weights = std::optional<Doubles>;
+
+Table to_table(const py::array& cells, const Weights& weights = std::nullopt);
+Output to_output(std::optional<py::array>& array, Index rows, Index width);
+Vector to_vector(const Doubles& array);
+// A C-order (q, p) array is a column-major p x q matrix.
+Matrix to_transposed_matrix(const Doubles& array);
+
+// Moments travel as (weight, mean, covariance), so that no native object is ever pickled.
+Moments to_moments(const py::tuple& moments);
+py::tuple from_moments(Moments moments);
+
+py::dict from_summary(const Summary& summary);
+
+void raise_on_signal();
+
+// Runs the core without the GIL, and lets Ctrl-C stop it.
+template <class Body>
+auto released(Body&& body) {
+  const py::gil_scoped_release release;
+  const InterruptScope interrupts(raise_on_signal);
+  return body();
+}
+
+// Calls `callback(parameters)`, where `parameters()` gives the present ones, converted.
+template <class Parameters, class Convert>
+Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
+  if (callback.is_none()) return {};
+  return [&callback, convert](const std::function<Parameters()>& current) {
+    const py::gil_scoped_acquire acquire;
+    return callback(py::cpp_function([&] { return convert(current()); })).template cast<bool>();
+  };
+}
+
+void bind_data(py::module_& module);
+void bind_factor(py::module_& module);
+
+}  // namespace loadstone::bindings

@@ -1,0 +1,93 @@
+#include "conversions.hpp"
+#include "loadstone/factor/fit.hpp"
+#include "loadstone/factor/posterior.hpp"
+#include "loadstone/factor/scores.hpp"
+
+namespace loadstone::bindings {
+namespace {
+
+// Parameters travel as (mean, components, noise_variance).
+factor::Parameters to_factor_parameters(const py::tuple& model) {
+  factor::Parameters parameters{to_vector(model[0].cast<Doubles>()),
+                                to_transposed_matrix(model[1].cast<Doubles>()),
+                                to_vector(model[2].cast<Doubles>())};
+  const Index p = parameters.features();
+  if (parameters.mean.size() != p || parameters.noise_variance.size() != p) {
+    throw py::value_error("The model's arrays disagree on the number of features.");
+  }
+  return parameters;
+}
+
+py::tuple from_factor_parameters(factor::Parameters parameters) {
+  return py::make_tuple(std::move(parameters.mean),
+                        py::cast(std::move(parameters.loadings)).attr("T"),
+                        std::move(parameters.noise_variance));
+}
+
+factor::Options to_factor_options(const py::dict& given) {
+  factor::Options options;
+  options.factors = given["factors"].cast<std::optional<Index>>();
+  if (given["solver"].cast<std::string>() == "em") options.solver = factor::Solver::em;
+  options.min_uniqueness = given["min_uniqueness"].cast<double>();
+  options.starts = given["starts"].cast<std::optional<Index>>();
+  options.rule = {given["tol"].cast<double>(), given["max_iter"].cast<Index>()};
+  options.seed = given["seed"].cast<std::uint64_t>();
+  if (!given["noise_variance"].is_none()) {
+    options.initial_noise_variance = to_vector(given["noise_variance"].cast<Doubles>());
+  }
+  if (!given["components"].is_none()) {
+    options.initial_loadings = to_transposed_matrix(given["components"].cast<Doubles>());
+  }
+  return options;
+}
+
+py::dict fit_factors(Moments moments, const std::optional<Table>& table, const py::dict& given,
+                     const py::object& callback) {
+  const factor::Options options = to_factor_options(given);
+  const auto monitor = to_monitor<factor::Parameters>(callback, from_factor_parameters);
+  factor::Fit fit = released([&] {
+    if (table) moments = factor::moments_for(*table, options);
+    return factor::fit(moments, table, options, monitor);
+  });
+  py::dict result = from_summary(fit.summary);
+  result["parameters"] = from_factor_parameters(std::move(fit.parameters));
+  result["starts"] = fit.starts;
+  result["beats_independence"] = fit.beats_independence;
+  result["dependent_columns"] = fit.dependent_columns;
+  result["weight"] = moments.weight;
+  result["variance"] = moments.variance;
+  result["moments"] = py::none();
+  if (table && moments.has_covariance()) result["moments"] = from_moments(std::move(moments));
+  return result;
+}
+
+}  // namespace
+
+void bind_factor(py::module_& module) {
+  module.def("fit_factors_to_rows", [](const py::array& cells, const Weights& weights,
+                                       const py::dict& options, const py::object& callback) {
+    return fit_factors({}, to_table(cells, weights), options, callback);
+  });
+  module.def("fit_factors_to_moments",
+             [](const py::tuple& moments, const py::dict& options, const py::object& callback) {
+               return fit_factors(to_moments(moments), std::nullopt, options, callback);
+             });
+  module.def("score_factors", [](const py::tuple& model, const py::array& cells,
+                                 std::optional<py::array> log_density,
+                                 std::optional<py::array> factor_means) {
+    const factor::Parameters parameters = to_factor_parameters(model);
+    const Table table = to_table(cells);
+    if (table.columns != parameters.features()) {
+      throw py::value_error("The model and X disagree on the number of features.");
+    }
+    const factor::Outputs outputs{to_output(log_density, table.rows, 1),
+                                  to_output(factor_means, table.rows, parameters.factors())};
+    released([&] { factor::score(parameters, table, outputs); });
+  });
+  module.def("factor_covariance", [](const py::tuple& model) {
+    const factor::Parameters parameters = to_factor_parameters(model);
+    return factor::Posterior(parameters, parameters.mean).factor_covariance();
+  });
+}
+
+}  // namespace loadstone::bindings

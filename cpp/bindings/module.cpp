@@ -1,0 +1,6 @@
+#include "conversions.hpp"
+
+PYBIND11_MODULE(LOADSTONE_MODULE, module) {
+  loadstone::bindings::bind_data(module);
+  loadstone::bindings::bind_factor(module);
+}

@@ -1,0 +1,52 @@
+// The correlation matrix R of the varying columns, as an operator B -> R B.
+//
+// It is served by a stored matrix, or straight from the standardised rows Z as Z'(Z B) / n.
+// Storing costs n p^2 operations once; a product from the rows costs 4 n p r each time, for r
+// columns of B. A fit needs only a handful of products unless its factors are weak, so the operator
+// starts from the rows where a handful is cheaper, and stores the matrix after all once the
+// products have cost half of what storing would.
+
+#pragma once
+
+#include <optional>
+
+#include "loadstone/data/moments.hpp"
+
+namespace loadstone {
+
+// Whether to store the matrix from the start, for products with about `width` columns.
+bool worth_storing(const Table& table, Index width);
+
+class Correlation {
+ public:
+  // Stored if the moments have a covariance. Otherwise `table` must be given, and outlive this.
+  Correlation(const Moments& moments, const std::optional<Table>& table);
+
+  // The same for a subset of the rows, by their own means and variances.
+  Correlation of_sample(const Table& sample) const;
+
+  Index size() const { return length(columns_); }
+  double weight() const { return weight_; }
+  // The table's column for each of R's.
+  const Indices& columns() const { return columns_; }
+  bool is_stored() const { return matrix_.size() > 0; }
+  // Stores the matrix if it is not stored yet.
+  const Matrix& matrix();
+
+  // result = R b. Threads may share the operator once it is stored.
+  void apply(const ConstMatrixRef& b, MatrixRef result);
+
+ private:
+  Correlation() = default;
+  void store(const Moments& moments);
+  void apply_from_rows(const ConstMatrixRef& b, MatrixRef result) const;
+
+  std::optional<Table> table_;
+  Standardiser standardiser_;
+  Indices columns_;
+  double weight_ = 0;
+  Matrix matrix_;
+  double work_on_rows_ = 0;
+};
+
+}  // namespace loadstone

@@ -1,0 +1,57 @@
+#include "loadstone/data/dependence.hpp"
+
+#include <numeric>
+
+#include "loadstone/linalg/decompositions.hpp"
+
+namespace loadstone {
+
+std::optional<Dependence> analyse_dependence(Correlation& correlation) {
+  constexpr Index kMostColumns = 1024;
+  const Index p = correlation.size();
+  if (!correlation.is_stored() || p > kMostColumns || correlation.weight() <= p)
+    return std::nullopt;
+
+  const Orthogonalisation orthogonal = orthogonalise(correlation.matrix(), 1e-10);
+  const Indices& independent = orthogonal.independent;
+  Dependence dependence;
+  if (length(independent) == p)
+    dependence.unexplained = orthogonal.coefficients.rowwise().squaredNorm().cwiseInverse();
+  for (Index j = 0; j < p; ++j) {
+    if (std::binary_search(independent.begin(), independent.end(), j)) continue;
+    Indices& set = dependence.sets.emplace_back();
+    for (Index i = 0; i <= j; ++i) {
+      if (std::abs(orthogonal.coefficients(i, j)) > 1e-5) set.push_back(i);
+    }
+  }
+  return dependence;
+}
+
+std::vector<Indices> find_copies(const ConstMatrixRef& images) {
+  const Vector keys = images.col(0).cwiseAbs();
+  const double close = 1e-7 * keys.mean();
+  Indices order(images.rows());
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(), [&](Index a, Index b) { return keys[a] < keys[b]; });
+
+  std::vector<Indices> sets;
+  std::vector<bool> taken(order.size());
+  for (Index i = 0; i < length(order); ++i) {
+    if (taken[i]) continue;
+    Indices set;
+    for (Index k = i + 1; k < length(order) && keys[order[k]] - keys[order[i]] < close; ++k) {
+      const auto a = images.row(order[i]), b = images.row(order[k]);
+      if (std::min((a - b).norm(), (a + b).norm()) >= 1e-7 * a.norm()) continue;
+      set.push_back(order[k]);
+      taken[k] = true;
+    }
+    if (set.empty()) continue;
+    set.push_back(order[i]);
+    std::sort(set.begin(), set.end());
+    sets.push_back(std::move(set));
+  }
+  std::sort(sets.begin(), sets.end());
+  return sets;
+}
+
+}  // namespace loadstone

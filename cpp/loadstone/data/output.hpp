@@ -1,0 +1,25 @@
+#pragma once
+
+#include "loadstone/types.hpp"
+
+namespace loadstone {
+
+// The caller's array for per-row results, in C order, of doubles or of floats. It may be absent.
+class Output {
+ public:
+  Output() = default;
+  Output(double* values, Index width) : doubles_(values), width_(width) {}
+  Output(float* values, Index width) : floats_(values), width_(width) {}
+
+  explicit operator bool() const { return doubles_ || floats_; }
+
+  // Writes the first rows.size rows of `values`, from the given column on.
+  void write(Range rows, const ConstMatrixRef& values, Index column = 0) const;
+
+ private:
+  double* doubles_ = nullptr;
+  float* floats_ = nullptr;
+  Index width_ = 0;
+};
+
+}  // namespace loadstone

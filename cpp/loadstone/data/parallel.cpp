@@ -1,0 +1,109 @@
+#include "loadstone/data/parallel.hpp"
+
+#include <omp.h>
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <mutex>
+
+#if defined(__GLIBC__)
+#include <pthread.h>
+#endif
+
+namespace loadstone {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Less work than this does not repay waking a thread.
+constexpr double kWorkPerThread = 2e6;
+constexpr auto kInterruptInterval = std::chrono::milliseconds(50);
+
+std::atomic<int> thread_cap{std::numeric_limits<int>::max()};
+thread_local void (*interrupt_hook)() = nullptr;
+thread_local Clock::time_point next_interrupt_check;
+// Set in a parallel loop, so that a failure on one thread also ends the others' long tasks.
+thread_local const std::atomic<bool>* loop_failed = nullptr;
+struct Abandoned {};
+
+// libgomp's threads do not exist in a forked child, which would wait for them for ever. Ending
+// them before the fork makes both processes start new ones.
+void prepare_for_fork() {
+#if defined(__GLIBC__)
+  static std::once_flag once;
+  std::call_once(once, [] {
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+  });
+#endif
+}
+
+void run_tasks(Index tasks, double work, bool uneven, const std::function<void(Index, int)>& body) {
+  // Reading the clock after every small task would show in the profile.
+  const Index check_every = work > 1e6 * tasks ? 1 : 16;
+  const auto run = [&](Index task, int thread) {
+    if (task % check_every == check_every - 1) check_interrupt();
+    body(task, thread);
+  };
+  const int threads = thread_count(tasks, work);
+  if (threads == 1) {
+    for (Index task = 0; task < tasks; ++task) run(task, 0);
+    return;
+  }
+  prepare_for_fork();
+  std::atomic<bool> failed{false};
+  std::atomic<Index> next{0};
+  std::exception_ptr failure;
+#pragma omp parallel num_threads(threads)
+  {
+    const int thread = omp_get_thread_num(), team = omp_get_num_threads();
+    loop_failed = &failed;
+    try {
+      if (uneven) {
+        for (Index task = next++; task < tasks; task = next++) run(task, thread);
+      } else {
+        const Index end = tasks * (thread + 1) / team;
+        for (Index task = tasks * thread / team; task < end; ++task) run(task, thread);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+    loop_failed = nullptr;
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace
+
+void cap_threads(int cap) { thread_cap = std::max(cap, 1); }
+
+int thread_count(Index tasks, double work) {
+  if (work < 2 * kWorkPerThread || loop_failed) return 1;
+  const double useful = std::min<double>(tasks, work / kWorkPerThread);
+  const int available = std::min(omp_get_max_threads(), thread_cap.load());
+  return static_cast<int>(std::clamp<double>(useful, 1, available));
+}
+
+void parallel_for(Index tasks, double work, const std::function<void(Index, int)>& body) {
+  run_tasks(tasks, work, false, body);
+}
+
+void parallel_for_uneven(Index tasks, double work, const std::function<void(Index, int)>& body) {
+  run_tasks(tasks, work, true, body);
+}
+
+InterruptScope::InterruptScope(void (*hook)()) : outer_(interrupt_hook) {
+  interrupt_hook = hook;
+  next_interrupt_check = Clock::now() + kInterruptInterval;
+}
+
+InterruptScope::~InterruptScope() { interrupt_hook = outer_; }
+
+void check_interrupt() {
+  if (loop_failed && *loop_failed) throw Abandoned{};
+  if (!interrupt_hook || Clock::now() < next_interrupt_check) return;
+  interrupt_hook();
+  next_interrupt_check = Clock::now() + kInterruptInterval;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,39 @@
+// The two ways to go over a table. With sample_rows, they are all that a model asks of its data.
+
+#pragma once
+
+#include "loadstone/data/parallel.hpp"
+#include "loadstone/data/table.hpp"
+
+namespace loadstone {
+
+// Fetching a cell from memory takes as long as about this many floating-point operations.
+constexpr double kReadWork = 40;
+
+struct Pass {
+  Index block_rows;
+  double work_per_cell;  // floating-point operations
+
+  Index blocks(const Table& table) const { return divide_up(table.rows, block_rows); }
+  double work(const Table& table) const { return (work_per_cell + kReadWork) * table.size(); }
+};
+
+// Sums statistics over blocks of rows: zero() makes a thread's statistics and scratch space,
+// accumulate(rows, statistics) adds a block to them, and += joins two threads'.
+template <class Zero, class Accumulate>
+auto reduce(const Table& table, Pass pass, Zero&& zero, Accumulate&& accumulate) {
+  return parallel_sum(pass.blocks(table), pass.work(table), zero, [&](Index block, auto& sum) {
+    accumulate(piece(block, pass.block_rows, table.rows), sum);
+  });
+}
+
+// Calls body(rows, scratch) for each block of rows. Each thread has a Scratch of its own.
+template <class Scratch, class Body>
+void map(const Table& table, Pass pass, Body&& body) {
+  std::vector<Scratch> scratch(thread_count(pass.blocks(table), pass.work(table)));
+  parallel_for(pass.blocks(table), pass.work(table), [&](Index block, int thread) {
+    body(piece(block, pass.block_rows, table.rows), scratch[thread]);
+  });
+}
+
+}  // namespace loadstone

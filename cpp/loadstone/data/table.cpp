@@ -1,0 +1,181 @@
+#include "loadstone/data/table.hpp"
+
+#include <cstdint>
+
+#include "loadstone/linalg/products.hpp"
+#include "loadstone/linalg/simd.hpp"
+
+namespace loadstone {
+namespace {
+
+template <class Body>
+void with_cells(const Table& table, Body&& body) {
+  switch (table.element) {
+    case Element::f64:
+      return body(static_cast<const double*>(table.cells));
+    case Element::f32:
+      return body(static_cast<const float*>(table.cells));
+    case Element::i8:
+      return body(static_cast<const std::int8_t*>(table.cells));
+    case Element::i16:
+      return body(static_cast<const std::int16_t*>(table.cells));
+    case Element::i32:
+      return body(static_cast<const std::int32_t*>(table.cells));
+    case Element::i64:
+      return body(static_cast<const std::int64_t*>(table.cells));
+    case Element::u8:
+      return body(static_cast<const std::uint8_t*>(table.cells));
+    case Element::u16:
+      return body(static_cast<const std::uint16_t*>(table.cells));
+    case Element::u32:
+      return body(static_cast<const std::uint32_t*>(table.cells));
+    case Element::u64:
+      return body(static_cast<const std::uint64_t*>(table.cells));
+  }
+}
+
+bool stored_by_rows(const Table& table) {
+  return table.rows == 1 || std::abs(table.column_stride) <= std::abs(table.row_stride);
+}
+
+// The hardware foresees a few long streams, but not many short runs.
+template <class T>
+void prefetch_run(const T* run, Index size) {
+  for (Index i = 0; i < size; i += 64 / sizeof(T)) simd::prefetch(run + i);
+}
+
+template <class T>
+void copy_rows(const T* cells, const Table& table, Rows rows, Range columns,
+               const Standardiser& standardiser, MatrixRef block) {
+  const double* __restrict centre = standardiser.centre.data() + columns.first;
+  const double* __restrict scale = standardiser.scale.data() + columns.first;
+  const Index step = table.column_stride;
+  const auto start = [&](Index i) {
+    return cells + table.source_row(rows[i]) * table.row_stride + columns.first * step;
+  };
+  for (Index i = 0; i < rows.size; ++i) {
+    const T* __restrict from = start(i);
+    double* __restrict to = block.col(i).data();
+    if (step == 1) {
+      if (i + 2 < rows.size) prefetch_run(start(i + 2), std::min<Index>(columns.size, 256));
+      for (Index j = 0; j < columns.size; ++j) to[j] = (from[j] - centre[j]) * scale[j];
+    } else {
+      for (Index j = 0; j < columns.size; ++j) to[j] = (from[j * step] - centre[j]) * scale[j];
+    }
+  }
+}
+
+template <class T>
+void copy_columns(const T* cells, const Table& table, Rows rows, Range columns,
+                  const Standardiser& standardiser, MatrixRef lanes) {
+  constexpr Index kAhead = 8;
+  const bool contiguous = table.row_stride == 1 && !rows.list && !table.selection;
+  for (Index j = 0; j < columns.size; ++j) {
+    const Index column = columns.first + j;
+    const double centre = standardiser.centre[column], scale = standardiser.scale[column];
+    const T* __restrict from = cells + column * table.column_stride;
+    double* __restrict to = lanes.col(j).data();
+    if (contiguous) {
+      from += rows.first;
+      if (column + kAhead < table.columns) {
+        prefetch_run(from + kAhead * table.column_stride, rows.size);
+      }
+      for (Index i = 0; i < rows.size; ++i) to[i] = (from[i] - centre) * scale;
+    } else {
+      for (Index i = 0; i < rows.size; ++i) {
+        to[i] = (from[table.source_row(rows[i]) * table.row_stride] - centre) * scale;
+      }
+    }
+  }
+}
+
+// Reading against the storage order goes through a buffer that stays in the first-level cache.
+constexpr Index kBufferCells = 2048;
+
+Rows some_of(Rows rows, Range part) {
+  return rows.list ? Rows(rows.list + part.first, part.size)
+                   : Rows({rows.first + part.first, part.size});
+}
+
+// Calls body(rows, columns, buffer) for patches of at most `height` rows that cover a block.
+template <class Body>
+void for_each_patch(Index rows, Index columns, Index height, Body&& body) {
+  alignas(64) double buffer[kBufferCells];
+  const Index width = kBufferCells / (8 * divide_up(height, 8)) / 8 * 8;
+  for (Index i = 0; i < divide_up(rows, height); ++i) {
+    for (Index j = 0; j < divide_up(columns, width); ++j) {
+      body(piece(i, height, rows), piece(j, width, columns), buffer);
+    }
+  }
+}
+
+Eigen::Map<Matrix, 0, Eigen::OuterStride<>> shaped(double* buffer, Index rows, Index columns) {
+  return {buffer, rows, columns, Eigen::OuterStride<>(8 * divide_up(rows, 8))};
+}
+
+}  // namespace
+
+void read_block(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
+                MatrixRef block) {
+  with_cells(table, [&](auto cells) {
+    if (stored_by_rows(table)) return copy_rows(cells, table, rows, columns, standardiser, block);
+    const Index height = std::clamp<Index>(rows.size, 1, 256);
+    for_each_patch(rows.size, columns.size, height, [&](Range i, Range j, double* buffer) {
+      auto patch = shaped(buffer, i.size, j.size);
+      copy_columns(cells, table, some_of(rows, i), {columns.first + j.first, j.size}, standardiser,
+                   patch);
+      transpose(block.block(j.first, i.first, j.size, i.size), patch);
+    });
+  });
+}
+
+void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
+                MatrixRef lanes) {
+  with_cells(table, [&](auto cells) {
+    if (!stored_by_rows(table)) {
+      return copy_columns(cells, table, rows, columns, standardiser, lanes);
+    }
+    for_each_patch(rows.size, columns.size, 8, [&](Range i, Range j, double* buffer) {
+      auto patch = shaped(buffer, j.size, i.size);
+      copy_rows(cells, table, some_of(rows, i), {columns.first + j.first, j.size}, standardiser,
+                patch);
+      transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
+    });
+  });
+}
+
+void apply_root_weights(const Table& table, Rows rows, MatrixRef block) {
+  if (!table.weights) return;
+  for (Index i = 0; i < rows.size; ++i) block.col(i) *= std::sqrt(table.weight(rows[i]));
+}
+
+Table select_rows(const Table& table, Indices rows) {
+  for (Index& row : rows) row = table.source_row(row);
+  Table selected = table;
+  selected.rows = length(rows);
+  selected.selection = std::make_shared<const Indices>(std::move(rows));
+  return selected;
+}
+
+Table sample_rows(const Table& table, Index count, Index run, Random& random) {
+  Index eligible = table.weights ? 0 : table.rows;
+  for (Index row = 0; table.weights && row < table.rows; ++row) eligible += table.weight(row) > 0;
+
+  // One run from each of equal strata, as ranks among the eligible rows.
+  const Index strata = std::min(divide_up(count, run), eligible);
+  Indices rows;
+  for (Index stratum = 0; stratum < strata; ++stratum) {
+    const Index first = eligible * stratum / strata, end = eligible * (stratum + 1) / strata;
+    const Index size = std::min(run, end - first);
+    const Index start = first + random.below(end - first - size + 1);
+    for (Index i = 0; i < size; ++i) rows.push_back(start + i);
+  }
+  if (eligible < table.rows) {
+    for (Index row = 0, rank = 0, next = 0; next < length(rows); ++row) {
+      if (table.weight(row) > 0 && rank++ == rows[next]) rows[next++] = row;
+    }
+  }
+  return select_rows(table, std::move(rows));
+}
+
+}  // namespace loadstone

@@ -1,0 +1,83 @@
+// The user's array, read in place, a block at a time.
+//
+// This is the only code that knows about element types and strides. Everything above it sees
+// blocks of doubles from which a centre has been subtracted, so no product is ever taken of values
+// with a large offset.
+
+#pragma once
+
+#include <memory>
+#include <stdexcept>
+
+#include "loadstone/data/random.hpp"
+#include "loadstone/types.hpp"
+
+namespace loadstone {
+
+enum class Element { f64, f32, i8, i16, i32, i64, u8, u16, u32, u64 };
+
+// A view: it owns neither the cells nor the weights.
+struct Table {
+  const void* cells = nullptr;
+  Element element = Element::f64;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_stride = 0;  // in elements
+  Index column_stride = 0;
+  const double* weights = nullptr;  // one for each row of `cells`; null means ones
+  // If set, row i of the table is row (*selection)[i] of `cells`.
+  std::shared_ptr<const Indices> selection;
+
+  Index source_row(Index row) const { return selection ? (*selection)[row] : row; }
+  double weight(Index row) const { return weights ? weights[source_row(row)] : 1.0; }
+  double size() const { return static_cast<double>(rows) * columns; }
+};
+
+// Rows of a table: a range, or a list.
+struct Rows {
+  Rows(Range range) : first(range.first), size(range.size) {}
+  Rows(const Index* rows, Index count) : size(count), list(rows) {}
+
+  Index operator[](Index i) const { return list ? list[i] : first + i; }
+
+  Index first = 0;
+  Index size;
+  const Index* list = nullptr;
+};
+
+// A cell becomes (x - centre[column]) * scale[column].
+struct Standardiser {
+  Vector centre;
+  Vector scale;
+
+  static Standardiser centring(const Vector& centre) {
+    return {centre, Vector::Ones(centre.size())};
+  }
+};
+
+// Fills `block` (columns x rows): each row of the table is contiguous.
+void read_block(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
+                MatrixRef block);
+
+// Fills `lanes` (rows x columns): each feature is contiguous, so a vector holds several rows.
+void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
+                MatrixRef lanes);
+
+// Multiplies each row in a block by the square root of its weight.
+void apply_root_weights(const Table& table, Rows rows, MatrixRef block);
+
+// The table's given rows.
+Table select_rows(const Table& table, Indices rows);
+
+// About `count` rows of positive weight, spread over the table in random runs of `run` rows.
+Table sample_rows(const Table& table, Index count, Index run, Random& random);
+
+// A column holds a value that no model accepts, or its squares overflow.
+struct NotFinite : std::domain_error {
+  explicit NotFinite(Index bad_column)
+      : std::domain_error("Column " + std::to_string(bad_column) + " is not finite."),
+        column(bad_column) {}
+  Index column;
+};
+
+}  // namespace loadstone

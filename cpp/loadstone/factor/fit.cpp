@@ -1,0 +1,201 @@
+#include "loadstone/factor/fit.hpp"
+
+#include "loadstone/data/dependence.hpp"
+#include "loadstone/factor/em.hpp"
+#include "loadstone/factor/orientation.hpp"
+#include "loadstone/factor/restarts.hpp"
+#include "loadstone/factor/selection.hpp"
+
+namespace loadstone::factor {
+namespace {
+
+// The width that the cost model assumes while the number of factors is unknown.
+constexpr Index kUnknownWidth = 32;
+
+class Fitter {
+ public:
+  Fitter(const Moments& moments, const std::optional<Table>& table, const Options& options,
+         const Monitor<Parameters>& monitor)
+      : moments_(moments),
+        table_(table),
+        options_(options),
+        correlation_(moments, table),
+        random_(options.seed) {
+    if (correlation_.size() == 0) throw std::invalid_argument("Every column of X is constant.");
+    deviations_ = moments.variance(correlation_.columns()).cwiseSqrt();
+    dependence_ = analyse_dependence(correlation_);
+    if (monitor) {
+      monitor_ = [this, &monitor](const std::function<Standardised()>& model) {
+        return monitor([&] { return on_data_scale(model()); });
+      };
+    }
+  }
+
+  Fit run() {
+    Ascent ascent = first_ascent();
+    Fit fit = options_.solver == Solver::em ? by_em(ascent) : by_newton(ascent);
+    fit.beats_independence = beats_independence(fit.summary.log_likelihood(), correlation_.size(),
+                                                ascent.factors, correlation_.weight());
+    const double jacobian = deviations_.array().log().sum();
+    for (double& log_likelihood : fit.summary.log_likelihoods) log_likelihood -= jacobian;
+    // With a handful of rows, columns match by chance.
+    if (dependence_) {
+      fit.dependent_columns = dependence_->sets;
+    } else if (correlation_.weight() > 4) {
+      fit.dependent_columns = find_copies(ascent.spectrum.images());
+    }
+    for (Indices& set : fit.dependent_columns) {
+      for (Index& column : set) column = correlation_.columns()[column];
+    }
+    return fit;
+  }
+
+ private:
+  // Joreskog's start where the inverse is known. Otherwise the first step finds principal axes.
+  Vector usual_start(Index factors) const {
+    const Index p = correlation_.size();
+    if (options_.initial_noise_variance.size() > 0) {
+      const Vector given = options_.initial_noise_variance(correlation_.columns());
+      // A column that was constant when those were fitted starts as pure noise.
+      return (given.array() > 0).select(given.cwiseQuotient(deviations_.cwiseAbs2()), 1.0);
+    }
+    if (dependence_ && dependence_->unexplained.size() > 0) {
+      return (1 - 0.5 * factors / p) * dependence_->unexplained;
+    }
+    return Vector::Constant(p, Spectrum::solves_whole(p, spectrum_width(factors)) ? 0.5 : 1.0);
+  }
+
+  Ascent usual_ascent(Correlation& correlation, Index factors) {
+    return start_at(usual_start(factors), correlation, factors, options_.min_uniqueness,
+                    random_.split());
+  }
+
+  // Where every product is a pass over many rows, a sample of them does the early work.
+  Ascent sampled_ascent(Index factors) {
+    const Index rows = std::max<Index>(2000, 40 * factors);
+    if (correlation_.is_stored() || table_->rows < 4 * rows) {
+      return usual_ascent(correlation_, factors);
+    }
+    Correlation sample = correlation_.of_sample(sample_rows(*table_, rows, 16, random_));
+    Ascent ascent = usual_ascent(sample, factors);
+    if (options_.factors) {
+      ascent.climb({0.1, 6});
+    } else {
+      select_factors(ascent, sample, random_);
+    }
+    ascent.summary = {};
+    ascent.spectrum.rebase(correlation_);
+    return ascent;
+  }
+
+  Ascent first_ascent() {
+    if (options_.factors) return sampled_ascent(std::min(*options_.factors, correlation_.size()));
+    Ascent ascent = sampled_ascent(1);
+    select_factors(ascent, correlation_, random_);
+    if (!correlation_.is_stored()) return ascent;
+    // Starting afresh is cheap here, and gives what asking for this number would.
+    random_ = Random(options_.seed);
+    return usual_ascent(correlation_, ascent.factors);
+  }
+
+  Fit by_newton(Ascent& ascent) {
+    ascent.climb(options_.rule, monitor_);
+    Fit fit;
+    Vector centre = usual_start(ascent.factors);
+    if (centre.minCoeff() == centre.maxCoeff()) {
+      // Such a start says nothing of the features. The first solution does, but for its extremes.
+      centre = ascent.spectrum.uniquenesses().cwiseMax(0.1 * ascent.spectrum.uniquenesses().mean());
+    }
+    fit.starts =
+        restart(ascent, correlation_, centre, {options_.starts, options_.rule}, random_, monitor_);
+    if (ascent.summary.stop == Stop::converged && correlation_.is_stored()) {
+      // Steps are cheap here, and a few more take the parameters to their last digits.
+      const Index taken = length(ascent.summary.log_likelihoods);
+      ascent.climb(
+          {options_.rule.tolerance * 1e-12, std::min(taken + 3, options_.rule.max_iterations)});
+      ascent.summary.stop = Stop::converged;
+    }
+    fit.parameters = on_data_scale(ascent.model());
+    fit.summary = ascent.summary;
+    return fit;
+  }
+
+  Standardised em_start(const Ascent& ascent, bool first) const {
+    Standardised model = ascent.model();
+    if (first && options_.initial_loadings.size() > 0) {
+      model.loadings =
+          deviations_.cwiseInverse().asDiagonal() *
+          options_.initial_loadings(correlation_.columns(), Eigen::seqN(0, ascent.factors));
+      return model;
+    }
+    // EM never revives a factor whose loadings are zero.
+    for (Index k = 0; k < ascent.factors; ++k) {
+      if (ascent.spectrum.values()[k] > 1) continue;
+      model.loadings.col(k) =
+          0.1 * model.uniquenesses.cwiseProduct(ascent.spectrum.vectors().col(k));
+    }
+    return model;
+  }
+
+  Fit by_em(const Ascent& first) {
+    CorrelationEm em{correlation_, options_.min_uniqueness};
+    Fit best;
+    for (Index start = 0; start < options_.starts.value_or(1); ++start) {
+      Standardised model =
+          start == 0
+              ? em_start(first, true)
+              : em_start(start_at(perturbed(first.spectrum.uniquenesses(), random_), correlation_,
+                                  first.factors, options_.min_uniqueness, random_.split()),
+                         false);
+      const Summary summary = run_em(em, model, options_.rule, monitor_);
+      if (start == 0 || summary.log_likelihood() > best.summary.log_likelihood()) {
+        best.parameters = on_data_scale(std::move(model));
+        best.summary = summary;
+      }
+      best.starts = start + 1;
+      if (summary.stop != Stop::requested) continue;
+      best.summary.stop = Stop::requested;
+      break;
+    }
+    return best;
+  }
+
+  Parameters on_data_scale(Standardised model) const {
+    const Index p = moments_.mean.size(), fitted = model.loadings.cols();
+    const Index q = options_.factors.value_or(fitted);
+    Parameters parameters{moments_.mean, std::move(model.loadings), Vector::Zero(p)};
+    parameters.loadings.array().colwise() *= deviations_.array();
+    if (correlation_.size() < p) {
+      Matrix padded = Matrix::Zero(p, q);
+      padded(correlation_.columns(), Eigen::seqN(0, fitted)) = parameters.loadings;
+      parameters.loadings = std::move(padded);
+    }
+    parameters.noise_variance(correlation_.columns()) =
+        model.uniquenesses.cwiseProduct(deviations_.cwiseAbs2());
+    orient(parameters);
+    return parameters;
+  }
+
+  const Moments& moments_;
+  const std::optional<Table>& table_;
+  const Options& options_;
+  Correlation correlation_;
+  Random random_;
+  Vector deviations_;
+  std::optional<Dependence> dependence_;
+  Monitor<Standardised> monitor_;
+};
+
+}  // namespace
+
+Moments moments_for(const Table& table, const Options& options) {
+  const Index width = options.factors ? spectrum_width(*options.factors) : kUnknownWidth;
+  return compute_moments(table, worth_storing(table, width) ? Second::full : Second::diagonal);
+}
+
+Fit fit(const Moments& moments, const std::optional<Table>& table, const Options& options,
+        const Monitor<Parameters>& monitor) {
+  return Fitter(moments, table, options, monitor).run();
+}
+
+}  // namespace loadstone::factor

@@ -1,0 +1,47 @@
+// Maximum-likelihood factor analysis: the entry point.
+//
+// The solvers work on the correlation matrix of the varying columns, so nothing in them depends on
+// units or offsets. The result is put back on the data's scale here.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "loadstone/data/moments.hpp"
+#include "loadstone/factor/parameters.hpp"
+#include "loadstone/solver/summary.hpp"
+
+namespace loadstone::factor {
+
+enum class Solver { automatic, em };
+
+struct Options {
+  std::optional<Index> factors;  // by BIC if not given
+  Solver solver = Solver::automatic;
+  double min_uniqueness = 1e-6;  // a share of each feature's variance
+  std::optional<Index> starts;   // as needed if not given
+  StoppingRule rule;
+  std::uint64_t seed = 0;
+  // The first start, on the data's scale. Either may be empty.
+  Vector initial_noise_variance;
+  Matrix initial_loadings;
+};
+
+struct Fit {
+  Parameters parameters;
+  Summary summary;  // of the best start
+  Index starts = 1;
+  bool beats_independence = true;  // by BIC
+  std::vector<Indices> dependent_columns;
+};
+
+// The moments that a fit with these options wants: with the covariance, or only the variances.
+Moments moments_for(const Table& table, const Options& options);
+
+// `table` is read only if the moments have no covariance. Throws std::invalid_argument if no
+// column varies.
+Fit fit(const Moments& moments, const std::optional<Table>& table, const Options& options,
+        const Monitor<Parameters>& monitor = {});
+
+}  // namespace loadstone::factor

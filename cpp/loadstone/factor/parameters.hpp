@@ -1,0 +1,24 @@
+#pragma once
+
+#include "loadstone/types.hpp"
+
+namespace loadstone::factor {
+
+// x = mean + loadings f + e, with f ~ N(0, I) and e ~ N(0, diag(noise_variance)).
+// A feature whose noise variance is zero is a constant: it has no part in the likelihood.
+struct Parameters {
+  Vector mean;            // p
+  Matrix loadings;        // p x q
+  Vector noise_variance;  // p
+
+  Index features() const { return loadings.rows(); }
+  Index factors() const { return loadings.cols(); }
+};
+
+// A model of a correlation matrix: R ~ loadings loadings' + diag(uniquenesses).
+struct Standardised {
+  Matrix loadings;
+  Vector uniquenesses;
+};
+
+}  // namespace loadstone::factor

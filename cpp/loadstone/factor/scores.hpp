@@ -1,0 +1,19 @@
+// A fitted model applied to rows.
+
+#pragma once
+
+#include "loadstone/data/output.hpp"
+#include "loadstone/data/table.hpp"
+#include "loadstone/factor/parameters.hpp"
+
+namespace loadstone::factor {
+
+struct Outputs {
+  Output log_density;   // n
+  Output factor_means;  // n x q
+};
+
+// Fills the outputs that are present. Throws NotFinite.
+void score(const Parameters& parameters, const Table& table, const Outputs& outputs);
+
+}  // namespace loadstone::factor

@@ -1,0 +1,74 @@
+#include "loadstone/linalg/decompositions.hpp"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Eigenvalues>
+#include <stdexcept>
+
+#include "loadstone/data/parallel.hpp"
+#include "loadstone/linalg/products.hpp"
+
+namespace loadstone {
+
+Eigensystem eigensystem(Matrix symmetric) {
+  const Eigen::SelfAdjointEigenSolver<Matrix> solver(symmetric);
+  if (solver.info() != Eigen::Success) throw std::domain_error("An eigenproblem is not finite.");
+  return {solver.eigenvalues().reverse(), solver.eigenvectors().rowwise().reverse()};
+}
+
+Cholesky::Cholesky(const Matrix& positive_definite) {
+  const Eigen::LLT<Matrix> llt(positive_definite);
+  if (llt.info() != Eigen::Success) throw std::domain_error("A matrix is not positive definite.");
+  factor_ = llt.matrixL();
+}
+
+double Cholesky::log_determinant() const { return 2 * factor_.diagonal().array().log().sum(); }
+
+Matrix Cholesky::whitener() const {
+  const Index size = factor_.rows();
+  Matrix inverse = Matrix::Identity(size, size);
+  for (Index j = 0; j < size; ++j) {
+    for (Index k = 0; k < j; ++k) {
+      inverse.col(j).head(k + 1) -= factor_(j, k) * inverse.col(k).head(k + 1);
+    }
+    inverse.col(j).head(j + 1) /= factor_(j, j);
+  }
+  return inverse;
+}
+
+Matrix Cholesky::solve_right(Matrix b) const {
+  factor_.transpose().triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(b);
+  factor_.triangularView<Eigen::Lower>().solveInPlace<Eigen::OnTheRight>(b);
+  return b;
+}
+
+Orthogonalisation orthogonalise(const Matrix& gram, double threshold) {
+  constexpr Index kPanel = 24;
+  const Index size = gram.rows();
+  Orthogonalisation result{Matrix::Identity(size, size), {}};
+  Matrix basis = Matrix::Zero(size, size);
+  for (Index index = 0; index < divide_up(size, kPanel); ++index) {
+    check_interrupt();
+    // Earlier panels are projected out by matrix products, this one vector by vector.
+    const auto [first, width] = piece(index, kPanel, size);
+    const Index earlier = length(result.independent);
+    const auto before = basis.topLeftCorner(first, earlier);
+    const Matrix overlaps = -inner_products(before, gram.block(0, first, first, width));
+    add_product(result.coefficients.block(0, first, first, width), before, overlaps);
+    for (Index j = first; j < first + width; ++j) {
+      auto combination = result.coefficients.col(j).head(j + 1);
+      double remainder = gram(j, j) - overlaps.col(j - first).squaredNorm();
+      for (Index k = earlier; k < length(result.independent); ++k) {
+        const double overlap = basis.col(k).head(j).dot(gram.col(j).head(j));
+        combination.head(j) -= overlap * basis.col(k).head(j);
+        remainder -= overlap * overlap;
+      }
+      if (!(remainder > threshold * gram(j, j))) continue;
+      combination /= std::sqrt(remainder);
+      basis.col(length(result.independent)).head(j + 1) = combination;
+      result.independent.push_back(j);
+    }
+  }
+  return result;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,71 @@
+// The one EM loop. A model is two functions:
+//
+//     accumulate(parameters) -> statistics         one pass; it yields the objective too
+//     update(parameters, statistics) -> parameters
+//
+// EM converges linearly, so a small gain does not mean that little is left. With gains that shrink
+// by a ratio r, what is left after a gain g is g r / (1 - r), and that is held to the tolerance.
+
+#pragma once
+
+#include <cmath>
+
+#include "loadstone/data/parallel.hpp"
+#include "loadstone/solver/summary.hpp"
+
+namespace loadstone {
+
+// What the statistics of every model say about the parameters that gave them, per row.
+struct Evaluation {
+  double log_likelihood = 0;
+  double objective = 0;  // what EM raises: the log-likelihood and any prior
+  double rounding = 0;   // changes below this mean nothing
+};
+
+class GainForecast {
+ public:
+  // The gain that is left after this one.
+  double after(double gain) {
+    const double ratio = gain / last_gain_;
+    // Fast modes die first and hide slow ones for a step, so the worse of two ratios counts.
+    const double rate = std::max(ratio, last_ratio_);
+    last_gain_ = gain;
+    last_ratio_ = ratio;
+    return rate < 1 ? gain * std::max(1.0, rate / (1 - rate)) : kInfinity;
+  }
+
+ private:
+  double last_gain_ = kInfinity;
+  double last_ratio_ = 1;
+};
+
+template <class Model, class Parameters>
+Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
+               const Monitor<Parameters>& monitor = {}) {
+  Summary summary;
+  GainForecast forecast;
+  auto statistics = model.accumulate(parameters);
+  while (length(summary.log_likelihoods) < rule.max_iterations) {
+    check_interrupt();
+    const double before = statistics.evaluation.objective;
+    parameters = model.update(parameters, statistics);
+    statistics = model.accumulate(parameters);
+    const Evaluation& now = statistics.evaluation;
+    summary.log_likelihoods.push_back(now.log_likelihood);
+
+    const double gain = now.objective - before;
+    if (monitor && monitor([&] { return parameters; })) {
+      summary.stop = Stop::requested;
+    } else if (!(gain >= -now.rounding)) {
+      summary.stop = Stop::stalled;
+    } else if (rule.tolerance > 0 && (gain <= 0 || forecast.after(gain) < rule.tolerance)) {
+      summary.stop = Stop::converged;
+    } else {
+      continue;
+    }
+    break;
+  }
+  return summary;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,67 @@
+"""Checks on settings and on the size of a request."""
+
+import os
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+
+def check_count(name: str, value: Any, least: int = 1, also: Collection[str | None] = ()) -> None:
+    """Requires a whole number from `least` up, or one of `also`."""
+    if isinstance(value, Integral) and not isinstance(value, bool):
+        if least <= int(value) < 2**62:
+            return
+    elif isinstance(value, str | None) and value in also:
+        return
+    others = "".join(f", or {other!r}" for other in also)
+    raise ValueError(f"{name} must be a whole number of at least {least}{others}; got {value!r}.")
+
+
+def check_number(name: str, value: Any, least: float, below: float = np.inf) -> None:
+    """Requires least <= value < below."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
+        upper = f" and below {below:g}" if below < np.inf else ""
+        raise ValueError(f"{name} must be a number of at least {least:g}{upper}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    if not isinstance(value, str | bool | np.bool_) or value not in choices:
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+
+
+def finite_array(name: str, values: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
+    """A float64 copy in C order. None in `shape` stands for any length."""
+    array = np.array(values, dtype=np.float64, order="C")
+    if array.ndim != len(shape) or any(
+        wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+    ):
+        wanted_shape = str(shape).replace("None", "any")
+        raise ValueError(f"{name} must have shape {wanted_shape}; got {array.shape}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} contains NaN or infinity.")
+    return array
+
+
+def seed_from(random_state: Any) -> int:
+    """A seed for the core, from anything that scikit-learn or NumPy takes as a random state."""
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(8), "little")
+    if random_state is None:
+        return int.from_bytes(np.random.bytes(8), "little")  # noqa: NPY002
+    check_count("random_state", random_state, least=0, also=[None])
+    return int(random_state)
+
+
+def require_memory(numbers: float, purpose: str, remedy: str) -> None:
+    """Refuses a request at once that the system would grant, and later end the process for."""
+    needed, installed = 8 * numbers, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if needed > installed:
+        raise MemoryError(
+            f"{purpose} needs {needed / 1e9:,.0f} GB, and this machine has "
+            f"{installed / 1e9:,.0f} GB. {remedy}"
+        )

@@ -1,0 +1,124 @@
+"""What every estimator shares: reading X, callbacks, and fits that change all or nothing."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from loadstone._arguments import Floats
+from loadstone._input import Table, read_table
+
+# The core calls it after each iteration, with a function that gives the present parameters.
+# It returns whether to stop.
+Monitor = Callable[[Callable[[], Any]], bool]
+
+
+class LatentModel(
+    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
+):
+    """A density with latent variables, as a scikit-learn estimator."""
+
+    def score_samples(self, X: ArrayLike) -> Floats:
+        """The log-likelihood of each row, of shape (n,)."""
+        table = self._read(X)
+        return self._log_density(table, table.result())
+
+    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
+        """The mean log-likelihood of the rows."""
+        total, n = self._total_log_likelihood(X, sample_weight)
+        return total / n
+
+    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Akaike's information criterion on X. Lower is better."""
+        total, _ = self._total_log_likelihood(X, sample_weight)
+        return -2 * total + 2 * self._n_parameters()
+
+    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The Bayesian information criterion on X. Lower is better."""
+        total, n = self._total_log_likelihood(X, sample_weight)
+        return -2 * total + float(np.log(n)) * self._n_parameters()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "components_" in self.__dict__
+
+    def _log_density(self, table: Table, result: Floats) -> Floats:
+        raise NotImplementedError
+
+    def _n_parameters(self) -> int:
+        raise NotImplementedError
+
+    def _set_parameters(self, parameters: Any) -> None:
+        """Sets all that scoring needs, from the core's tuple."""
+        raise NotImplementedError
+
+    def _total_log_likelihood(self, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
+        table = self._read(X, sample_weight)
+        values = self._log_density(table, np.empty(len(table.cells)))
+        if table.weights is None:
+            return float(values.sum()), len(values)
+        return float((values * table.weights).sum()), table.total_weight()
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
+    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
+        """Rows for a fitted model."""
+        self._require_fit()
+        # scikit-learn's check costs far more than scoring a row, so a plain match skips it.
+        plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
+        if plain and X.shape[1:] == (self.n_features_in_,):
+            return read_table(X, sample_weight)
+        if hasattr(X, "columns"):
+            self._match_features(X, reset=False)  # a wrong name says more than a wrong cell
+            return read_table(X, sample_weight)
+        table = read_table(X, sample_weight)
+        self._match_features(table.cells, reset=False)
+        return table
+
+    def _match_features(self, X: Any, reset: bool) -> None:
+        validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def _draft(self) -> Self:
+        draft = type(self).__new__(type(self))
+        draft.__dict__.update(self.__dict__)
+        return draft
+
+    @contextmanager
+    def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Self, Monitor | None]]:
+        """Gives a copy to fit. This estimator takes its state only if nothing is raised."""
+        context = self._init_callback_context(max_subtasks=None)
+        task = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
+        draft = self._draft()
+
+        def monitor(parameters: Callable[[], Any]) -> bool:
+            def attributes() -> dict[str, Any]:
+                present = draft._draft()
+                present._set_parameters(parameters())
+                return present.__dict__
+
+            iteration = context.subcontext(task_name="iteration")
+            iteration.call_on_fit_task_begin(estimator=self, **task)
+            return bool(
+                iteration.call_on_fit_task_end(
+                    estimator=self, reconstruction_attributes=attributes, **task
+                )
+            )
+
+        context.call_on_fit_task_begin(estimator=self, **task)
+        yield draft, monitor if getattr(self, "_skl_callbacks", None) else None
+        context.call_on_fit_task_end(
+            estimator=self, reconstruction_attributes=draft.__dict__, **task
+        )
+        self.__dict__ = draft.__dict__

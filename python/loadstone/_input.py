@@ -1,0 +1,148 @@
+"""From what users pass to an array that the core reads in place."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_array
+
+from loadstone._arguments import Floats, finite_array
+from loadstone._native import core
+
+Names = NDArray[np.object_] | None
+
+_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+
+def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
+    """For a message: "column 3", or "columns 'age', 'height'"."""
+    columns = list(columns)
+    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
+    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
+
+
+@dataclass(slots=True)
+class Table:
+    """Rows of numbers. As a context, it explains the core's refusal of a cell."""
+
+    cells: NDArray[Any]
+    names: Names = None
+    weights: Floats | None = None
+
+    def total_weight(self) -> float:
+        return len(self.cells) if self.weights is None else float(self.weights.sum())
+
+    def result(self, *shape: int) -> Floats:
+        """Room for a result of this shape for each row."""
+        single = self.cells.dtype == np.float32
+        return np.empty((len(self.cells), *shape), np.float32 if single else np.float64)
+
+    def __enter__(self) -> "Table":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
+        if isinstance(error, core.NotFinite):
+            raise ValueError(self._describe_bad_column(error.args[0])) from None
+
+    def _describe_bad_column(self, column: int) -> str:
+        values, where = self.cells[:, column], name_columns(self.names, [column])
+        for test, what, remedy in [
+            (np.isnan, "NaN", "Missing cells are not supported: drop or impute them first."),
+            (np.isinf, "infinity", "Correct or drop that row."),
+        ]:
+            if test(values).any():
+                return (
+                    f"X contains {what} in {where}, first in row {test(values).argmax()}. {remedy}"
+                )
+        return f"The values in {where} of X are too large to square. Rescale the column."
+
+
+def read_table(X: Any, sample_weight: ArrayLike | None = None) -> Table:
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and _is_readable(X):
+        table = Table(X)
+    elif hasattr(X, "columns") and hasattr(X, "to_numpy"):
+        table = _read_frame(X)
+    else:
+        table = Table(_to_numbers(X, None))
+    if sample_weight is not None:
+        table.weights = _read_weights(sample_weight, len(table.cells))
+    return table
+
+
+def require_two_rows(table: Table) -> None:
+    if table.weights is None:
+        if len(table.cells) < 2:
+            raise ValueError("X has 1 sample, and a fit needs at least 2 rows.")
+    elif np.count_nonzero(table.weights) < 2:
+        raise ValueError("sample_weight leaves 1 sample, and a fit needs at least 2 rows.")
+
+
+def _is_readable(array: NDArray[Any]) -> bool:
+    return array.dtype in _READABLE and array.flags.aligned
+
+
+def _read_frame(frame: Any) -> Table:
+    labels = np.fromiter(frame.columns, dtype=object)
+    kinds = list(frame.dtypes)
+    if all(isinstance(kind, np.dtype) and kind == kinds[0] for kind in kinds):
+        cells = _to_numbers(frame.to_numpy(), labels)
+    else:
+        # Column by column, since a mixed frame would otherwise become one array of objects.
+        for_pandas = hasattr(frame, "iloc")
+        columns = [
+            _to_numbers(
+                _column_values(frame.iloc[:, j] if for_pandas else frame[label]), labels[[j]]
+            )
+            for j, label in enumerate(labels)
+        ]
+        cells = np.concatenate([column.T for column in columns]).T
+    return Table(cells, labels)
+
+
+def _column_values(column: Any) -> NDArray[Any]:
+    values = column.to_numpy()
+    if values.dtype == object and hasattr(column, "isna"):
+        values = np.where(column.isna(), np.nan, values)
+    return values[:, None]
+
+
+def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
+    mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else None
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # so that one word does not turn every number into text
+    cells = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if cells.dtype.kind not in "biuf":
+        _refuse_text(cells, names)
+    if not _is_readable(cells):
+        cells = cells.astype(np.float32 if cells.dtype.str[1:] in ("f2", "f4") else np.float64)
+    return np.where(mask, np.nan, cells) if np.any(mask) else cells
+
+
+def _refuse_text(cells: NDArray[Any], names: Names) -> None:
+    for j, column in enumerate(cells.T):
+        for value in column:
+            is_time = isinstance(value, np.datetime64 | np.timedelta64) or hasattr(
+                value, "isoformat"
+            )
+            if isinstance(value, str | bytes) or is_time:
+                raise ValueError(
+                    f"X has {'dates or times' if is_time else 'text'} in {name_columns(names, [j])}"
+                    f", such as {str(value)[:40]!r}. Drop the column, or convert it to numbers."
+                )
+
+
+def _read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
+    if np.ndim(sample_weight) == 0:
+        sample_weight = np.full(rows, sample_weight)
+    weights = finite_array("sample_weight", sample_weight, (rows,))
+    if weights.min() < 0:
+        raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
+    if not weights.any():
+        raise ValueError(
+            "sample_weight is zero in every row; at least one weight must be non-zero."
+        )
+    return weights

@@ -1,0 +1,174 @@
+"""Means and covariances: all that a factor analysis needs of complete data."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigvalsh
+
+from loadstone._arguments import Floats, check_number, finite_array
+from loadstone._input import Names, Table, name_columns, read_table
+from loadstone._native import core
+
+MOST_FEATURES = 8192
+
+NativeMoments = tuple[float, Floats, Floats]  # n, mean, covariance with divisor n
+
+
+class Moments:
+    """The mean and covariance of a set of rows. `FactorAnalysis.fit` takes one in place of X.
+
+    Moments with means add up: `a + b` is the moments of both sets of rows together.
+
+    Parameters
+    ----------
+    covariance : array or data frame of shape (p, p)
+        A covariance or correlation matrix. A data frame's columns name the features.
+    n_samples : float
+        The number of rows behind it.
+    mean : array of shape (p,), optional
+        Without it, a fitted model takes the rows that it scores to be centred.
+    ddof : float, default 1
+        The covariance was divided by `n_samples - ddof`. `numpy.cov`, pandas and R use 1.
+
+    Attributes
+    ----------
+    covariance, n_samples, mean, ddof
+        As given. `from_data` and `+` give the maximum-likelihood covariance, with `ddof` 0.
+    correlation : array of shape (p, p)
+    feature_names : array of shape (p,), or None
+
+    Examples
+    --------
+    >>> import loadstone as ls
+    >>> both = ls.Moments.from_data([[0, 1], [2, 1]]) + ls.Moments.from_data([[4, 4]])
+    >>> both.n_samples, both.mean
+    (3.0, array([2., 2.]))
+    """
+
+    def __init__(
+        self,
+        covariance: ArrayLike,
+        n_samples: float,
+        mean: ArrayLike | None = None,
+        ddof: float = 1,
+    ) -> None:
+        check_number("n_samples", n_samples, 2)
+        check_number("ddof", ddof, 0, below=n_samples)
+        table = read_table(covariance)
+        p = table.cells.shape[1]
+        _require_few_features(p)
+        matrix = finite_array("covariance", table.cells, (p, p))
+        _check_covariance(matrix, table.names, single=table.cells.dtype == np.float32)
+        self.covariance: Floats = (matrix + matrix.T) / 2
+        self.n_samples, self.ddof = float(n_samples), ddof
+        self.mean = None if mean is None else finite_array("mean", mean, (p,))
+        self.feature_names = _text_names(table.names)
+        mean_names = getattr(mean, "axes", [None])[0]
+        if table.names is not None and mean_names is not None:
+            _require_same_names(table.names, mean_names, "covariance and mean")
+
+    @classmethod
+    def from_data(cls, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """The moments of the rows of X, in one pass. A row with weight 3 counts three times."""
+        return cls._from_table(read_table(X, sample_weight))
+
+    @property
+    def correlation(self) -> Floats:
+        """A constant feature is uncorrelated with every other."""
+        return _to_correlation(self.covariance)
+
+    def __add__(self, other: "Moments") -> Self:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        if self.mean is None or other.mean is None:
+            raise ValueError("Moments add only if both have means. Pass mean= to Moments.")
+        if len(self.mean) != len(other.mean):
+            raise ValueError(
+                f"Moments of {len(self.mean)} and {len(other.mean)} features do not add."
+            )
+        names = other.feature_names if self.feature_names is None else self.feature_names
+        if names is not None and other.feature_names is not None:
+            _require_same_names(names, other.feature_names, "the two Moments")
+        return self._from_native(core.merge_moments(self._native(), other._native()), names)
+
+    def __radd__(self, other: Any) -> Self:
+        # `sum` starts from 0.
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"<Moments of {self.n_samples:,.10g} rows and {len(self.covariance):,} features>"
+
+    @classmethod
+    def _from_table(cls, table: Table) -> Self:
+        _require_few_features(table.cells.shape[1])
+        with table:
+            return cls._from_native(core.moments(table.cells, table.weights), table.names)
+
+    @classmethod
+    def _from_native(cls, native: NativeMoments, names: Names) -> Self:
+        moments = cls.__new__(cls)
+        moments.n_samples, moments.mean, moments.covariance = native
+        moments.ddof, moments.feature_names = 0, _text_names(names)
+        return moments
+
+    def _as_columns(self) -> Any:
+        """A table with these features, for scikit-learn's check of their number and names."""
+        row = self.covariance[:1]
+        if self.feature_names is None:
+            return row
+        import pandas as pd
+
+        return pd.DataFrame(row, columns=self.feature_names)
+
+    def _native(self) -> NativeMoments:
+        mean = np.zeros(len(self.covariance)) if self.mean is None else self.mean
+        shrink = 1 - self.ddof / self.n_samples
+        return self.n_samples, mean, self.covariance * shrink if self.ddof else self.covariance
+
+
+def _require_few_features(p: int) -> None:
+    if p > MOST_FEATURES:
+        raise ValueError(
+            f"Moments and partial_fit hold a p x p matrix, for at most {MOST_FEATURES:,} features; "
+            f"got {p:,}. Pass the rows to fit, which has no such limit."
+        )
+
+
+def _text_names(names: Names) -> Names:
+    return names if names is not None and all(isinstance(name, str) for name in names) else None
+
+
+def _require_same_names(first: Any, second: Any, owners: str) -> None:
+    for one, other in zip(first, second, strict=True):
+        if one != other:
+            raise ValueError(
+                f"The feature names of {owners} differ, or their order: {one!r} against {other!r}."
+            )
+
+
+def _to_correlation(covariance: Floats) -> Floats:
+    deviations = np.sqrt(np.diag(covariance))
+    deviations[deviations == 0] = 1
+    correlation = covariance / deviations / deviations[:, None]
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def _check_covariance(matrix: Floats, names: Names, single: bool) -> None:
+    negative = np.flatnonzero(np.diag(matrix) < 0)
+    if negative.size:
+        raise ValueError(f"covariance has a negative variance in {name_columns(names, negative)}.")
+    correlation, rounding = _to_correlation(matrix), 1e-5 if single else 1e-9
+    skew = np.abs(correlation - correlation.T)
+    if skew.max() > rounding:
+        pair = name_columns(names, map(int, np.unravel_index(skew.argmax(), skew.shape)))
+        raise ValueError(f"covariance is not symmetric in {pair}. Fill in both triangles.")
+    try:
+        np.linalg.cholesky(correlation + rounding * np.eye(len(matrix)))
+    except np.linalg.LinAlgError:
+        lowest = eigvalsh(correlation, subset_by_index=[0, 0])[0]
+        raise ValueError(
+            f"covariance is not positive semidefinite: its correlations have the eigenvalue "
+            f"{lowest:.3g}. No data have such a matrix; rounding or pairwise deletion can give one."
+        ) from None

@@ -1,0 +1,19 @@
+"""Loads the build of the C++ core that suits this CPU."""
+
+import os
+from importlib import import_module
+from typing import Any
+
+from joblib import cpu_count
+
+RUNNABLE: list[str] = import_module("loadstone._cpu").instruction_sets()
+
+instruction_set: str = os.environ.get("LOADSTONE_INSTRUCTION_SET") or RUNNABLE[-1]
+if instruction_set not in RUNNABLE:
+    raise ImportError(
+        f"LOADSTONE_INSTRUCTION_SET is {instruction_set!r}, but this CPU runs only {RUNNABLE}."
+    )
+
+core: Any = import_module(f"loadstone._core_{instruction_set}")
+# OpenMP does not see a container's CPU quota.
+core.cap_threads(cpu_count())

@@ -1,0 +1,94 @@
+"""What a fit tells its user besides the model."""
+
+import inspect
+import os
+import warnings
+
+import numpy as np
+import sklearn
+from sklearn.exceptions import ConvergenceWarning
+
+from loadstone._arguments import Floats
+from loadstone._input import Names, name_columns
+
+
+class DataWarning(UserWarning):
+    """The data are not what the model assumes: a column is constant or redundant, say."""
+
+
+class HeywoodWarning(UserWarning):
+    """A uniqueness is at its lower bound: the factors explain all of that feature."""
+
+
+class IdentificationWarning(UserWarning):
+    """The data do not determine the factors."""
+
+
+_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (__file__, sklearn.__file__))
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warns from the user's own line."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> None:
+    if stop == "iteration_limit":
+        warn(
+            f"The fit did not converge in max_iter={max_iter} iterations. {remedy}",
+            ConvergenceWarning,
+        )
+    elif stop == "stalled":
+        warn(
+            "The fit did not converge: rounding hides any further gain in likelihood. "
+            "Raise tol, or remove nearly redundant columns.",
+            ConvergenceWarning,
+        )
+    elif stop == "requested":
+        warn("A callback stopped the fit before it converged.", ConvergenceWarning)
+
+
+def report_constant_columns(noise_variance: Floats, names: Names) -> None:
+    constant = np.flatnonzero(noise_variance == 0)
+    if constant.size:
+        warn(
+            f"X is constant in {name_columns(names, constant)}. A constant gets zero loadings and "
+            "is left out of the likelihood; drop it to silence this warning.",
+            DataWarning,
+        )
+
+
+def report_dependent_columns(sets: list[list[int]], names: Names, most: int = 5) -> None:
+    if sets:
+        listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
+        more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
+        warn(
+            f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
+            "They draw factors to themselves; drop one column of each set.",
+            DataWarning,
+        )
+
+
+def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> None:
+    at_bound = np.flatnonzero(uniquenesses <= bound * (1 + 1e-6))
+    if at_bound.size:
+        warn(
+            f"Heywood case: the uniqueness of {name_columns(names, at_bound)} is at its bound, "
+            f"min_uniqueness={bound:g}. The fit is a valid maximum, but a factor may be that "
+            "feature alone. Try fewer factors, or drop near-duplicate columns.",
+            HeywoodWarning,
+        )
+
+
+def report_identification(p: int, q: int) -> None:
+    degrees = ((p - min(p, q)) ** 2 - p - q) // 2
+    if degrees < 0:
+        warn(
+            f"The model is not identified: {q} factor{'s' * (q > 1)} on {p} varying "
+            f"feature{'s' * (p > 1)} leave{'s' * (q == 1)} {degrees} degrees of freedom, so other "
+            "loadings fit as well. Use fewer factors or more features.",
+            IdentificationWarning,
+        )
