@@ -36,7 +36,10 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 def finite_array(name: str, values: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
     """A float64 copy in C order. None in `shape` stands for any length."""
-    array = np.array(values, dtype=np.float64, order="C")
+    try:
+        array = np.asarray(values, dtype=np.float64).copy()
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers: {error}") from None
     if array.ndim != len(shape) or any(
         wanted not in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
     ):

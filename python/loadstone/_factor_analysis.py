@@ -175,7 +175,7 @@ class FactorAnalysis(LatentModel):
         factors = read_table(X)
         if factors.cells.shape[1] != self.n_components_:
             raise ValueError(
-                f"X has {factors.cells.shape[1]} columns, and the model {self.n_components_} factors."
+                f"X has {factors.cells.shape[1]} columns, for {self.n_components_} factors."
             )
         rows = factors.result(self.n_features_in_)
         np.matmul(factors.cells, self.components_.astype(rows.dtype), out=rows)
@@ -325,7 +325,7 @@ class FactorAnalysis(LatentModel):
     def _report(self, result: dict[str, Any], names: Names, chosen: bool) -> None:
         _warnings.report_constant_columns(self.noise_variance_, names)
         _warnings.report_dependent_columns(result["dependent_columns"], names)
-        _warnings.report_identification(np.count_nonzero(self.noise_variance_), self.n_components_)
+        _warnings.report_identification(self._n_varying(), self.n_components_)
         if chosen and not result["beats_independence"]:
             _warnings.warn(
                 "The data support no factors: BIC prefers independent features. One factor was "
@@ -353,8 +353,11 @@ class FactorAnalysis(LatentModel):
             variance = np.square(self.components_).sum(axis=0) + self.noise_variance_
         return np.where(self.noise_variance_ > 0, variance, 1)
 
+    def _n_varying(self) -> int:
+        return int(np.count_nonzero(self.noise_variance_))
+
     def _n_parameters(self) -> int:
-        p = int(np.count_nonzero(self.noise_variance_))
+        p = self._n_varying()
         q = min(p, self.n_components_)
         return p * (q + 2) - q * (q - 1) // 2
 

@@ -111,7 +111,7 @@ def _column_values(column: Any) -> NDArray[Any]:
 
 
 def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
-    mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else None
+    mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else False
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # so that one word does not turn every number into text
     cells = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
@@ -136,7 +136,7 @@ def _refuse_text(cells: NDArray[Any], names: Names) -> None:
 
 
 def _read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
-    if np.ndim(sample_weight) == 0:
+    if np.asarray(sample_weight).ndim == 0:
         sample_weight = np.full(rows, sample_weight)
     weights = finite_array("sample_weight", sample_weight, (rows,))
     if weights.min() < 0:

@@ -19,17 +19,19 @@ bool may_store(const Table& table) {
 
 double product_work_per_cell(Index width) { return 4.0 * width + kReadWork; }
 
+struct ProductSum {
+  void operator+=(const ProductSum& other) { product += other.product; }
+  Matrix product, scores;
+  Tile tile;
+};
+
 void product_by_rows(const Table& table, const Standardiser& standardiser, const ConstMatrixRef& b,
                      MatrixRef result) {
-  struct Sum {
-    void operator+=(const Sum& other) { product += other.product; }
-    Matrix product, scores;
-    Tile tile;
-  };
   const Index p = table.columns;
-  const auto zero = [&] { return Sum{Matrix::Zero(p, b.cols()), {}, {}}; };
-  const Index block_rows = p > 512 ? 48 : 96;
-  result = reduce(table, {block_rows, 4.0 * b.cols()}, zero, [&](Range rows, Sum& sum) {
+  const auto zero = [&] { return ProductSum{Matrix::Zero(p, b.cols()), {}, {}}; };
+  // Short runs down many columns are slow to fetch, so such a table gets taller blocks.
+  const Index block_rows = !table.stored_by_rows() ? 128 : p > 512 ? 48 : 96;
+  result = reduce(table, {block_rows, 4.0 * b.cols()}, zero, [&](Range rows, ProductSum& sum) {
              auto block = sum.tile.shaped(p, rows.size);
              read_block(table, rows, {0, p}, standardiser, block);
              apply_root_weights(table, rows, block);
@@ -43,14 +45,14 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
 // It reads the table twice, but no thread needs a p x r sum of its own.
 void product_by_strips(const Table& table, const Standardiser& standardiser,
                        const ConstMatrixRef& b, MatrixRef result) {
-  constexpr Index kWidth = 512, kHeight = 48;
-  const Index p = table.columns, strips = divide_up(p, kWidth);
+  constexpr Index kStrip = 512, kHeight = 48;
+  const Index p = table.columns, strips = divide_up(p, kStrip);
   const Pass pass{kHeight, 2.0 * b.cols()};
   Matrix scores = Matrix::Zero(b.cols(), table.rows);
   map<Tile>(table, pass, [&](Range rows, Tile& tile) {
     auto own = scores.middleCols(rows.first, rows.size);
     for (Index strip = 0; strip < strips; ++strip) {
-      const Range columns = piece(strip, kWidth, p);
+      const Range columns = piece(strip, kStrip, p);
       auto block = tile.shaped(columns.size, rows.size);
       read_block(table, rows, columns, standardiser, block);
       add_inner_products(own, b.middleRows(columns.first, columns.size), block);
@@ -58,7 +60,7 @@ void product_by_strips(const Table& table, const Standardiser& standardiser,
     for (Index i = 0; i < rows.size; ++i) own.col(i) *= table.weight(rows.first + i);
   });
   parallel_for_uneven(strips, pass.work(table), [&](Index strip, int) {
-    const Range columns = piece(strip, kWidth, p);
+    const Range columns = piece(strip, kStrip, p);
     Matrix sum = Matrix::Zero(columns.size, b.cols());
     Tile tile;
     for (Index index = 0; index < pass.blocks(table); ++index) {
@@ -69,6 +71,41 @@ void product_by_strips(const Table& table, const Standardiser& standardiser,
       if (index % 256 == 255) check_interrupt();
     }
     result.middleRows(columns.first, columns.size) = sum;
+  });
+}
+
+// The same two passes for a table that is stored by columns, in tiles that lie along them.
+void product_by_columns(const Table& table, const Standardiser& standardiser,
+                        const ConstMatrixRef& b, MatrixRef result) {
+  constexpr Index kStrip = 48, kHeight = 512;
+  const Index p = table.columns, strips = divide_up(p, kStrip);
+  const double work = Pass{kHeight, 2.0 * b.cols()}.work(table);
+  const auto for_each_tile = [&](Range columns, Tile& tile, auto&& body) {
+    for (Index index = 0; index < divide_up(table.rows, kHeight); ++index) {
+      const Range rows = piece(index, kHeight, table.rows);
+      auto lanes = tile.shaped(rows.size, columns.size);
+      read_lanes(table, rows, columns, standardiser, lanes);
+      body(rows, lanes);
+    }
+  };
+  const auto zero = [&] { return ProductSum{Matrix::Zero(table.rows, b.cols()), {}, {}}; };
+  Matrix scores = parallel_sum(strips, work, zero, [&](Index strip, ProductSum& sum) {
+                    const Range columns = piece(strip, kStrip, p);
+                    for_each_tile(columns, sum.tile, [&](Range rows, const ConstMatrixRef& lanes) {
+                      add_product(sum.product.middleRows(rows.first, rows.size), lanes,
+                                  b.middleRows(columns.first, columns.size));
+                    });
+                  }).product;
+  for (Index row = 0; table.weights && row < table.rows; ++row)
+    scores.row(row) *= table.weight(row);
+  std::vector<Tile> tiles(thread_count(strips, work));
+  parallel_for(strips, work, [&](Index strip, int thread) {
+    const Range columns = piece(strip, kStrip, p);
+    auto own = result.middleRows(columns.first, columns.size);
+    own.setZero();
+    for_each_tile(columns, tiles[thread], [&](Range rows, const ConstMatrixRef& lanes) {
+      add_inner_products(own, lanes, scores.middleRows(rows.first, rows.size));
+    });
   });
 }
 
@@ -139,7 +176,9 @@ void Correlation::apply(const ConstMatrixRef& b, MatrixRef result) {
 
 void Correlation::apply_from_rows(const ConstMatrixRef& b, MatrixRef result) const {
   const Index p = table_->columns;
-  const auto multiply = p > kWholeRowColumns ? product_by_strips : product_by_rows;
+  const auto multiply = p <= kWholeRowColumns      ? product_by_rows
+                        : table_->stored_by_rows() ? product_by_strips
+                                                   : product_by_columns;
   if (size() == p) {
     multiply(*table_, standardiser_, b, result);
   } else {

@@ -36,9 +36,10 @@ void read_and_sum(const Table& table, Range rows, Range columns, const Standardi
 }
 
 ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second second) {
-  const Index p = table.columns, width = second == Second::full ? p : 512;
+  const bool tall_tiles = second == Second::diagonal && !table.stored_by_rows();
+  const Index p = table.columns, width = second == Second::full ? p : tall_tiles ? 64 : 512;
   return reduce(
-      table, {kMomentRows, second == Second::full ? 1.0 * p : 4.0},
+      table, {tall_tiles ? 2 * kMomentRows : kMomentRows, second == Second::full ? 1.0 * p : 4.0},
       [&] { return ShiftedSums(p, second); },
       [&](Range rows, ShiftedSums& sums) {
         for (Index index = 0; index < divide_up(p, width); ++index) {

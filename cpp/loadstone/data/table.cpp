@@ -34,10 +34,6 @@ void with_cells(const Table& table, Body&& body) {
   }
 }
 
-bool stored_by_rows(const Table& table) {
-  return table.rows == 1 || std::abs(table.column_stride) <= std::abs(table.row_stride);
-}
-
 // The hardware foresees a few long streams, but not many short runs.
 template <class T>
 void prefetch_run(const T* run, Index size) {
@@ -118,7 +114,7 @@ Eigen::Map<Matrix, 0, Eigen::OuterStride<>> shaped(double* buffer, Index rows, I
 void read_block(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
                 MatrixRef block) {
   with_cells(table, [&](auto cells) {
-    if (stored_by_rows(table)) return copy_rows(cells, table, rows, columns, standardiser, block);
+    if (table.stored_by_rows()) return copy_rows(cells, table, rows, columns, standardiser, block);
     const Index height = std::clamp<Index>(rows.size, 1, 256);
     for_each_patch(rows.size, columns.size, height, [&](Range i, Range j, double* buffer) {
       auto patch = shaped(buffer, i.size, j.size);
@@ -132,7 +128,7 @@ void read_block(const Table& table, Rows rows, Range columns, const Standardiser
 void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
                 MatrixRef lanes) {
   with_cells(table, [&](auto cells) {
-    if (!stored_by_rows(table)) {
+    if (!table.stored_by_rows()) {
       return copy_columns(cells, table, rows, columns, standardiser, lanes);
     }
     for_each_patch(rows.size, columns.size, 8, [&](Range i, Range j, double* buffer) {

@@ -30,6 +30,9 @@ struct Table {
 
   Index source_row(Index row) const { return selection ? (*selection)[row] : row; }
   double weight(Index row) const { return weights ? weights[source_row(row)] : 1.0; }
+  bool stored_by_rows() const {
+    return rows == 1 || std::abs(column_stride) <= std::abs(row_stride);
+  }
   double size() const { return static_cast<double>(rows) * columns; }
 };
 

@@ -126,6 +126,7 @@ class Fitter {
       model.loadings =
           deviations_.cwiseInverse().asDiagonal() *
           options_.initial_loadings(correlation_.columns(), Eigen::seqN(0, ascent.factors));
+      model.uniquenesses = usual_start(ascent.factors).cwiseMax(options_.min_uniqueness);
       return model;
     }
     // EM never revives a factor whose loadings are zero.

@@ -2,32 +2,47 @@
 
 #include "loadstone/data/parallel.hpp"
 #include "loadstone/factor/em.hpp"
+#include "loadstone/factor/selection.hpp"
 
 namespace loadstone::factor {
 namespace {
 
 constexpr double kSpread = 1.5;
-constexpr double kSmallUniqueness = 0.05;
+constexpr double kSmallUniqueness = 0.01;
+constexpr double kHighLeverage = 0.8;
+constexpr Index kManyFeatures = 128;
 constexpr double kClearGap = 3;
 constexpr Index kBatch = 8;
 constexpr Index kMostStarts = 96;
 // Restarts stop this near their maximum. Only a winner goes the whole way.
 constexpr double kRoughTolerance = 1e-6;
 
-bool shows_trouble(const Ascent& ascent) {
+// Whether a factor has settled on one feature, or nearly.
+bool is_localised(const Ascent& ascent) {
+  const Vector& psi = ascent.spectrum.uniquenesses();
+  const Vector squares = ascent.spectrum.vectors().leftCols(ascent.factors).rowwise().squaredNorm();
+  return squares.cwiseProduct(psi).maxCoeff() > kHighLeverage || psi.minCoeff() < kSmallUniqueness;
+}
+
+// Whether the last factor fits only noise. Its rivals then differ by a few units of likelihood.
+bool is_overfactored(const Ascent& ascent, const Correlation& correlation) {
+  const Index q = ascent.factors;
+  return factor_gain(ascent.spectrum.values()[q - 1]) <
+         0.5 * factor_price(correlation.size(), q, correlation.weight());
+}
+
+bool shows_trouble(const Ascent& ascent, const Correlation& correlation) {
   const Vector& values = ascent.spectrum.values();
   const Index q = ascent.factors;
-  if (q == values.size() || factor_gain(values[q]) < kRoughTolerance * 1e-3) {
-    // Nothing is left to explain, unless the bound is in the way.
-    if (ascent.spectrum.uniquenesses().minCoeff() > ascent.min_uniqueness) return false;
-  }
   if (q == values.size()) return false;
-  const double last = values[q - 1] - 1, next = values[q] - 1;
-  // How much of one feature the factors can take up: near 1 if one has settled on it.
-  const Vector& psi = ascent.spectrum.uniquenesses();
-  const Vector leverage = ascent.spectrum.vectors().leftCols(q).rowwise().squaredNorm();
-  return ascent.summary.stop != Stop::converged || last < kClearGap * next ||
-         leverage.cwiseProduct(psi).maxCoeff() > 0.8 || psi.minCoeff() < kSmallUniqueness * 0.2;
+  const bool at_bound = ascent.spectrum.uniquenesses().minCoeff() <= ascent.min_uniqueness;
+  const bool fits_exactly = !at_bound && factor_gain(values[q]) < 1e-9;
+  if (fits_exactly) return false;
+  if (ascent.summary.stop != Stop::converged || is_localised(ascent)) return true;
+  // Noise that is spread over many features hardly moves their uniquenesses, so the order of its
+  // eigenvalues is the same from every start.
+  if (correlation.size() > kManyFeatures && is_overfactored(ascent, correlation)) return false;
+  return values[q - 1] - 1 < kClearGap * (values[q] - 1);
 }
 
 // The operations in one iteration, were the cheaper form of the operator used.
@@ -39,11 +54,14 @@ double iteration_work(double n, double p, Index factors) {
   return eigenproblem(3 * r) + 200 * p * r * r + std::min(2 * p * r, n * (4 * r + 40)) * p;
 }
 
-// It depends on the sizes alone, so that every source of the same data gets the same search.
-Index affordable_starts(const Correlation& correlation, Index factors) {
-  constexpr double kFreeWork = 4e10, kUsualIterations = 25;
+// It does not depend on how the operator is served, so that every source of the same data gets the
+// same search.
+Index affordable_starts(const Ascent& first, const Correlation& correlation) {
+  constexpr double kUsualIterations = 25;
+  const Index factors = first.factors;
   const double n = correlation.weight(), p = correlation.size();
-  const double allowed = kFreeWork + 50 * n * p * (factors + 10);
+  const double free_work = is_overfactored(first, correlation) ? 8e9 : 4e10;
+  const double allowed = free_work + 50 * n * p * (factors + 10);
   const double starts = allowed / (kUsualIterations * iteration_work(n, p, factors));
   return 1 + static_cast<Index>(std::min<double>(starts, kMostStarts));
 }
@@ -91,8 +109,8 @@ Ascent start_at(const Vector& uniquenesses, Correlation& correlation, Index fact
 Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
               const RestartOptions& options, Random& random, const Monitor<Standardised>& monitor) {
   const Index q = best.factors;
-  const Index limit =
-      options.starts.value_or(shows_trouble(best) ? affordable_starts(correlation, q) : 1);
+  const Index limit = options.starts.value_or(
+      shows_trouble(best, correlation) ? affordable_starts(best, correlation) : 1);
   const StoppingRule rough{std::max(options.rule.tolerance, kRoughTolerance),
                            options.rule.max_iterations};
   Maxima maxima;

@@ -67,8 +67,7 @@ class Selector {
   }
 
  private:
-  // What the k-th factor must add to twice the log-likelihood of a row.
-  double price(Index k) const { return (p_ - k + 1) * std::log(n_) / n_; }
+  double price(Index k) const { return factor_price(p_, k, n_); }
 
   double score(const Ascent& ascent) const {
     return 2 * n_ * ascent.log_likelihood() -

@@ -15,6 +15,9 @@ namespace loadstone::factor {
 // The free parameters of the covariance.
 inline double covariance_parameters(Index p, Index q) { return p + p * q - 0.5 * q * (q - 1); }
 
+// What BIC asks the k-th factor to add to twice the log-likelihood of a row.
+inline double factor_price(Index p, Index k, double n) { return (p - k + 1) * std::log(n) / n; }
+
 // The most factors that are considered: identified, and well below the number of rows, where the
 // likelihood grows without limit.
 Index most_factors(Index p, double n);
