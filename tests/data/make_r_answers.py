@@ -1,0 +1,17 @@
+"""Hands the real data sets to r_answers.R, which writes r_answers.json."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+HERE = Path(__file__).parent
+sys.path.insert(0, str(HERE.parent))
+
+from datasets import BEST_KNOWN, real  # noqa: E402
+
+with tempfile.TemporaryDirectory() as folder:
+    cases = [f"{name}:{q}" for name, q in BEST_KNOWN]
+    for name, _ in BEST_KNOWN:
+        real(name).to_csv(Path(folder) / f"{name}.csv", index=False)
+    subprocess.run(["Rscript", "r_answers.R", folder, *cases], cwd=HERE, check=True)

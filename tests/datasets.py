@@ -1,0 +1,86 @@
+"""Data that several test files use."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn import datasets
+
+DATA = Path(__file__).parent / "data"
+
+# The highest total log-likelihood known for z-scored data, from 40 starts or more, with
+# uniquenesses of at least 1e-6.
+BEST_KNOWN = {
+    ("wine", 2): -2747.19,
+    ("wine", 3): -2684.28,
+    ("wine", 5): -2621.64,
+    ("breast_cancer", 2): -13397.98,
+    ("breast_cancer", 5): -9409.06,
+    ("breast_cancer", 10): -6305.96,
+    ("digits", 5): -137121.43,
+    ("digits", 10): -128921.58,
+    ("digits", 20): -120625.21,
+    ("diabetes", 2): -5054.17,
+    ("diabetes", 3): -4641.03,
+    ("diabetes", 5): -4564.75,
+    ("bfi", 5): -78051.75,
+    ("bfi", 10): -77415.50,
+}
+
+DTYPES = ["f8", "f4", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "?", "f2", "g", ">f8"]
+
+
+@cache
+def real(name):
+    """A real data set as a frame: complete rows, varying columns."""
+    if name == "bfi":
+        return pd.read_csv(DATA / "bfi.csv").dropna()
+    options = {"scaled": False} if name == "diabetes" else {}
+    frame = getattr(datasets, f"load_{name}")(as_frame=True, **options).data
+    return frame.loc[:, frame.std() > 0]
+
+
+def two_factors(n=300, seed=0):
+    """Eight features from two factors correlated 0.3, with loadings .8 .7 .6 .5 on each."""
+    loadings = np.kron(np.eye(2), [[0.8], [0.7], [0.6], [0.5]])
+    correlation = loadings @ [[1, 0.3], [0.3, 1]] @ loadings.T
+    np.fill_diagonal(correlation, 1)
+    return np.random.default_rng(seed).standard_normal((n, 8)) @ np.linalg.cholesky(correlation).T
+
+
+def named(X):
+    return pd.DataFrame(X, columns=[f"v{j}" for j in range(X.shape[1])])
+
+
+def simulate(n, p, q, seed=0):
+    """Rows from a factor model whose columns have different units and offsets."""
+    rng = np.random.default_rng(seed)
+    signal = rng.standard_normal((n, q)) @ rng.standard_normal((q, p))
+    noise = rng.standard_normal((n, p)) * rng.uniform(0.7, 1.5, p)
+    return (signal + noise) * rng.uniform(0.5, 3, p) + rng.normal(0, 5, p)
+
+
+def layouts(X):
+    """The same cells, stored in every way that the core reads in place."""
+    padded = np.zeros((2 * len(X), 3 * X.shape[1]), X.dtype)
+    padded[::2, ::3] = X
+    read_only = X.copy()
+    read_only.flags.writeable = False
+    return {
+        "C": X,
+        "Fortran": np.asfortranarray(X),
+        "strided": padded[::2, ::3],
+        "strided Fortran": np.asfortranarray(padded)[::2, ::3],
+        "reversed": X[::-1, ::-1].copy()[::-1, ::-1],
+        "read-only": read_only,
+    }
+
+
+def as_dtype(X, dtype):
+    """X squeezed into the range of the dtype."""
+    if np.dtype(dtype).kind == "f":
+        return X.astype(dtype)
+    z = (X - X.mean(axis=0)) / X.std(axis=0)
+    shift = 100 * (np.dtype(dtype).kind == "u")
+    return z > 0 if dtype == "?" else (np.round(20 * z) + shift).astype(dtype)

@@ -1,0 +1,1 @@
+"""Plain NumPy versions of the models: slow, dense and plainly right. They are the tests' oracle."""

@@ -1,0 +1,115 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import loadstone as ls
+from datasets import named, simulate, two_factors
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("p", [1, 3, 13, 100, 361, 487])
+def test_moments_equal_numpys(p, order):
+    X = np.array(simulate(700, p, 1), order=order)
+    weights = np.random.default_rng(0).integers(0, 4, len(X))
+    moments = ls.Moments.from_data(X, weights)
+    assert moments.n_samples == weights.sum()
+    assert_allclose(moments.mean, np.average(X, axis=0, weights=weights), atol=1e-12)
+    assert_allclose(moments.covariance, np.cov(X.T, fweights=weights, ddof=0), atol=1e-11)
+
+
+def test_an_outlying_centre_costs_no_digits():
+    X = two_factors(50)
+    for row in range(len(X)):
+        spiked, weights = X.copy(), np.ones(len(X))
+        spiked[row], weights[row] = 1e7, 1e-14
+        expected = np.cov(spiked.T, aweights=weights, ddof=0)
+        assert_allclose(ls.Moments.from_data(spiked, weights).covariance, expected, atol=1e-12)
+
+
+def test_chunks_add_up_to_the_whole_at_a_large_offset():
+    X = two_factors() + 1e6
+    total = sum(ls.Moments.from_data(chunk) for chunk in np.split(X, [1, 40, 200]))
+    assert total.n_samples == 300
+    assert_allclose(total.covariance, np.cov(X.T, ddof=0), atol=1e-10)
+    assert_allclose(total.correlation, np.corrcoef(X.T), atol=1e-10)
+
+
+@pytest.mark.parametrize("ddof", [0, 1])
+def test_a_fit_to_moments_is_the_fit_to_the_rows(ddof):
+    X = named(two_factors())
+    model = ls.FactorAnalysis().fit(ls.Moments(X.cov(ddof=ddof), len(X), X.mean(), ddof=ddof))
+    expected = ls.FactorAnalysis().fit(X)
+    assert_allclose(model.components_, expected.components_, atol=1e-10)
+    assert_allclose(model.loglike_[-1], expected.loglike_[-1])
+    assert_array_equal(model.feature_names_in_, X.columns)
+
+
+def test_scoring_without_a_mean_warns():
+    X = two_factors()
+    model = ls.FactorAnalysis(2).fit(ls.Moments(np.corrcoef(X.T), len(X)))
+    with pytest.warns(ls.DataWarning, match="taken to be centred"):
+        model.transform(X)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (([[1, 0, 0], [0, 1, 0]], 10), "must have shape"),
+        (([[1, 0], [0.5, 1]], 10), "not symmetric in columns 0, 1"),
+        (([[1, 2], [2, 1]], 10), "not positive semidefinite"),
+        (([[1, 0], [0, -1]], 10), "negative variance in column 1"),
+        (([[1, np.nan], [np.nan, 1]], 10), "contains NaN"),
+        ((np.eye(2), 1), "n_samples"),
+        ((np.eye(2), 10, [0, 0, 0]), "mean must have shape"),
+    ],
+)
+def test_what_is_no_covariance_is_refused(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        ls.Moments(*arguments)
+
+
+def test_only_like_moments_add():
+    X = named(two_factors())
+    moments = ls.Moments.from_data(X)
+    for other, message in [
+        (ls.Moments(X.cov(), 300), "both have means"),
+        (ls.Moments.from_data(X.iloc[:, :3]), "8 and 3 features"),
+        (ls.Moments.from_data(X.iloc[:, ::-1]), "'v0' against 'v7'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            moments + other
+
+
+# At 300 features `fit` works from the rows, and stops at `tol` rather than at the last digit.
+@pytest.mark.parametrize(("p", "precision"), [(8, 1e-8), (300, 1e-4)])
+def test_partial_fit_equals_fit(p, precision):
+    X = simulate(600, p, 2)
+    weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
+    model = ls.FactorAnalysis(2)
+    for rows in np.split(np.arange(len(X)), [350, 351, 500]):
+        model.partial_fit(X[rows], sample_weight=weights[rows])
+    expected = ls.FactorAnalysis(2).fit(X, sample_weight=weights)
+    assert_allclose(model.components_, expected.components_, atol=precision)
+    assert_allclose(
+        model.loglike_[-1], expected.loglike_[-1], rtol=0, atol=weights.sum() * model.tol
+    )
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
+def test_partial_fit_keeps_the_first_number_of_factors():
+    model = ls.FactorAnalysis().partial_fit(simulate(300, 20, 2))
+    model.partial_fit(simulate(300, 20, 5, seed=1))
+    assert model.n_components_ == 2
+    with pytest.raises(ValueError, match="keeps the 2 factors"):
+        model.set_params(n_components=3).partial_fit(simulate(300, 20, 2))
+
+
+def test_partial_fit_never_forgets_earlier_rows_in_silence():
+    X = simulate(50, 400, 2)
+    with pytest.raises(ValueError, match="no moments of earlier rows"):
+        ls.FactorAnalysis(2).fit(X).partial_fit(X)
+
+
+def test_partial_fit_refuses_wide_data_at_once():
+    with pytest.raises(ValueError, match="at most 8,192 features"):
+        ls.FactorAnalysis(2).partial_fit(np.zeros((3, 100_000)))

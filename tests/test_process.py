@@ -1,0 +1,94 @@
+"""Threads, forks, signals, pickles and instruction sets."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from joblib import cpu_count
+from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_limits
+
+import loadstone as ls
+from datasets import simulate
+from estimators import for_every_estimator
+from loadstone._native import RUNNABLE, core
+
+TESTS = Path(__file__).parent
+X = simulate(6000, 150, 2)  # large enough to use threads
+
+
+@for_every_estimator
+def test_a_pickled_model_scores_the_same(make):
+    model = make().fit(X)
+    assert_array_equal(pickle.loads(pickle.dumps(model)).transform(X), model.transform(X))
+
+
+@for_every_estimator
+def test_python_threads_can_fit_and_share_a_model(make):
+    model = make().fit(X)
+    with ThreadPoolExecutor(4) as pool:
+        fits = [pool.submit(make().fit, X) for _ in range(4)]
+        scores = [pool.submit(model.score_samples, X) for _ in range(8)]
+    for fit in fits:
+        assert_array_equal(fit.result().components_, model.components_)
+    for score in scores:
+        assert_array_equal(score.result(), model.score_samples(X))
+
+
+@for_every_estimator
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_can_fit(make):
+    expected = make().fit(X)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        fitted = pool.apply_async(make().fit, [X]).get(timeout=120)
+    assert_array_equal(fitted.components_, expected.components_)
+
+
+def test_threadpoolctl_limits_the_threads():
+    for limit in (1, 2):
+        with threadpool_limits(limit):
+            assert core.thread_count() == min(limit, cpu_count())
+
+
+@for_every_estimator
+@pytest.mark.parametrize("data", [X, simulate(300, 3000, 2)], ids=["tall", "wide"])
+def test_the_thread_count_does_not_change_the_fit(make, data):
+    with threadpool_limits(1):
+        alone = make().fit(data)
+    assert_allclose(make().fit(data).score(data), alone.score(data), rtol=0, atol=alone.tol)
+
+
+@for_every_estimator
+def test_ctrl_c_ends_an_endless_fit_and_keeps_the_model(make):
+    model = make().fit(X).set_params(n_init=10**9)
+    before = pickle.dumps(model)
+    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X[::2])
+    assert pickle.dumps(model) == before
+
+
+def run_python(instruction_set, *arguments):
+    environment = os.environ | {"LOADSTONE_INSTRUCTION_SET": instruction_set}
+    command = [sys.executable, *arguments]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("other", [name for name in RUNNABLE if name != ls.instruction_set])
+def test_the_other_instruction_sets_equal_the_reference(other):
+    chosen = run_python(other, "-c", "import loadstone; print(loadstone._native.core.__name__)")
+    assert chosen.stdout.strip() == f"loadstone._core_{other}"
+    files = [*TESTS.glob("test_*_reference.py"), *TESTS.glob("test_moments.py")]
+    result = run_python(other, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files)
+    assert result.returncode == 0, result.stdout
+
+
+def test_an_unknown_instruction_set_is_refused():
+    assert "this CPU runs only" in run_python("v9", "-c", "import loadstone").stderr

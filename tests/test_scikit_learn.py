@@ -1,0 +1,111 @@
+"""The estimators as members of scikit-learn's world."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.callback import ProgressBar
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import loadstone as ls
+from datasets import named, simulate, two_factors
+from estimators import for_every_estimator
+
+CHECKED = [ls.FactorAnalysis(), ls.FactorAnalysis(2), ls.FactorAnalysis(1, solver="em")]
+# The checks' data are tiny and random, so fits have much to warn of.
+quietly = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@quietly
+@estimator_checks.parametrize_with_checks(CHECKED)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@quietly
+@pytest.mark.parametrize("estimator", CHECKED, ids=str)
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_dataframe_column_names_consistency,
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+    ],
+)
+def test_checks_that_the_default_list_leaves_out(estimator, check):
+    check(type(estimator).__name__, estimator)
+
+
+def test_grid_search_in_a_pipeline_finds_the_number_of_factors():
+    pipeline = make_pipeline(StandardScaler(), ls.FactorAnalysis())
+    search = GridSearchCV(pipeline, {"factoranalysis__n_components": [1, 2, 3]})
+    assert search.fit(named(simulate(400, 30, 3))).best_estimator_[-1].n_components_ == 3
+
+
+@for_every_estimator
+def test_every_setting_is_checked(make):
+    for name in make().get_params():
+        for value in ("nonsense", -1.5):
+            with pytest.raises(ValueError, match=name):
+                make().set_params(**{name: value}).fit(two_factors())
+
+
+@for_every_estimator
+def test_an_unfitted_model_says_so(make):
+    for call in (lambda: make().score(two_factors()), make().sample):
+        with pytest.raises(NotFittedError):
+            call()
+
+
+class Recorder:
+    """Scores the model after each iteration, and stops the fit after `limit` of them."""
+
+    def __init__(self, limit=np.inf):
+        self.limit, self.scores, self.events = limit, [], []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+    def on_fit_task_begin(self, estimator, context):
+        pass
+
+    def on_fit_task_end(self, estimator, context, *, X=None, fitted_estimator=None):
+        if context.task_name == "iteration":
+            self.scores.append(fitted_estimator.score(X))
+        return len(self.scores) >= self.limit
+
+
+@for_every_estimator
+def test_a_callback_sees_a_working_model_at_each_iteration(make):
+    X, recorder = named(two_factors()), Recorder()
+    model = make().set_callbacks(recorder).fit(X)
+    assert recorder.events == ["setup", "teardown"]
+    assert recorder.scores[0] < recorder.scores[-1]
+    assert_allclose(recorder.scores[-1], model.score(X))
+    assert_allclose(model.components_, make().fit(X).components_, rtol=0)
+
+
+@for_every_estimator
+def test_a_callback_can_stop_the_fit(make):
+    X, recorder = two_factors(), Recorder(limit=1)
+    with pytest.warns(ConvergenceWarning, match="callback"):
+        model = make().set_callbacks(recorder).fit(X)
+    assert not model.converged_
+    assert_allclose(recorder.scores, [model.score(X)])
+
+
+@for_every_estimator
+def test_the_progress_bar_runs(make, capsys):
+    model = make().set_callbacks(ProgressBar()).fit(two_factors())
+    assert type(model).__name__ in capsys.readouterr().out
