@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn import datasets
 
+import loadstone as ls
+
 DATA = Path(__file__).parent / "data"
 
 # The highest total log-likelihood known for z-scored data, from 40 starts or more, with
@@ -84,3 +86,27 @@ def as_dtype(X, dtype):
     z = (X - X.mean(axis=0)) / X.std(axis=0)
     shift = 100 * (np.dtype(dtype).kind == "u")
     return z > 0 if dtype == "?" else (np.round(20 * z) + shift).astype(dtype)
+
+
+def blocks(n, sizes, loadings, seed=0):
+    """Independent groups of features, each with one factor."""
+    rng = np.random.default_rng(seed)
+    groups = zip(sizes, loadings, strict=True)
+    return np.hstack(
+        [
+            a * rng.normal(size=(n, 1)) + np.sqrt(1 - a * a) * rng.normal(size=(n, k))
+            for k, a in groups
+        ]
+    )
+
+
+def random_mixture(count, p, q, spread=1.0, degrees=None, weights=None, seed=0):
+    rng = np.random.default_rng(seed)
+    weights = rng.uniform(1, 2, count) if weights is None else weights
+    return ls.MixtureOfFactorAnalyzers.from_parameters(
+        weights / weights.sum(),
+        spread * rng.normal(size=(count, p)),
+        rng.normal(size=(count, q, p)),
+        rng.uniform(0.3, 2, (count, p)),
+        degrees,
+    )

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
-from datasets import BEST_KNOWN, DATA, real, simulate, two_factors
+from datasets import BEST_KNOWN, DATA, blocks, real, simulate, two_factors
 from reference import factor as reference
 from workloads import factor_data
 
@@ -169,3 +170,27 @@ def test_too_many_factors_fit_with_a_warning(p, q, degrees):
     with pytest.warns(ls.IdentificationWarning, match=f"{degrees} degrees of freedom"):
         model = ls.FactorAnalysis(q).fit(X)
     assert_allclose(model.get_covariance(), np.cov(X.T, ddof=0), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        real("diabetes").to_numpy(),
+        blocks(1000, [3, 12], [0.95, 0.75]),
+        blocks(1000, [12, 3], [0.85, 0.97]),
+        blocks(1000, [6, 100], [0.96, 0.4]),
+    ],
+)
+def test_one_factor_picks_the_better_of_a_tight_and_a_large_group(X):
+    rival = decomposition.FactorAnalysis(1, tol=1e-6).fit(X)
+    assert ls.FactorAnalysis(1).fit(X).score(X) > rival.score(X) - 1e-8
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("sizes", "loadings"), [([4, 4, 1000], [0.97, 0.97, 0.5]), ([5, 1000], [0.9, 0.5])]
+)
+def test_a_factor_on_few_features_is_found_beside_a_large_one(sizes, loadings, seed):
+    X = blocks(2000, sizes, loadings, seed)
+    assert ls.FactorAnalysis().fit(X).n_components_ == len(sizes)
+    assert ls.FactorAnalysis().fit(ls.Moments.from_data(X)).n_components_ == len(sizes)

@@ -39,6 +39,8 @@ bool shows_trouble(const Ascent& ascent, const Correlation& correlation) {
   const bool fits_exactly = !at_bound && factor_gain(values[q]) < 1e-9;
   if (fits_exactly) return false;
   if (ascent.summary.stop != Stop::converged || is_localised(ascent)) return true;
+  // A real factor is left out. However small its eigenvalue is here, another start may prefer it.
+  if (promising_factors(ascent, correlation.weight()) > 0) return true;
   // Noise that is spread over many features hardly moves their uniquenesses, so the order of its
   // eigenvalues is the same from every start.
   if (correlation.size() > kManyFeatures && is_overfactored(ascent, correlation)) return false;
@@ -129,7 +131,9 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
       std::vector<std::optional<Ascent>> ascents(at_once);
       parallel_for_uneven(at_once, work, [&](Index i, int) {
         Random& own = generators[first + i];
-        const Vector start = perturbed(first_start, own);
+        const bool second = starts + first + i == 1;
+        const Vector start =
+            second ? Vector::Ones(first_start.size()) : perturbed(first_start, own);
         ascents[i] = start_at(start, correlation, q, best.min_uniqueness, own);
         ascents[i]->climb(rough);
       });

@@ -1,9 +1,11 @@
 // The search for the highest of several maxima.
 //
 // The likelihood has more than one maximum when two sets of factors explain about as much, or when
-// a factor can settle on a single feature. Both show in the first solution: as a narrow gap between
-// eigenvalues q and q + 1, or as a small uniqueness. Only then are more starts tried. Each is the
-// first start with every uniqueness multiplied by a log-normal number.
+// a factor can settle on a single feature. Both show in the first solution: as a real factor left
+// out, a narrow gap between eigenvalues q and q + 1, or a small uniqueness. Only then are more
+// starts tried. The second is the principal axes, which favour large groups of features where the
+// usual start favours tight ones. The others multiply each of the first start's uniquenesses by a
+// log-normal number.
 
 #pragma once
 

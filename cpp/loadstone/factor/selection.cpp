@@ -1,6 +1,7 @@
 #include "loadstone/factor/selection.hpp"
 
 #include "loadstone/factor/restarts.hpp"
+#include "loadstone/linalg/tall.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -43,12 +44,12 @@ class Selector {
 
   // Fits neighbours in one direction for as long as BIC may fall.
   void walk(Ascent& best, Index direction) const {
-    const Index patience = p_ <= kAlwaysInDoubt && direction > 0 ? 2 : 1;
+    const int patience = direction > 0 ? 2 : 1;
     std::optional<Ascent> last;
-    for (Index q = best.factors + direction; q >= 1 && q <= most_; q += direction) {
+    for (int misses = 0; misses < patience;) {
       const Ascent& from = last ? *last : best;
-      if (std::abs(q - best.factors) > patience || !in_doubt(from, std::max(q, from.factors)))
-        break;
+      const Index q = std::min(from.factors + stride(from, direction), most_);
+      if (q < 1 || q == from.factors) break;
       Ascent next = from;
       next.factors = q;
       next.spectrum.widen(q + kSpareSolutions);
@@ -61,7 +62,8 @@ class Selector {
         climb_roughly(fresh);
         if (fresh.log_likelihood() > next.log_likelihood()) next = std::move(fresh);
       }
-      if (score(next) > score(best)) best = next;
+      misses = score(next) > score(best) ? 0 : misses + 1;
+      if (misses == 0) best = next;
       last = std::move(next);
     }
   }
@@ -87,16 +89,18 @@ class Selector {
     ascent.climb({std::min(1e-3 * price(1), 0.1), 50});
   }
 
-  // Whether refitting could reverse what its eigenvalue says of the k-th factor.
-  bool in_doubt(const Ascent& ascent, Index k) const {
-    if (p_ <= kAlwaysInDoubt) return true;
+  // The change in the number of factors that refitting could favour; zero if there is none.
+  Index stride(const Ascent& ascent, Index direction) const {
+    if (p_ <= kAlwaysInDoubt) return direction;
+    if (direction > 0) return promising_factors(ascent, n_);
     // The uniquenesses can stand in for a factor as far as it rests on few features.
+    const Index k = ascent.factors;
     const auto squares = ascent.spectrum.vectors().col(k - 1).array().square() *
                          ascent.spectrum.uniquenesses().array();
     const double spread = (1 - squares.square().sum()) * std::pow(1 - 1.0 * k / p_, 2);
     const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / price(k);
-    return k > ascent.factors ? 1.5 * ratio > spread
-                              : ratio * spread < 1.5 || squares.maxCoeff() > 0.5;
+    // At small uniquenesses the eigenvalue overstates what the factor adds.
+    return ratio * spread < 1.5 || squares.maxCoeff() > 0.1 ? -1 : 0;
   }
 
   Correlation& correlation_;
@@ -113,12 +117,48 @@ Index most_factors(Index p, double n) {
   return static_cast<Index>(std::max(1.0, std::min(identified, (n - 1) / 2)));
 }
 
+// A factor that rests on a few features has a small eigenvalue while their uniquenesses hold its
+// variance. So each group of leading spare solutions is taken as a model of the residual
+// correlations, with loadings that make up for the diagonal, and is worth -log det of that model.
+// Groups matter because solutions with near eigenvalues are mixtures of each other.
+Index promising_factors(const Ascent& ascent, double n) {
+  constexpr double kDoubt = 0.5;  // noise is worth about a quarter of the price
+  const Spectrum& spectrum = ascent.spectrum;
+  const Index p = spectrum.uniquenesses().size(), q = ascent.factors;
+  const Index spare = std::min(kSpareSolutions, spectrum.values().size() - q);
+  const Matrix units =
+      spectrum.uniquenesses().cwiseSqrt().asDiagonal() * spectrum.vectors().middleCols(q, spare);
+  Vector leverage = Vector::Zero(p);
+  Index best = 0;
+  double price = 0, best_surplus = -kInfinity;
+  for (Index count = 1; count <= spare && spectrum.values()[q + count - 1] > 1; ++count) {
+    leverage += units.col(count - 1).cwiseAbs2();
+    Matrix loadings = units.leftCols(count);
+    Eigen::ArrayXd common = Eigen::ArrayXd::Zero(p);
+    for (Index k = 0; k < count; ++k) {
+      const double lost = std::min(units.col(k).cwiseAbs2().dot(leverage), 0.9);
+      loadings.col(k) *= std::sqrt((spectrum.values()[q + k] - 1) / (1 - lost));
+      common += loadings.col(k).array().square();
+    }
+    const Vector odds =
+        common.max(1e-12).min(0.999) / ((1 - common).max(0.001) * common.max(1e-12));
+    const Cholesky precision(Matrix::Identity(count, count) +
+                             weighted_inner_products(loadings, odds, loadings));
+    const double gain = -(1 - common).max(0.001).log().sum() - precision.log_determinant();
+    price += factor_price(p, q + count, n);
+    if (gain > kDoubt * price && gain - price > best_surplus) {
+      best = count;
+      best_surplus = gain - price;
+    }
+  }
+  return best;
+}
+
 void select_factors(Ascent& ascent, Correlation& correlation, Random& random) {
   const Selector selector(correlation, random);
   selector.grow(ascent);
-  const Index grown = ascent.factors;
   selector.walk(ascent, +1);
-  if (ascent.factors == grown) selector.walk(ascent, -1);
+  selector.walk(ascent, -1);
   ascent.summary = {};
 }
 

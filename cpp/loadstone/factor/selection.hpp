@@ -22,6 +22,9 @@ inline double factor_price(Index p, Index k, double n) { return (p - k + 1) * st
 // likelihood grows without limit.
 Index most_factors(Index p, double n);
 
+// How many of the spare solutions might pay as factors, once the uniquenesses have made room.
+Index promising_factors(const Ascent& ascent, double n);
+
 // Moves the ascent to the best number of factors, at least one, and near its maximum.
 void select_factors(Ascent& ascent, Correlation& correlation, Random& random);
 
