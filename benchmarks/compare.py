@@ -15,8 +15,8 @@ import loadstone as ls
 from jobs import Job, factor_jobs, standard_jobs
 from measure import Measurement, measure
 
-COLUMNS = ["job", "loadstone", "against", "its time", "ratio", "likelihood gap", "MB", "its MB"]
-WIDTHS = [30, 11, 14, 11, 8, 14, 6, 7]
+COLUMNS = ["job", "loadstone", "against", "its time", "ratio", "likelihood", "gap", "MB", "its MB"]
+WIDTHS = [30, 11, 14, 11, 7, 10, 9, 5, 6]
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ class Row:
         gap = self.ours.likelihood - self.theirs.likelihood
         memory = [f"{side.peak_bytes / 1e6:,.0f}" for side in (self.ours, self.theirs)]
         times = [_duration(side.seconds) for side in (self.ours, self.theirs)]
-        gap_text = "" if np.isnan(gap) else f"{gap:+.3g}"
-        return [self.job, times[0], self.peer, times[1], _ratio(self.ratio), gap_text, *memory]
+        quality = [
+            "" if "nan" in text else text for text in (f"{self.ours.likelihood:.2f}", f"{gap:+.2g}")
+        ]
+        return [self.job, times[0], self.peer, times[1], _ratio(self.ratio), *quality, *memory]
 
 
 def _duration(seconds: float) -> str:

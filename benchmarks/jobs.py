@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn import decomposition
+from sklearn import decomposition, mixture
 
 import loadstone as ls
 import workloads
@@ -44,6 +44,42 @@ def _factor_likelihood(model: Any, X: np.ndarray) -> float:
     return ls.FactorAnalysis.from_parameters(*parameters).score(X)
 
 
+def _fit_all_but(held_out: int, estimator: Any, X: np.ndarray) -> Callable[[], Any]:
+    return partial(estimator.fit, X[:-held_out])
+
+
+def _held_out_likelihood(held_out: int, model: Any, X: np.ndarray) -> float:
+    return model.score(X[-held_out:]) if hasattr(model, "score") else np.nan
+
+
+def _first(make: Callable[..., tuple[np.ndarray, Any]], **settings: Any) -> np.ndarray:
+    return make(**settings)[0]
+
+
+def product_of(gigaflops: float, X: np.ndarray | None = None) -> Callable[[], Any]:
+    """A yardstick for jobs that no installable peer can do: NumPy products of this much work."""
+    repeats = int(np.ceil(gigaflops / 50))
+    size = round((gigaflops * 1e9 / 2 / repeats) ** (1 / 3))
+    square = np.random.default_rng(0).random((size, size))
+    return lambda: [(square @ square)[0, 0] for _ in range(repeats)]
+
+
+def mixture_jobs() -> list[Job]:
+    fit, likelihood = partial(_fit_all_but, 20_000), partial(_held_out_likelihood, 20_000)
+    ours = partial(fit, ls.MixtureOfFactorAnalyzers(16, 8))
+    full = {"scikit-learn": partial(fit, mixture.GaussianMixture(16, random_state=0))}
+    return [
+        Job("clusters fit", partial(_first, workloads.clusters), ours, full, likelihood),
+        Job(
+            "patches fit",
+            workloads.patches,
+            partial(fit, ls.MixtureOfFactorAnalyzers(200, 5)),
+            {"650 GFLOP": partial(product_of, 650)},
+            likelihood,
+        ),
+    ]
+
+
 def factor_jobs(name: str, data: Callable[[], np.ndarray], q: int, scoring: bool) -> list[Job]:
     ours, theirs = ls.FactorAnalysis(q), decomposition.FactorAnalysis(q)
     peers: dict[str, Contender] = {"scikit-learn": partial(_fit, theirs)}
@@ -71,4 +107,4 @@ def standard_jobs() -> list[Job]:
     jobs = []
     for name, (n, p, q) in workloads.FACTOR_SHAPES.items():
         jobs += factor_jobs(name, partial(workloads.factor_data, n, p, q), q, name == "tall")
-    return jobs
+    return jobs + mixture_jobs()

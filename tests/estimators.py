@@ -5,7 +5,10 @@ import pytest
 
 import loadstone as ls
 
-ESTIMATORS = {"FactorAnalysis": lambda q=2: ls.FactorAnalysis(q)}
+ESTIMATORS = {
+    "FactorAnalysis": lambda q=2: ls.FactorAnalysis(q),
+    "Mixture": lambda q=2: ls.MixtureOfFactorAnalyzers(2, q, tol=1e-4),
+}
 
 for_every_estimator = pytest.mark.parametrize("make", ESTIMATORS.values(), ids=ESTIMATORS)
 

@@ -63,6 +63,8 @@ def test_dependent_columns_are_named(make, X, names):
     with pytest.warns(ls.DataWarning, match=f"dependent.*columns {names}"):
         model = make().fit(named(X))
     assert np.isfinite(model.score_samples(named(X))).all()
+    with pytest.warns(ls.DataWarning, match=f"dependent.*columns {names}"):
+        make().fit(named(X), sample_weight=1 / len(X))
 
 
 @heywood_is_expected
@@ -97,6 +99,9 @@ def with_cell(value):
         (pl.DataFrame(B).with_columns(city=pl.lit("Oslo")), None, "text in column 'city'"),
         (named(B).assign(day=pd.Timestamp(2020, 1, 1)), None, "dates or times in column 'day'"),
         ([[1, 2, "x"], [3, 4, "y"]], None, "text in column 2"),
+        (named(B).assign(band=pd.cut(B[:, 0], 3)), None, "in column 'band'"),
+        (named(B * np.r_[1e-155, np.ones(7)]), None, "column 'v0' of X are too small"),
+        (B, np.ma.masked_less(np.arange(300.0), 1), "sample_weight contains NaN"),
         (B + 1j, None, "Complex"),
         (sparse.csr_array(B), None, "dense data is required"),
         (B, np.r_[1, -1, np.ones(298)], "negative in row 1"),
@@ -176,6 +181,10 @@ def test_columns_are_checked_by_name(make):
         model.transform(X.iloc[:, ::-1])
     with pytest.raises(ValueError, match="unseen at fit time:\n- age"):
         model.score_samples(X.rename(columns={"v1": "age"}))
+    with pytest.raises(ValueError, match="same order"):
+        make().fit(pd.DataFrame(B)).transform(pd.DataFrame(B).iloc[:, ::-1])
+    with pytest.raises(TypeError, match="needs rows"):
+        model.transform(ls.Moments.from_data(X))
 
 
 def test_a_row_alone_gets_what_it_gets_in_a_batch(make):
@@ -187,7 +196,10 @@ def test_a_row_alone_gets_what_it_gets_in_a_batch(make):
 @pytest.mark.parametrize("X", [B, simulate(60, 400, 2)], ids=["tall", "wide"])
 def test_a_weight_is_a_count_of_rows(make, X):
     counts = np.random.default_rng(0).integers(0, 4, len(X))
-    weighted, repeated = make().fit(X, sample_weight=counts), make().fit(X.repeat(counts, axis=0))
+    # A mixture's start is random, so both fits go on from the same one.
+    weighted, repeated = (make().fit(X).set_params(warm_start=True) for _ in "ab")
+    weighted.fit(X, sample_weight=counts)
+    repeated.fit(X.repeat(counts, axis=0))
     assert_allclose(weighted.components_, repeated.components_, atol=1e-7)
     assert_allclose(
         weighted.score(X, sample_weight=counts), repeated.score(X.repeat(counts, axis=0))

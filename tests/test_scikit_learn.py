@@ -14,13 +14,25 @@ import loadstone as ls
 from datasets import named, simulate, two_factors
 from estimators import for_every_estimator
 
-CHECKED = [ls.FactorAnalysis(), ls.FactorAnalysis(2), ls.FactorAnalysis(1, solver="em")]
+CHECKED = [
+    ls.FactorAnalysis(),
+    ls.FactorAnalysis(2),
+    ls.FactorAnalysis(1, solver="em"),
+    ls.MixtureOfFactorAnalyzers(),
+    ls.MixtureOfFactorAnalyzers(2, noise="shared", degrees_of_freedom="fit"),
+]
 # The checks' data are tiny and random, so fits have much to warn of.
 quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
+def exemptions(estimator):
+    if isinstance(estimator, ls.MixtureOfFactorAnalyzers) and estimator.n_components > 1:
+        return {"check_sample_weight_equivalence_on_dense_data": "The start is random."}
+    return {}
+
+
 @quietly
-@estimator_checks.parametrize_with_checks(CHECKED)
+@estimator_checks.parametrize_with_checks(CHECKED, expected_failed_checks=exemptions)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -38,15 +38,22 @@ Table to_table(const py::array& cells, const Weights& weights) {
   return table;
 }
 
-Output to_output(std::optional<py::array>& array, Index rows, Index width) {
-  if (!array) return {};
-  if (array->size() != rows * width || !(array->flags() & py::array::c_style)) {
+void require_features(const Table& table, Index features) {
+  if (table.columns != features) {
+    throw py::value_error("The model and X disagree on the number of features.");
+  }
+}
+
+Output to_output(const py::dict& arrays, const char* name, Index rows, Index width) {
+  if (!arrays.contains(name)) return {};
+  py::array array = arrays[name];
+  if (array.size() != rows * width || !(array.flags() & py::array::c_style)) {
     throw py::value_error("An output array has the wrong shape.");
   }
-  if (to_element(array->dtype()) == Element::f32) {
-    return {static_cast<float*>(array->mutable_data()), width};
+  if (to_element(array.dtype()) == Element::f32) {
+    return {static_cast<float*>(array.mutable_data()), width};
   }
-  return {static_cast<double*>(array->mutable_data()), width};
+  return {static_cast<double*>(array.mutable_data()), width};
 }
 
 Vector to_vector(const Doubles& array) {

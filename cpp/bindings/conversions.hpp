@@ -22,7 +22,9 @@ using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using Weights = std::optional<Doubles>;
 
 Table to_table(const py::array& cells, const Weights& weights = std::nullopt);
-Output to_output(std::optional<py::array>& array, Index rows, Index width);
+void require_features(const Table& table, Index features);
+// The array of that name, if there is one.
+Output to_output(const py::dict& arrays, const char* name, Index rows, Index width);
 Vector to_vector(const Doubles& array);
 // A C-order (q, p) array is a column-major p x q matrix.
 Matrix to_transposed_matrix(const Doubles& array);
@@ -55,5 +57,6 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
 
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
+void bind_mixture(py::module_& module);
 
 }  // namespace loadstone::bindings

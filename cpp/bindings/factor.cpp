@@ -72,18 +72,16 @@ void bind_factor(py::module_& module) {
              [](const py::tuple& moments, const py::dict& options, const py::object& callback) {
                return fit_factors(to_moments(moments), std::nullopt, options, callback);
              });
-  module.def("score_factors", [](const py::tuple& model, const py::array& cells,
-                                 std::optional<py::array> log_density,
-                                 std::optional<py::array> factor_means) {
-    const factor::Parameters parameters = to_factor_parameters(model);
-    const Table table = to_table(cells);
-    if (table.columns != parameters.features()) {
-      throw py::value_error("The model and X disagree on the number of features.");
-    }
-    const factor::Outputs outputs{to_output(log_density, table.rows, 1),
-                                  to_output(factor_means, table.rows, parameters.factors())};
-    released([&] { factor::score(parameters, table, outputs); });
-  });
+  module.def("score_factors",
+             [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+               const factor::Parameters parameters = to_factor_parameters(model);
+               const Table table = to_table(cells);
+               require_features(table, parameters.features());
+               const factor::Outputs outputs{
+                   to_output(arrays, "log_density", table.rows, 1),
+                   to_output(arrays, "factor_means", table.rows, parameters.factors())};
+               released([&] { factor::score(parameters, table, outputs); });
+             });
   module.def("factor_covariance", [](const py::tuple& model) {
     const factor::Parameters parameters = to_factor_parameters(model);
     return factor::Posterior(parameters, parameters.mean).factor_covariance();

@@ -1,8 +1,10 @@
-"""Fast factor analysis, right by default."""
+"""Fast factor analysis and mixtures of factor analyzers, right by default."""
 
 from importlib.metadata import version
 
 from loadstone._factor_analysis import FactorAnalysis
+from loadstone._mixture import MixtureOfFactorAnalyzers
+from loadstone._mixture_selection import MixtureSelection, select_mixture
 from loadstone._moments import Moments
 from loadstone._native import instruction_set
 from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
@@ -14,6 +16,9 @@ __all__ = [
     "FactorAnalysis",
     "HeywoodWarning",
     "IdentificationWarning",
+    "MixtureOfFactorAnalyzers",
+    "MixtureSelection",
     "Moments",
     "instruction_set",
+    "select_mixture",
 ]

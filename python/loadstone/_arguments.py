@@ -45,9 +45,17 @@ def finite_array(name: str, values: ArrayLike, shape: tuple[int | None, ...]) ->
     ):
         wanted_shape = str(shape).replace("None", "any")
         raise ValueError(f"{name} must have shape {wanted_shape}; got {array.shape}.")
-    if not np.isfinite(array).all():
+    if not np.isfinite(array).all() or np.ma.is_masked(values):
         raise ValueError(f"{name} contains NaN or infinity.")
     return array
+
+
+def require_positive_noise(noise_variance: Floats, components: Floats) -> None:
+    """But for constant columns, which have neither noise nor loadings."""
+    p = noise_variance.shape[-1]
+    constant = ~np.vstack([noise_variance.reshape(-1, p), components.reshape(-1, p)]).any(axis=0)
+    if constant.all() or not ((noise_variance > 0) | constant).all():
+        raise ValueError("noise_variance must be positive.")
 
 
 def seed_from(random_state: Any) -> int:

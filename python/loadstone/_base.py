@@ -11,7 +11,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from loadstone._arguments import Floats
+from loadstone._arguments import Floats, check_count, require_memory, seed_from
 from loadstone._input import Table, read_table
 
 # The core calls it after each iteration, with a function that gives the present parameters.
@@ -24,10 +24,14 @@ class LatentModel(
 ):
     """A density with latent variables, as a scikit-learn estimator."""
 
+    _labels: list[Any] | None = None
+
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log-likelihood of each row, of shape (n,)."""
         table = self._read(X)
-        return self._log_density(table, table.result())
+        values = table.result()
+        self._score(table, log_density=values)
+        return values
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows."""
@@ -52,7 +56,8 @@ class LatentModel(
     def __sklearn_is_fitted__(self) -> bool:
         return "components_" in self.__dict__
 
-    def _log_density(self, table: Table, result: Floats) -> Floats:
+    def _score(self, table: Table, **outputs: Floats) -> None:
+        """Has the core fill the named arrays."""
         raise NotImplementedError
 
     def _n_parameters(self) -> int:
@@ -64,10 +69,17 @@ class LatentModel(
 
     def _total_log_likelihood(self, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
         table = self._read(X, sample_weight)
-        values = self._log_density(table, np.empty(len(table.cells)))
+        values = np.empty(len(table.cells))
+        self._score(table, log_density=values)
         if table.weights is None:
             return float(values.sum()), len(values)
         return float((values * table.weights).sum()), table.total_weight()
+
+    def _record_progress(self, result: dict[str, Any]) -> None:
+        self._n_samples: float = result["weight"]
+        self.loglike_ = [self._n_samples * per_row for per_row in result["log_likelihoods"]]
+        self.n_iter_ = len(self.loglike_)
+        self.converged_ = result["stop"] == "converged"
 
     def _require_fit(self) -> None:
         if not self.__sklearn_is_fitted__():
@@ -87,8 +99,31 @@ class LatentModel(
         self._match_features(table.cells, reset=False)
         return table
 
+    def _read_rows_to_fit(self, X: Any, sample_weight: ArrayLike | None, reset: bool) -> Table:
+        table = read_table(X, sample_weight)
+        self._match_features(X if table.names is not None else table.cells, reset=reset)
+        return table
+
+    def _generator(self, n_samples: int, random_state: Any) -> np.random.Generator:
+        """For drawing this many rows. The seed defaults to the model's."""
+        self._require_fit()
+        check_count("n_samples", n_samples)
+        cells = 2.0 * n_samples * self.n_features_in_
+        require_memory(cells, f"A sample of {n_samples:,} rows", "Draw it in parts.")
+        return np.random.default_rng(
+            seed_from(self.random_state if random_state is None else random_state)
+        )
+
     def _match_features(self, X: Any, reset: bool) -> None:
         validate_data(self, X, reset=reset, skip_check_array=True)
+        # scikit-learn checks only labels that are text.
+        labels = list(X.columns) if hasattr(X, "columns") else None
+        if reset:
+            self._labels = None if hasattr(self, "feature_names_in_") else labels
+        elif (
+            labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
+        ):
+            raise ValueError("The columns of X must be in the same order as they were in fit.")
 
     def _draft(self) -> Self:
         draft = type(self).__new__(type(self))

@@ -14,6 +14,7 @@ from loadstone._arguments import (
     check_number,
     finite_array,
     require_memory,
+    require_positive_noise,
     seed_from,
 )
 from loadstone._base import LatentModel, Monitor
@@ -114,11 +115,8 @@ class FactorAnalysis(LatentModel):
         components = finite_array("components", components, (None, None))
         q, p = components.shape
         noise_variance = finite_array("noise_variance", noise_variance, (p,))
-        constant = (noise_variance == 0) & ~components.any(axis=0)
-        if q == 0 or constant.all() or not ((noise_variance > 0) | constant).all():
-            raise ValueError(
-                "A model needs at least one factor, and noise_variance must be positive."
-            )
+        check_count("The number of factors", q)
+        require_positive_noise(noise_variance, components)
         mean = np.zeros(p) if mean is None else finite_array("mean", mean, (p,))
         model = cls(q)
         model._set_parameters((mean, components, noise_variance))
@@ -177,6 +175,8 @@ class FactorAnalysis(LatentModel):
             raise ValueError(
                 f"X has {factors.cells.shape[1]} columns, for {self.n_components_} factors."
             )
+        if not np.isfinite(factors.cells).all():
+            raise ValueError("X contains NaN or infinity, which no factor can be.")
         rows = factors.result(self.n_features_in_)
         np.matmul(factors.cells, self.components_.astype(rows.dtype), out=rows)
         rows += self.mean_
@@ -193,12 +193,8 @@ class FactorAnalysis(LatentModel):
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
-        self._require_fit()
-        check_count("n_samples", n_samples)
+        generator = self._generator(n_samples, random_state)
         q, p = self.components_.shape
-        require_memory(2.0 * n_samples * p, f"A sample of {n_samples:,} rows", "Draw it in parts.")
-        seed = seed_from(self.random_state if random_state is None else random_state)
-        generator = np.random.default_rng(seed)
         rows = generator.normal(self.mean_, np.sqrt(self.noise_variance_), (n_samples, p))
         rows += generator.standard_normal((n_samples, q)) @ self.components_
         return rows
@@ -260,8 +256,7 @@ class FactorAnalysis(LatentModel):
                 )
             self._match_features(X._as_columns(), reset=not continues)
             return X
-        table = read_table(X, sample_weight)
-        self._match_features(X if table.names is not None else table.cells, reset=not continues)
+        table = self._read_rows_to_fit(X, sample_weight, reset=not continues)
         if reset:
             require_two_rows(table)
         return table
@@ -317,9 +312,7 @@ class FactorAnalysis(LatentModel):
             self._mean_is_known = True
         self._set_parameters(result["parameters"])
         self._variance = result["variance"]
-        self.loglike_ = [n * per_row for per_row in result["log_likelihoods"]]
-        self.n_iter_ = len(self.loglike_)
-        self.converged_ = result["stop"] == "converged"
+        self._record_progress(result)
         self._report(result, names, chosen=n_components == "auto")
 
     def _report(self, result: dict[str, Any], names: Names, chosen: bool) -> None:
@@ -361,7 +354,7 @@ class FactorAnalysis(LatentModel):
         q = min(p, self.n_components_)
         return p * (q + 2) - q * (q - 1) // 2
 
-    def _score(self, table: Table, log_density: Floats | None, factor_means: Floats | None) -> None:
+    def _score(self, table: Table, **outputs: Floats) -> None:
         if not self._mean_is_known:
             _warnings.warn(
                 "This model was fitted to Moments without a mean, so X is taken to be centred, and "
@@ -369,15 +362,11 @@ class FactorAnalysis(LatentModel):
                 _warnings.DataWarning,
             )
         with table:
-            core.score_factors(self._parameters(), table.cells, log_density, factor_means)
-
-    def _log_density(self, table: Table, result: Floats) -> Floats:
-        self._score(table, result, None)
-        return result
+            core.score_factors(self._parameters(), table.cells, outputs)
 
     def _factor_means(self, table: Table) -> Floats:
         means = table.result(self.n_components_)
-        self._score(table, None, means)
+        self._score(table, factor_means=means)
         return means
 
     def _require_square_matrix(self) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from decimal import Decimal
+from numbers import Real
 from types import TracebackType
 from typing import Any
 
@@ -37,9 +39,9 @@ class Table:
         return len(self.cells) if self.weights is None else float(self.weights.sum())
 
     def result(self, *shape: int) -> Floats:
-        """Room for a result of this shape for each row."""
+        """Zeros of this shape for each row."""
         single = self.cells.dtype == np.float32
-        return np.empty((len(self.cells), *shape), np.float32 if single else np.float64)
+        return np.zeros((len(self.cells), *shape), np.float32 if single else np.float64)
 
     def __enter__(self) -> "Table":
         return self
@@ -58,7 +60,8 @@ class Table:
                 return (
                     f"X contains {what} in {where}, first in row {test(values).argmax()}. {remedy}"
                 )
-        return f"The values in {where} of X are too large to square. Rescale the column."
+        size = "large" if np.abs(values).max() > 1 else "small"
+        return f"The values in {where} of X are too {size} to square. Rescale the column."
 
 
 def read_table(X: Any, sample_weight: ArrayLike | None = None) -> Table:
@@ -66,6 +69,8 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None) -> Table:
         table = Table(X)
     elif hasattr(X, "columns") and hasattr(X, "to_numpy"):
         table = _read_frame(X)
+    elif hasattr(X, "n_samples") and hasattr(X, "covariance"):
+        raise TypeError("This call needs rows of data, and Moments hold none.")
     else:
         table = Table(_to_numbers(X, None))
     if sample_weight is not None:
@@ -116,23 +121,37 @@ def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
         X = np.array(X, dtype=object)  # so that one word does not turn every number into text
     cells = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     if cells.dtype.kind not in "biuf":
-        _refuse_text(cells, names)
+        _require_numbers(cells, names)
     if not _is_readable(cells):
         cells = cells.astype(np.float32 if cells.dtype.str[1:] in ("f2", "f4") else np.float64)
     return np.where(mask, np.nan, cells) if np.any(mask) else cells
 
 
-def _refuse_text(cells: NDArray[Any], names: Names) -> None:
+def _require_numbers(cells: NDArray[Any], names: Names) -> None:
     for j, column in enumerate(cells.T):
         for value in column:
-            is_time = isinstance(value, np.datetime64 | np.timedelta64) or hasattr(
-                value, "isoformat"
-            )
-            if isinstance(value, str | bytes) or is_time:
+            if value is None or (
+                isinstance(value, Real | Decimal | np.bool_) and not _is_time(value)
+            ):
+                continue
+            where, example = name_columns(names, [j]), repr(str(value)[:40])
+            if isinstance(value, str | bytes) or _is_time(value):
                 raise ValueError(
-                    f"X has {'dates or times' if is_time else 'text'} in {name_columns(names, [j])}"
-                    f", such as {str(value)[:40]!r}. Drop the column, or convert it to numbers."
+                    f"X has {'dates or times' if _is_time(value) else 'text'} in {where}, such as "
+                    f"{example}. Drop the column, or convert it to numbers."
                 )
+            try:
+                float(value)
+            except TypeError as error:
+                raise TypeError(f"X has {example} in {where}: {error}.") from None
+
+
+def _is_time(value: Any) -> bool:
+    return (
+        isinstance(value, np.datetime64 | np.timedelta64)
+        or hasattr(value, "timetuple")
+        or hasattr(value, "total_seconds")
+    )
 
 
 def _read_weights(sample_weight: ArrayLike, rows: int) -> Floats:

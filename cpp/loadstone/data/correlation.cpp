@@ -47,7 +47,7 @@ void product_by_strips(const Table& table, const Standardiser& standardiser,
                        const ConstMatrixRef& b, MatrixRef result) {
   constexpr Index kStrip = 512, kHeight = 48;
   const Index p = table.columns, strips = divide_up(p, kStrip);
-  const Pass pass{kHeight, 2.0 * b.cols()};
+  const Blocking pass{kHeight, 2.0 * b.cols()};
   Matrix scores = Matrix::Zero(b.cols(), table.rows);
   map<Tile>(table, pass, [&](Range rows, Tile& tile) {
     auto own = scores.middleCols(rows.first, rows.size);
@@ -79,7 +79,7 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
                         const ConstMatrixRef& b, MatrixRef result) {
   constexpr Index kStrip = 48, kHeight = 512;
   const Index p = table.columns, strips = divide_up(p, kStrip);
-  const double work = Pass{kHeight, 2.0 * b.cols()}.work(table);
+  const double work = Blocking{kHeight, 2.0 * b.cols()}.work(table);
   const auto for_each_tile = [&](Range columns, Tile& tile, auto&& body) {
     for (Index index = 0; index < divide_up(table.rows, kHeight); ++index) {
       const Range rows = piece(index, kHeight, table.rows);

@@ -27,6 +27,8 @@ class Correlation {
 
   Index size() const { return length(columns_); }
   double weight() const { return weight_; }
+  // The rows that count, however they are weighted.
+  double rows() const { return table_ ? counted_rows(*table_) : weight_; }
   // The table's column for each of R's.
   const Indices& columns() const { return columns_; }
   bool is_stored() const { return matrix_.size() > 0; }

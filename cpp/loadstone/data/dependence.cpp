@@ -9,8 +9,7 @@ namespace loadstone {
 std::optional<Dependence> analyse_dependence(Correlation& correlation) {
   constexpr Index kMostColumns = 1024;
   const Index p = correlation.size();
-  if (!correlation.is_stored() || p > kMostColumns || correlation.weight() <= p)
-    return std::nullopt;
+  if (!correlation.is_stored() || p > kMostColumns || correlation.rows() <= p) return std::nullopt;
 
   const Orthogonalisation orthogonal = orthogonalise(correlation.matrix(), 1e-10);
   const Indices& independent = orthogonal.independent;
@@ -52,6 +51,31 @@ std::vector<Indices> find_copies(const ConstMatrixRef& images) {
   }
   std::sort(sets.begin(), sets.end());
   return sets;
+}
+
+std::vector<Indices> dependent_columns(const Table& table) {
+  const auto search = [](const Table& rows) {
+    const bool narrow = rows.columns <= 256 && rows.columns < counted_rows(rows);
+    Correlation correlation(compute_moments(rows, narrow ? Second::full : Second::diagonal), rows);
+    std::vector<Indices> sets;
+    if (const auto dependence = analyse_dependence(correlation)) {
+      sets = dependence->sets;
+    } else if (counted_rows(rows) > 4 && correlation.size() > 0) {
+      Random random(0);
+      Matrix probes(correlation.size(), 3), images(correlation.size(), 3);
+      for (double& probe : probes.reshaped()) probe = random.normal();
+      correlation.apply(probes, images);
+      sets = find_copies(images);
+    }
+    for (Indices& set : sets) {
+      for (Index& column : set) column = correlation.columns()[column];
+    }
+    return sets;
+  };
+  Random random(0);
+  const Table sample = sample_rows(table, 512, 8, random);
+  const std::vector<Indices> suspects = search(sample);
+  return suspects.empty() || sample.rows == table.rows ? suspects : search(table);
 }
 
 }  // namespace loadstone

@@ -18,4 +18,8 @@ std::optional<Dependence> analyse_dependence(Correlation& correlation);
 // Finds the columns that are copies of each other, up to units and sign, as equal rows of R B.
 std::vector<Indices> find_copies(const ConstMatrixRef& images);
 
+// Both searches, for a model that has no use for the operator itself. They run on a sample of rows,
+// and what they find there is checked on all. The sets hold the table's own column numbers.
+std::vector<Indices> dependent_columns(const Table& table);
+
 }  // namespace loadstone

@@ -100,7 +100,8 @@ Moments moments_about(const Table& table, const Vector& centre, Second second) {
     moments.variance = sums.products / moments.weight - shift.cwiseAbs2();
   }
   for (Index j = 0; j < p; ++j) {
-    if (!std::isfinite(moments.variance[j])) throw NotFinite(j);
+    const double variance = moments.variance[j];
+    if (!std::isfinite(variance) || (variance > 0 && variance < 1e-280)) throw NotFinite(j);
   }
   return moments;
 }

@@ -10,7 +10,7 @@ namespace loadstone {
 // Fetching a cell from memory takes as long as about this many floating-point operations.
 constexpr double kReadWork = 40;
 
-struct Pass {
+struct Blocking {
   Index block_rows;
   double work_per_cell;  // floating-point operations
 
@@ -21,7 +21,7 @@ struct Pass {
 // Sums statistics over blocks of rows: zero() makes a thread's statistics and scratch space,
 // accumulate(rows, statistics) adds a block to them, and += joins two threads'.
 template <class Zero, class Accumulate>
-auto reduce(const Table& table, Pass pass, Zero&& zero, Accumulate&& accumulate) {
+auto reduce(const Table& table, Blocking pass, Zero&& zero, Accumulate&& accumulate) {
   return parallel_sum(pass.blocks(table), pass.work(table), zero, [&](Index block, auto& sum) {
     accumulate(piece(block, pass.block_rows, table.rows), sum);
   });
@@ -29,7 +29,7 @@ auto reduce(const Table& table, Pass pass, Zero&& zero, Accumulate&& accumulate)
 
 // Calls body(rows, scratch) for each block of rows. Each thread has a Scratch of its own.
 template <class Scratch, class Body>
-void map(const Table& table, Pass pass, Body&& body) {
+void map(const Table& table, Blocking pass, Body&& body) {
   std::vector<Scratch> scratch(thread_count(pass.blocks(table), pass.work(table)));
   parallel_for(pass.blocks(table), pass.work(table), [&](Index block, int thread) {
     body(piece(block, pass.block_rows, table.rows), scratch[thread]);

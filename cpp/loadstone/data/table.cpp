@@ -153,9 +153,28 @@ Table select_rows(const Table& table, Indices rows) {
   return selected;
 }
 
+Index counted_rows(const Table& table) {
+  Index count = table.weights ? 0 : table.rows;
+  for (Index row = 0; table.weights && row < table.rows; ++row) count += table.weight(row) > 0;
+  return count;
+}
+
+Table copy_table(const Table& table, Matrix& cells, Vector& weights) {
+  const Index p = table.columns;
+  cells.resize(p, table.rows);
+  read_block(table, Range{0, table.rows}, {0, p}, Standardiser::centring(Vector::Zero(p)), cells);
+  weights.resize(table.rows);
+  for (Index row = 0; row < table.rows; ++row) weights[row] = table.weight(row);
+  return view_of(cells, weights);
+}
+
+Table view_of(const Matrix& cells, const Vector& weights) {
+  return {
+      cells.data(), Element::f64, cells.cols(), cells.rows(), cells.rows(), 1, weights.data(), {}};
+}
+
 Table sample_rows(const Table& table, Index count, Index run, Random& random) {
-  Index eligible = table.weights ? 0 : table.rows;
-  for (Index row = 0; table.weights && row < table.rows; ++row) eligible += table.weight(row) > 0;
+  const Index eligible = counted_rows(table);
 
   // One run from each of equal strata, as ranks among the eligible rows.
   const Index strata = std::min(divide_up(count, run), eligible);

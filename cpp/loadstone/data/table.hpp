@@ -72,10 +72,19 @@ void apply_root_weights(const Table& table, Rows rows, MatrixRef block);
 // The table's given rows.
 Table select_rows(const Table& table, Indices rows);
 
+// The number of rows of positive weight.
+Index counted_rows(const Table& table);
+
+// The table whose rows are the columns of `cells`.
+Table view_of(const Matrix& cells, const Vector& weights);
+
+// A view of a copy, stored by rows in `cells` and `weights`.
+Table copy_table(const Table& table, Matrix& cells, Vector& weights);
+
 // About `count` rows of positive weight, spread over the table in random runs of `run` rows.
 Table sample_rows(const Table& table, Index count, Index run, Random& random);
 
-// A column holds a value that no model accepts, or its squares overflow.
+// A column holds a value that no model accepts, or its squares are out of range.
 struct NotFinite : std::domain_error {
   explicit NotFinite(Index bad_column)
       : std::domain_error("Column " + std::to_string(bad_column) + " is not finite."),

@@ -41,7 +41,7 @@ class Fitter {
     // With a handful of rows, columns match by chance.
     if (dependence_) {
       fit.dependent_columns = dependence_->sets;
-    } else if (correlation_.weight() > 4) {
+    } else if (correlation_.rows() > 4) {
       fit.dependent_columns = find_copies(ascent.spectrum.images());
     }
     for (Indices& set : fit.dependent_columns) {

@@ -23,17 +23,24 @@ using Lanes = Eigen::Matrix<double, kLanes, Eigen::Dynamic>;
 // Up to kLanes rows of a table, less a centre. Unused lanes hold zeros.
 struct RowLanes {
   void read(const Table& table, Rows rows, const Standardiser& standardiser);
-  // Throws NotFinite if a cell is not finite.
-  void check_finite() const;
+  // Also fills `by_row`.
+  void read_both_ways(const Table& table, Rows rows, const Standardiser& standardiser);
+  // Throws NotFinite if any row's result is not finite, and blames the largest cell.
+  void require_finite(const Lane& results) const;
 
-  Lanes cells;  // kLanes x p
+  Lanes cells;    // kLanes x p
+  Matrix by_row;  // p x kLanes
   Index size = 0;
 };
 
-// What the posterior says of each row.
+// What the posterior says of each row. Unused lanes hold finite numbers that mean nothing.
 struct Inference {
-  Lane distance;   // squared, Mahalanobis
-  Lanes whitened;  // V' u
+  Lane log_density() const { return -0.5 * (features * kLogTwoPi + log_determinant + distance); }
+
+  Lane distance = Lane::Zero();  // squared, Mahalanobis
+  Lane features;                 // that count in the density
+  Lane log_determinant;          // of their covariance
+  Lanes whitened;                // the mean of C' f, whose covariance is I
 };
 
 class Posterior {
@@ -42,15 +49,13 @@ class Posterior {
   Posterior(const Parameters& parameters, const Vector& centre);
 
   void infer(const RowLanes& rows, Inference& inference) const;
-  Lane log_density(const Inference& inference) const {
-    return -0.5 * (features_ * kLogTwoPi + log_determinant_ + inference.distance);
-  }
   // E[f | x], into the first q columns.
   void factor_means(const Inference& inference, MatrixRef means) const;
   Matrix factor_covariance() const;
 
  private:
   Matrix coefficients_;  // for each feature a column: 1 / sqrt(psi), the offset of u, and V's row
+  Vector offsets_;       // V' times the offset of u
   Matrix whitener_;      // C'^-1
   double log_determinant_;
   double features_;  // that vary

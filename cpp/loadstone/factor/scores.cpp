@@ -17,9 +17,9 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
   map<Scratch>(table, {kLanes, 2.0 * (q + 2)}, [&](Range rows, Scratch& scratch) {
     scratch.lanes.read(table, rows, centring);
     posterior.infer(scratch.lanes, scratch.inference);
-    if (!std::isfinite(scratch.inference.distance.sum())) scratch.lanes.check_finite();
+    scratch.lanes.require_finite(scratch.inference.distance);
     if (outputs.log_density) {
-      outputs.log_density.write(rows, posterior.log_density(scratch.inference).matrix());
+      outputs.log_density.write(rows, scratch.inference.log_density().matrix());
     }
     if (outputs.factor_means) {
       scratch.means.resize(kLanes, q);

@@ -47,6 +47,7 @@ Matrix Cholesky::whitener() const {
   const Index size = factor_.rows();
   Matrix inverse = Matrix::Identity(size, size);
   for (Index j = 0; j < size; ++j) {
+    if (j > 256) check_interrupt();
     for (Index k = 0; k < j; ++k) {
       inverse.col(j).head(k + 1) -= factor_(j, k) * inverse.col(k).head(k + 1);
     }

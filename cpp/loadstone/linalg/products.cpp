@@ -98,9 +98,32 @@ EIGEN_DONT_INLINE void inner_tile(double* c, Index c_stride, const double* a, In
   }
 }
 
+// With so few terms, a register tile would spend its time being set up.
+constexpr int kFewTerms = 3;
+
+template <int Terms>
+void add_outer_products(MatrixRef& c, const ConstMatrixRef& a, const Strided& b) {
+  const Index rows = c.rows(), stride = a.outerStride();
+  const double* __restrict left = a.data();
+  for (Index j = 0; j < c.cols(); ++j) {
+    double right[Terms];
+    for (int k = 0; k < Terms; ++k) right[k] = b.data[k * b.row_stride + j * b.column_stride];
+    double* __restrict target = c.col(j).data();
+    for (Index i = 0; i < rows; ++i) {
+      double sum = target[i];
+      LOADSTONE_UNROLL for (int k = 0; k < Terms; ++k) sum += left[i + k * stride] * right[k];
+      target[i] = sum;
+    }
+  }
+}
+
 }  // namespace
 
 void add_product(MatrixRef c, const ConstMatrixRef& a, Strided b) {
+  if (a.cols() >= 1 && a.cols() <= kFewTerms) {
+    return simd::with_size<kFewTerms>(
+        a.cols(), [&](auto terms) { add_outer_products<decltype(terms)::value>(c, a, b); });
+  }
   for (Index k = 0; k < divide_up(a.cols(), kProductDepth); ++k) {
     for (Index i = 0, size; i < c.rows(); i += size) {
       const Index packets = simd::even_piece(divide_up(c.rows() - i, kWidth), kProductPackets);

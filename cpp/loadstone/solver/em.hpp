@@ -39,12 +39,12 @@ class GainForecast {
   double last_ratio_ = 1;
 };
 
+// `statistics` belong to `parameters`, before and after.
 template <class Model, class Parameters>
-Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
-               const Monitor<Parameters>& monitor = {}) {
+Summary continue_em(Model& model, Parameters& parameters, typename Model::Statistics& statistics,
+                    const StoppingRule& rule, const Monitor<Parameters>& monitor = {}) {
   Summary summary;
   GainForecast forecast;
-  auto statistics = model.accumulate(parameters);
   while (length(summary.log_likelihoods) < rule.max_iterations) {
     check_interrupt();
     const double before = statistics.evaluation.objective;
@@ -58,7 +58,9 @@ Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
       summary.stop = Stop::requested;
     } else if (!(gain >= -now.rounding)) {
       summary.stop = Stop::stalled;
-    } else if (rule.tolerance > 0 && (gain <= 0 || forecast.after(gain) < rule.tolerance)) {
+    } else if (rule.tolerance > 0 &&
+               (gain <= 0 ||
+                std::min(forecast.after(gain), gain * rule.horizon) < rule.tolerance)) {
       summary.stop = Stop::converged;
     } else {
       continue;
@@ -66,6 +68,13 @@ Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
     break;
   }
   return summary;
+}
+
+template <class Model, class Parameters>
+Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
+               const Monitor<Parameters>& monitor = {}) {
+  auto statistics = model.accumulate(parameters);
+  return continue_em(model, parameters, statistics, rule, monitor);
 }
 
 }  // namespace loadstone

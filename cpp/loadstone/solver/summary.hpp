@@ -12,6 +12,8 @@ struct StoppingRule {
   // The gain in log-likelihood per row that may be left.
   double tolerance = 1e-8;
   Index max_iterations = 1000;
+  // EM looks no more steps ahead than this when it forecasts that gain.
+  double horizon = kInfinity;
 };
 
 enum class Stop {

@@ -1,0 +1,97 @@
+#include "conversions.hpp"
+#include "loadstone/mixture/fit.hpp"
+#include "loadstone/mixture/scores.hpp"
+
+namespace loadstone::bindings {
+namespace {
+
+// Parameters travel as (weights, means, components, noise_variance, degrees_of_freedom).
+mixture::Parameters to_mixture_parameters(const py::tuple& model) {
+  mixture::Parameters parameters{
+      to_vector(model[0].cast<Doubles>()), {}, to_vector(model[4].cast<Doubles>())};
+  const auto means = model[1].cast<Doubles>(), components = model[2].cast<Doubles>(),
+             noise = model[3].cast<Doubles>();
+  const Index count = parameters.size(), q = components.shape(1), p = components.shape(2);
+  if (components.shape(0) != count || means.size() != count * p || noise.size() != count * p ||
+      parameters.degrees_of_freedom.size() != count || parameters.occupied().empty()) {
+    throw py::value_error("The model's arrays disagree on its size.");
+  }
+  for (Index k = 0; k < count; ++k) {
+    parameters.components.push_back({Eigen::Map<const Vector>(means.data() + k * p, p),
+                                     Eigen::Map<const Matrix>(components.data() + k * p * q, p, q),
+                                     Eigen::Map<const Vector>(noise.data() + k * p, p)});
+  }
+  return parameters;
+}
+
+py::tuple from_mixture_parameters(const mixture::Parameters& parameters) {
+  const Index count = parameters.size(), q = parameters.factors(), p = parameters.features();
+  Doubles means({count, p}), components({count, q, p}), noise({count, p});
+  for (Index k = 0; k < count; ++k) {
+    const factor::Parameters& component = parameters.components[k];
+    std::copy_n(component.mean.data(), p, means.mutable_data() + k * p);
+    std::copy_n(component.loadings.data(), p * q, components.mutable_data() + k * p * q);
+    std::copy_n(component.noise_variance.data(), p, noise.mutable_data() + k * p);
+  }
+  return py::make_tuple(Vector(parameters.weights), means, components, noise,
+                        Vector(parameters.degrees_of_freedom));
+}
+
+mixture::Options to_mixture_options(const py::dict& given) {
+  mixture::Options options;
+  options.components = given["components"].cast<Index>();
+  options.factors = given["factors"].cast<Index>();
+  const auto noise = given["noise"].cast<std::string>();
+  if (noise == "shared") options.noise = mixture::Noise::shared;
+  if (noise == "isotropic") options.noise = mixture::Noise::isotropic;
+  options.noise_prior = given["noise_prior"].cast<double>();
+  options.degrees_of_freedom = given["degrees_of_freedom"].cast<std::optional<double>>();
+  options.starts = given["starts"].cast<Index>();
+  options.moves = given["moves"].cast<bool>();
+  options.pruning = given["pruning"].cast<std::optional<bool>>();
+  options.tolerance = given["tol"].cast<std::optional<double>>();
+  options.max_iterations = given["max_iter"].cast<Index>();
+  options.seed = given["seed"].cast<std::uint64_t>();
+  if (!given["initial"].is_none()) options.initial = to_mixture_parameters(given["initial"]);
+  if (!given["prior"].is_none()) {
+    const py::tuple prior = given["prior"];
+    options.initial_prior = {0, to_vector(prior[0].cast<Doubles>()), prior[1].cast<double>()};
+  }
+  return options;
+}
+
+}  // namespace
+
+void bind_mixture(py::module_& module) {
+  module.def("fit_mixture", [](const py::array& cells, const Weights& weights,
+                               const py::dict& given, const py::object& callback) {
+    const Table table = to_table(cells, weights);
+    const mixture::Options options = to_mixture_options(given);
+    if (options.initial) require_features(table, options.initial->features());
+    const auto monitor = to_monitor<mixture::Parameters>(callback, from_mixture_parameters);
+    const mixture::Fit fit = released([&] { return mixture::fit(table, options, monitor); });
+    py::dict result = from_summary(fit.summary);
+    result["parameters"] = from_mixture_parameters(fit.parameters);
+    result["objectives"] = fit.objectives;
+    result["prior"] = py::make_tuple(Vector(fit.prior.within), fit.prior.quiet_share);
+    result["weight"] = fit.weight;
+    result["dependent_columns"] = fit.dependent_columns;
+    return result;
+  });
+  module.def(
+      "score_mixture", [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+        const mixture::Parameters parameters = to_mixture_parameters(model);
+        const Table table = to_table(cells);
+        require_features(table, parameters.features());
+        const Index count = parameters.size(), q = parameters.factors();
+        const auto output = [&](const char* name, Index width) {
+          return to_output(arrays, name, table.rows, width);
+        };
+        const mixture::Outputs outputs{output("log_density", 1), output("labels", 1),
+                                       output("responsibilities", count), output("factor_means", q),
+                                       output("weighted_factors", count * q)};
+        released([&] { mixture::score(parameters, table, outputs); });
+      });
+}
+
+}  // namespace loadstone::bindings

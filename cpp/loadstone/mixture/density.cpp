@@ -1,0 +1,50 @@
+#include "loadstone/mixture/density.hpp"
+
+#include "loadstone/data/parallel.hpp"
+#include "loadstone/mixture/student.hpp"
+
+namespace loadstone::mixture {
+
+Density::Density(const Parameters& parameters, const Vector& centre)
+    : parameters_(parameters), posteriors_(parameters.size()) {
+  const double q = parameters.factors(), work = (4 * q * q + 400) * parameters.features();
+  parallel_for(parameters.size(), work * parameters.size(), [&](Index k, int) {
+    if (parameters.weights[k] > 0) posteriors_[k].emplace(parameters.components[k], centre);
+  });
+}
+
+void Density::evaluate(Block& block) const {
+  if (length(block.inferences) < block.count()) {
+    block.inferences.resize(block.count());
+    block.log_joint.resize(kLanes, block.count());
+    block.responsibilities.resize(kLanes, block.count());
+  }
+  for (Index c = 0; c < block.count(); ++c) {
+    const Index k = block.candidates[c];
+    factor::Inference& inference = block.inferences[c];
+    posteriors_[k]->infer(block.rows, inference);
+    const double degrees = parameters_.degrees_of_freedom[k];
+    block.log_joint.col(c) =
+        std::log(parameters_.weights[k]) +
+        (std::isinf(degrees) ? inference.log_density() : student_log_density(degrees, inference));
+  }
+}
+
+void normalise(Block& block, double cutoff) {
+  block.rows.require_finite(block.inferences[0].distance);
+  Lane top = block.log_joint.col(0), total = Lane::Zero();
+  for (Index c = 1; c < block.count(); ++c) top = top.max(block.log_joint.col(c).array());
+  for (Index c = 0; c < block.count(); ++c) {
+    const Lane gap = block.log_joint.col(c).array() - top;
+    Lane share = Lane::Zero();
+    if (gap.maxCoeff() > cutoff) share = gap.max(cutoff).exp();
+    for (Index i = 0; i < kLanes; ++i) share[i] = gap[i] > cutoff ? share[i] : 0;
+    block.responsibilities.col(c) = share;
+    total += share;
+  }
+  block.responsibilities.leftCols(block.count()).array().colwise() *= Lane(total.inverse());
+  block.log_density = top + total.log();
+  block.rows.require_finite(block.log_density);
+}
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,46 @@
+// The E-step: some components' densities for a vector's worth of rows, and the responsibilities.
+
+#pragma once
+
+#include <optional>
+
+#include "loadstone/factor/posterior.hpp"
+#include "loadstone/mixture/parameters.hpp"
+
+namespace loadstone::mixture {
+
+using factor::kLanes;
+using factor::Lane;
+using factor::Lanes;
+
+// Rows, and what a list of candidate components says of them. Column c is for candidates[c].
+struct Block {
+  Index count() const { return length(candidates); }
+
+  factor::RowLanes rows;
+  Indices candidates;
+  std::vector<factor::Inference> inferences;
+  Lanes log_joint;  // log(weight * density)
+  Lanes responsibilities;
+  Lane log_density;  // of the candidates together
+};
+
+class Density {
+ public:
+  // For rows that were read less `centre`. It refers to the parameters.
+  Density(const Parameters& parameters, const Vector& centre);
+
+  // Fills `inferences` and `log_joint`.
+  void evaluate(Block& block) const;
+  const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
+
+ private:
+  const Parameters& parameters_;
+  std::vector<std::optional<factor::Posterior>> posteriors_;
+};
+
+// Fills `responsibilities` and `log_density`. A share of the largest below exp(cutoff) becomes
+// zero. The default avoids numbers so small that arithmetic on them is slow. Throws NotFinite.
+void normalise(Block& block, double cutoff = -600);
+
+}  // namespace loadstone::mixture

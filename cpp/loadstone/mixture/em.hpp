@@ -1,0 +1,84 @@
+// EM for a mixture: one pass and one update.
+//
+// Each component is a factor model with weighted rows (factor/statistics.hpp). The M-step adds the
+// pooling of the noise, its prior, and the degrees of freedom. Under heavy tails it also frees the
+// mean a of the scales u, and divides the covariances by it; without that, scale and u would trade
+// places at the slow rate p / (nu + p).
+
+#pragma once
+
+#include "loadstone/mixture/prior.hpp"
+#include "loadstone/mixture/pruning.hpp"
+#include "loadstone/solver/em.hpp"
+
+namespace loadstone::mixture {
+
+// What is being fitted, whatever the rows.
+struct Problem {
+  Standardiser centring;  // its scale is 1, or 0 for a constant column
+  Vector variance;
+  double row_weight = 1;  // what one row counts for, if weights are not counts
+  Noise noise = Noise::diagonal;
+  bool fits_degrees = false;
+  bool on_sample = false;  // the rows are a sample of those to be fitted
+  Prior prior;
+};
+
+enum class Pass {
+  exact,      // every component, for every row
+  searching,  // the same, but each row then counts only within its support
+  pruned,     // the candidates of pruning.hpp
+  labelled,   // each row's best component alone; the supports stay as they are
+};
+
+struct Em {
+  struct Statistics {
+    Evaluation evaluation;            // a lower bound, unless the pass was exact
+    double exact_log_likelihood = 0;  // if the pass was exact or searching
+    double weight = 0;
+    std::vector<factor::Statistics> components;
+    Vector log_scales;  // sum(r E[log u])
+    Vector margins;     // what the rows of each component would lose without it; needs supports
+  };
+
+  // An exact pass renews the supports only if there are any. The others need them.
+  Statistics accumulate(const Parameters& parameters);
+  Parameters update(const Parameters& parameters, const Statistics& statistics) const;
+  // Sets the objective from the log-likelihood.
+  void apply_prior(const Parameters& parameters, Statistics& statistics) const;
+
+  Table table;
+  const Problem* problem;
+  Pass pass = Pass::exact;
+  Supports supports;
+};
+
+// A fit in progress. The statistics belong to the parameters.
+struct State {
+  void evaluate(Pass pass) {
+    em.pass = pass;
+    statistics = em.accumulate(parameters);
+  }
+  void step(Pass pass) {
+    parameters = em.update(parameters, statistics);
+    evaluate(pass);
+  }
+  Summary climb(Pass pass, StoppingRule rule, const Monitor<Parameters>& monitor = {}) {
+    // Spare components drift for thousands of steps, with gains that are tiny but do not shrink.
+    rule.horizon = 10;
+    em.pass = pass;
+    return continue_em(em, parameters, statistics, rule, monitor);
+  }
+  double objective() const { return statistics.evaluation.objective; }
+  // A component with about q + 2 rows or fewer fits them exactly, whatever they are. This is the
+  // log-likelihood that it owes to that: what it has beyond a component with ordinary noise.
+  double unearned(Index k) const;
+  // The objective without such gains. Moves are judged by it, or they would seek them out.
+  double merit() const;
+
+  Em em;
+  Parameters parameters;
+  Em::Statistics statistics;
+};
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,47 @@
+// Mixtures of factor analyzers: the entry point.
+//
+// Each start searches a sample of the rows: k-means on standardised columns, EM, then moves. EM on
+// all the rows, with a review of the moves, finishes it, and the start with the highest objective
+// wins.
+
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "loadstone/mixture/prior.hpp"
+#include "loadstone/solver/summary.hpp"
+
+namespace loadstone::mixture {
+
+struct Options {
+  Index components = 1;
+  Index factors = 0;
+  Noise noise = Noise::diagonal;
+  double noise_prior = 0;
+  std::optional<double> degrees_of_freedom = kInfinity;  // fitted if not given
+  Index starts = 1;
+  bool moves = true;
+  std::optional<bool> pruning;  // where it pays if not given
+  // If not given, a fifth of what the parameters gain by fitting noise.
+  std::optional<double> tolerance;
+  Index max_iterations = 1000;
+  std::uint64_t seed = 0;
+  // EM goes on from these, with no search. The prior's strength is still `noise_prior`.
+  std::optional<Parameters> initial;
+  std::optional<Prior> initial_prior;
+};
+
+struct Fit {
+  Parameters parameters;
+  Summary summary;                 // pruned steps give lower bounds, but the last entry is exact
+  std::vector<double> objectives;  // the same, with the prior
+  Prior prior;
+  double weight = 0;
+  std::vector<Indices> dependent_columns;
+};
+
+// Throws std::invalid_argument if no column varies, or fewer rows differ than there are components.
+Fit fit(const Table& table, const Options& options, const Monitor<Parameters>& monitor = {});
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,34 @@
+// What keeps noise variances from collapsing.
+//
+// A mixture's likelihood is unbounded: a component can settle on rows that agree in some feature.
+// The objective therefore adds -strength / 2 * sum(scale / psi) for each set of noise variances,
+// which adds strength * scale to each sum of squared residuals in the M-step.
+//
+// No fixed share of the features' variances can serve as the scale. Handwritten digits need about
+// a hundredth, and flat patches of a photograph have true noise a hundred times below that. So the
+// scale is read from the fit's start, and then held: it is each feature's variance within
+// components, times the share of it that is noise in the quieter components.
+
+#pragma once
+
+#include "loadstone/factor/statistics.hpp"
+#include "loadstone/mixture/parameters.hpp"
+
+namespace loadstone::mixture {
+
+struct Prior {
+  // For pure likelihood too, noise has the lower bound that it has in factor analysis.
+  Vector floor() const { return 1e-6 * within; }
+  Vector pseudo_squares() const { return strength * quiet_share * within; }
+  double log_density(const Parameters& parameters, Noise noise) const;
+
+  double strength = 0;  // in rows
+  Vector within;        // zero for a constant column
+  double quiet_share = 1;
+};
+
+// `variance` is that of the whole data.
+Prior estimate_prior(double strength, const Vector& variance, const Parameters& parameters,
+                     const std::vector<factor::Statistics>& statistics);
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,109 @@
+"""The choice of a mixture's size."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import product
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loadstone._arguments import check_choice, check_number, seed_from
+from loadstone._input import read_table
+from loadstone._mixture import MixtureOfFactorAnalyzers
+from loadstone._warnings import warn
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+@dataclass(frozen=True)
+class MixtureSelection:
+    """The chosen model, fitted to all the rows, and a table of every candidate, best first."""
+
+    model: MixtureOfFactorAnalyzers
+    table: "DataFrame"
+
+    @property
+    def n_components(self) -> int:
+        return self.model.n_components
+
+    @property
+    def n_factors(self) -> int:
+        return self.model.n_factors
+
+
+def select_mixture(
+    X: ArrayLike,
+    n_components: Iterable[int] | int,
+    n_factors: Iterable[int] | int,
+    *,
+    criterion: Literal["bic", "held_out"] = "bic",
+    held_out_share: float = 0.2,
+    sample_weight: ArrayLike | None = None,
+    **settings: Any,
+) -> MixtureSelection:
+    """Fits a mixture of each size, and picks by BIC or by the likelihood of held-out rows.
+
+    `settings` go to every `MixtureOfFactorAnalyzers`. The table has the columns `n_components`,
+    `n_factors`, `n_parameters`, `log_likelihood` (per fitted row), `converged`, and the criterion.
+    Only the chosen model's warnings are shown.
+    """
+    import pandas as pd
+
+    check_choice("criterion", criterion, ["bic", "held_out"])
+    check_number("held_out_share", held_out_share, 0.001, below=1)
+    counts, factors = (
+        np.unique(list(sizes) if isinstance(sizes, Iterable) else [sizes]).tolist()
+        for sizes in (n_components, n_factors)
+    )
+    if not counts or not factors:
+        raise ValueError("n_components and n_factors each need at least one value.")
+    candidates = [MixtureOfFactorAnalyzers(*size, **settings) for size in product(counts, factors)]
+    for candidate in candidates:
+        candidate._check_settings()
+
+    # Rows are held out by a weight of zero, so X is never copied.
+    table = read_table(X, sample_weight)
+    weights = np.ones(len(table.cells)) if table.weights is None else table.weights
+    fitted = weights.copy()
+    if criterion == "held_out":
+        generator = np.random.default_rng(seed_from(candidates[0].random_state))
+        rows = generator.permutation(np.flatnonzero(weights))
+        fitted[rows[: int(np.ceil(held_out_share * len(rows)))]] = 0
+
+    records, best = [], None
+    while candidates:
+        model = candidates.pop(0)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.fit(X, sample_weight=fitted)
+        value = (
+            model.bic(X, weights) if criterion == "bic" else model.score(X, None, weights - fitted)
+        )
+        loss = value if criterion == "bic" else -value
+        if best is None or loss < best[0]:
+            best = loss, model, caught
+        records.append(
+            {
+                "n_components": model.n_components,
+                "n_factors": model.n_factors,
+                "n_parameters": model._n_parameters(),
+                "log_likelihood": model.loglike_[-1] / model._n_samples,
+                "converged": model.converged_,
+                criterion: value,
+            }
+        )
+
+    assert best is not None
+    _, model, caught = best
+    if criterion == "held_out":
+        model.fit(X, sample_weight=sample_weight)
+    else:
+        for warning in caught:
+            warn(str(warning.message), warning.category)
+    ranked = pd.DataFrame(records).sort_values(
+        criterion, ascending=criterion == "bic", kind="stable"
+    )
+    return MixtureSelection(model, ranked.reset_index(drop=True))

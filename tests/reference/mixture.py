@@ -1,0 +1,92 @@
+"""A mixture of factor analyzers, with full covariances and every row in every component."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import digamma, gammaln, logsumexp, softmax
+
+from reference import factor
+
+
+class Mixture(NamedTuple):
+    weights: np.ndarray
+    components: list  # factor models
+    degrees: np.ndarray
+
+
+def of(estimator):
+    arrays = estimator.means_, estimator.components_.transpose(0, 2, 1), estimator.noise_variance_
+    return Mixture(
+        estimator.weights_, list(zip(*arrays, strict=True)), estimator.degrees_of_freedom_
+    )
+
+
+def component_log_density(component, degrees, X):
+    if np.isinf(degrees):
+        return factor.log_density(component, X)
+    p, distance = X.shape[1], factor.distance(component, X)
+    log_determinant = np.linalg.slogdet(np.pi * degrees * factor.covariance(component))[1]
+    constant = gammaln((degrees + p) / 2) - gammaln(degrees / 2) - log_determinant / 2
+    return constant - (degrees + p) / 2 * np.log1p(distance / degrees)
+
+
+def log_joint(model, X):
+    pairs = zip(model.components, model.degrees, strict=True)
+    return np.log(model.weights) + np.column_stack(
+        [component_log_density(*pair, X) for pair in pairs]
+    )
+
+
+def log_density(model, X):
+    return logsumexp(log_joint(model, X), axis=1)
+
+
+def responsibilities(model, X):
+    return softmax(log_joint(model, X), axis=1)
+
+
+def _regress(component, X, r, u):
+    """Regresses the rows on (1, f), then folds the mean and covariance of f into the model."""
+    means, spread = factor.posterior(component, X)
+    regressors = np.column_stack([np.ones(len(X)), means])
+    second = regressors.T @ ((r * u)[:, None] * regressors)
+    second[1:, 1:] += r.sum() * spread
+    cross = X.T @ ((r * u)[:, None] * regressors)
+    coefficients = np.linalg.solve(second, cross.T).T
+    residual = (r * u) @ X**2 - np.sum(coefficients * cross, axis=1)
+
+    factor_mean = second[0, 1:] / second[0, 0]
+    factor_covariance = (second[1:, 1:] - np.outer(second[0, 1:], factor_mean)) / r.sum()
+    mean = coefficients[:, 0] + coefficients[:, 1:] @ factor_mean
+    loadings = coefficients[:, 1:] @ np.linalg.cholesky(factor_covariance)
+    return mean, loadings, residual, np.full(len(mean), r.sum())
+
+
+def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False):
+    """One step of parameter-expanded EM."""
+    count, p = len(model.weights), X.shape[1]
+    r = (responsibilities(model, X) * weights[:, None]).T
+    u, log_u = np.ones_like(r), np.zeros_like(r)
+    heavy = np.isfinite(model.degrees[0])
+    for k in range(count if heavy else 0):
+        shape = (model.degrees[k] + p) / 2
+        rate = (model.degrees[k] + factor.distance(model.components[k], X)) / 2
+        u[k], log_u[k] = shape / rate, digamma(shape) - np.log(rate)
+    fits = [_regress(model.components[k], X, r[k], u[k]) for k in range(count)]
+
+    components, degrees = [], model.degrees.copy()
+    for k in range(count):
+        pool = list(range(count)) if noise == "shared" else [k]
+        squares = pseudo_squares + sum(fits[m][2] for m in pool)
+        counts = sum(fits[m][3] for m in pool)
+        psi = np.full(p, squares.sum() / counts.sum()) if noise == "isotropic" else squares / counts
+        scale = 1.0
+        if heavy:
+            a, b = (model.degrees[pool] @ values[pool].sum(axis=1) for values in (r, r * u))
+            scale = np.roots([np.sum(pseudo_squares / psi), a, -b]).max()
+        if fit_degrees:
+            excess = r[k] @ (u[k] / scale - log_u[k] + np.log(scale)) / r[k].sum()
+            degrees[k] = brentq(lambda v, c=excess: np.log(v / 2) - digamma(v / 2) + 1 - c, 1, 1e3)
+        components.append((fits[k][0], fits[k][1] / np.sqrt(scale), psi / scale))
+    return Mixture(r.sum(axis=1) / weights.sum(), components, degrees)
