@@ -80,6 +80,16 @@ def mixture_jobs() -> list[Job]:
     ]
 
 
+def holes_job() -> Job:
+    return Job(
+        "holes fit",
+        partial(_first, workloads.holes),
+        partial(_fit_all_but, 10_000, ls.FactorAnalysis(10)),
+        {"55 GFLOP": partial(product_of, 55)},
+        partial(_held_out_likelihood, 10_000),
+    )
+
+
 def factor_jobs(name: str, data: Callable[[], np.ndarray], q: int, scoring: bool) -> list[Job]:
     ours, theirs = ls.FactorAnalysis(q), decomposition.FactorAnalysis(q)
     peers: dict[str, Contender] = {"scikit-learn": partial(_fit, theirs)}
@@ -107,4 +117,4 @@ def standard_jobs() -> list[Job]:
     jobs = []
     for name, (n, p, q) in workloads.FACTOR_SHAPES.items():
         jobs += factor_jobs(name, partial(workloads.factor_data, n, p, q), q, name == "tall")
-    return jobs + mixture_jobs()
+    return [*jobs, *mixture_jobs(), holes_job()]

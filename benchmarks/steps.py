@@ -54,6 +54,9 @@ if __name__ == "__main__":
         exact, pruned = step_seconds(model, X, False), step_seconds(model, X, True)
         share = 2 * X.size * (count + 3) * (q + 2) / exact / rate
         print(f"{name}, K {count}: exact {exact:.3f} s, {share:.0%} of that; pruned {pruned:.3f} s")
+        if name == "clusters":
+            holed = step_seconds(model, workloads.blanked(X, 0.2), False)
+            print(f"  20% blank: exact {holed:.3f} s, {holed / exact:.1f} times a complete step")
     many = step_seconds(
         ls.MixtureOfFactorAnalyzers(2000, 5, moves=False).fit(patches), patches, True
     )

@@ -22,7 +22,7 @@ function(add_core instruction_set)
     target_compile_options(${core} PUBLIC -march=x86-64-${instruction_set})
   endif()
   if(NOT MSVC)
-    target_compile_options(${core} PUBLIC -Wall -Wextra -fno-math-errno
+    target_compile_options(${core} PUBLIC -Wall -Wextra -fno-math-errno -fno-trapping-math
                            $<$<BOOL:${LOADSTONE_WERROR}>:-Werror>)
   endif()
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -110,3 +110,8 @@ def random_mixture(count, p, q, spread=1.0, degrees=None, weights=None, seed=0):
         rng.uniform(0.3, 2, (count, p)),
         degrees,
     )
+
+
+def blanked(X, share, seed=0):
+    """X with cells made NaN at random. `share` may differ by row or column."""
+    return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)

@@ -119,23 +119,6 @@ def test_bad_input_names_its_cause_and_leaves_the_model_as_it_was(make, X, weigh
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize(
-    "X",
-    [
-        with_cell(np.nan),
-        with_cell(np.nan).astype("Float64"),
-        pl.DataFrame(with_cell(np.nan).to_numpy()).fill_nan(None),
-        np.ma.masked_equal(with_cell(-99).to_numpy(), -99),
-    ],
-    ids=["NaN", "pandas NA", "Polars null", "mask"],
-)
-@pytest.mark.filterwarnings("ignore:X has feature names")
-def test_missing_cells_are_refused_by_name(make, X):
-    for call in (make().fit, make().fit(B).transform, make().fit(B).score_samples):
-        with pytest.raises(ValueError, match=r"NaN in column .*4'?, first in row 7"):
-            call(X)
-
-
 def test_every_container_gives_the_same_numbers(make, tmp_path):
     whole = np.round(10 * B).astype(int)
     np.save(tmp_path / "X.npy", whole)

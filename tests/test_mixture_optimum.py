@@ -76,7 +76,7 @@ def test_pruning_by_default_costs_no_likelihood(spread):
     truth.noise_variance_ **= 0.3
     X = truth.sample(6000)[0]
     scores = [
-        Mixture.from_parameters(*truth._parameters()[:4])
+        Mixture.from_parameters(*truth._as_mixture()[:4])
         .set_params(pruning=pruning, warm_start=True, tol=1e-3)
         .fit(X)
         .score(X)
@@ -256,3 +256,70 @@ def test_a_tiny_distant_cluster_keeps_its_component():
     X[:3] += 1000 * np.random.default_rng(0).normal(size=10)
     labels[:3] = 2
     assert adjusted_rand_score(labels, Mixture(3, 2).fit_predict(X)) == 1
+
+
+def three_blobs():
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 3, 900)
+    return rng.normal(size=(900, 6)) + 6 * rng.normal(size=(3, 6))[labels], labels
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.DataWarning")
+@pytest.mark.parametrize("columns", [slice(None), 0], ids=["row", "cell"])
+@pytest.mark.parametrize("value", [1e9, 2**31 - 1])
+def test_a_sentinel_value_costs_one_component_and_no_more(value, columns):
+    X, labels = three_blobs()
+    X[0, columns] = value
+    model = Mixture(4, 0).fit(X)
+    assert adjusted_rand_score(labels[1:], model.predict(X[1:])) == 1
+    assert_allclose(model.noise_variance_[model.predict(X[1:])], 1, rtol=0.3)
+
+
+@pytest.mark.parametrize("size", [1e3, 1e5])
+def test_heavy_tails_find_clusters_beside_gross_outliers(size):
+    X, labels = three_blobs()
+    X[:10] = size * np.random.default_rng(1).normal(size=(10, 6))
+    model = Mixture(3, 1, degrees_of_freedom=4).fit(X)
+    assert adjusted_rand_score(labels[10:], model.predict(X[10:])) == 1
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_shared_noise_survives_half_the_rows_identical():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(30, 20))
+        X[:15] = 1e6
+        model = Mixture(4, 2, noise="shared").fit(X, sample_weight=rng.uniform(0.1, 9, 30))
+        assert np.isfinite(model.score_samples(X)).all()
+
+
+@pytest.mark.parametrize("noise", ["shared", "isotropic"])
+def test_a_warm_start_may_change_the_kind_of_noise(noise):
+    X = three_blobs()[0] * np.geomspace(1, 3, 6)
+    model = Mixture(3, 1).fit(X).set_params(warm_start=True, noise=noise).fit(X)
+    assert_allclose(model.score(X), Mixture(3, 1, noise=noise).fit(X).score(X), atol=0.01)
+
+
+def test_unequal_overlapping_clusters_are_followed_to_the_maximum():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(50_000, 5))
+    X[:5000, 0] += 3
+    default, tight = (Mixture(2, 0, tol=tol).fit(X) for tol in ("auto", 1e-7))
+    assert_allclose(tight.weights_.min(), 0.1, atol=0.01)
+    assert default.score(X) > tight.score(X) - 2e-4  # the forecast is held to 1e-4
+
+
+def test_rows_that_the_factors_fit_exactly_do_not_switch_the_prior_off():
+    X = np.random.default_rng(0).normal(size=(200, 30))
+    assert Mixture(1, 9).fit(X[:10]).score(X[10:]) > -150
+
+
+def test_a_small_tight_cluster_stays_tight():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(1000, 5)), 5 + 1e-3 * rng.normal(size=(50, 5))])
+    assert np.sqrt(Mixture(2, 0).fit(X).noise_variance_.min(axis=0)).max() < 2e-3
+
+
+def test_selection_by_bic_refuses_weights_that_are_not_counts():
+    with pytest.raises(ValueError, match="Weights count rows"):
+        ls.select_mixture(three_blobs()[0], [1, 2], [0], sample_weight=1 / 900)

@@ -156,7 +156,7 @@ def test_from_parameters_refuses_what_is_no_model(change, message):
         weights=[0.5, 0.5],
         means=np.eye(2, 4),
         components=np.ones((2, 1, 4)),
-        noise_variance=np.ones(4),
+        noise_variance=[1, 2, 3, 4],
     )
     assert Mixture.from_parameters(**good).noise == "shared"
     with pytest.raises(ValueError, match=message):

@@ -104,12 +104,11 @@ def test_partial_fit_keeps_the_first_number_of_factors():
         model.set_params(n_components=3).partial_fit(simulate(300, 20, 2))
 
 
-def test_partial_fit_never_forgets_earlier_rows_in_silence():
-    X = simulate(50, 400, 2)
-    with pytest.raises(ValueError, match="no moments of earlier rows"):
-        ls.FactorAnalysis(2).fit(X).partial_fit(X)
+def test_partial_fit_refuses_a_model_that_has_no_rows():
+    with pytest.raises(ValueError, match="not fitted to rows"):
+        ls.FactorAnalysis.from_parameters([[1, 1]], [1, 1]).partial_fit(np.eye(2))
 
 
-def test_partial_fit_refuses_wide_data_at_once():
+def test_moments_refuse_wide_data_at_once():
     with pytest.raises(ValueError, match="at most 8,192 features"):
-        ls.FactorAnalysis(2).partial_fit(np.zeros((3, 100_000)))
+        ls.Moments.from_data(np.zeros((3, 100_000)))

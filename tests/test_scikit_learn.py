@@ -15,6 +15,7 @@ from datasets import named, simulate, two_factors
 from estimators import for_every_estimator
 
 CHECKED = [
+    ls.FactorImputer(),
     ls.FactorAnalysis(),
     ls.FactorAnalysis(2),
     ls.FactorAnalysis(1, solver="em"),

@@ -1,5 +1,5 @@
 #include "conversions.hpp"
-#include "loadstone/factor/fit.hpp"
+#include "loadstone/factor/incomplete.hpp"
 #include "loadstone/factor/posterior.hpp"
 #include "loadstone/factor/scores.hpp"
 
@@ -37,27 +37,26 @@ factor::Options to_factor_options(const py::dict& given) {
   }
   if (!given["components"].is_none()) {
     options.initial_loadings = to_transposed_matrix(given["components"].cast<Doubles>());
+    options.initial_mean = to_vector(given["mean"].cast<Doubles>());
   }
   return options;
 }
 
-py::dict fit_factors(Moments moments, const std::optional<Table>& table, const py::dict& given,
-                     const py::object& callback) {
+// Runs solve(options, monitor) without the GIL.
+template <class Solve>
+py::dict fit_factors(const py::dict& given, const py::object& callback, Solve&& solve) {
   const factor::Options options = to_factor_options(given);
   const auto monitor = to_monitor<factor::Parameters>(callback, from_factor_parameters);
-  factor::Fit fit = released([&] {
-    if (table) moments = factor::moments_for(*table, options);
-    return factor::fit(moments, table, options, monitor);
-  });
+  factor::Fit fit = released([&] { return solve(options, monitor); });
   py::dict result = from_summary(fit.summary);
   result["parameters"] = from_factor_parameters(std::move(fit.parameters));
-  result["starts"] = fit.starts;
   result["beats_independence"] = fit.beats_independence;
   result["dependent_columns"] = fit.dependent_columns;
-  result["weight"] = moments.weight;
-  result["variance"] = moments.variance;
+  result["weight"] = fit.moments.weight;
+  result["variance"] = Vector(fit.moments.variance);
+  result["observed_share"] = fit.observed_share;
   result["moments"] = py::none();
-  if (table && moments.has_covariance()) result["moments"] = from_moments(std::move(moments));
+  if (fit.moments.has_covariance()) result["moments"] = from_moments(std::move(fit.moments));
   return result;
 }
 
@@ -65,23 +64,38 @@ py::dict fit_factors(Moments moments, const std::optional<Table>& table, const p
 
 void bind_factor(py::module_& module) {
   module.def("fit_factors_to_rows", [](const py::array& cells, const Weights& weights,
-                                       const py::dict& options, const py::object& callback) {
-    return fit_factors({}, to_table(cells, weights), options, callback);
+                                       const py::dict& given, const py::object& callback) {
+    const Table table = to_table(cells, weights);
+    std::optional<factor::Past> past;
+    if (given.contains("past")) {
+      past = {to_factor_parameters(given["past"]), given["past_weight"].cast<double>()};
+      require_features(table, past->model.features());
+    }
+    return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
+      return past ? factor::fit_incomplete(table, options, past, monitor)
+                  : factor::fit_rows(table, options, monitor);
+    });
   });
   module.def("fit_factors_to_moments",
-             [](const py::tuple& moments, const py::dict& options, const py::object& callback) {
-               return fit_factors(to_moments(moments), std::nullopt, options, callback);
+             [](const py::tuple& native, const py::dict& given, const py::object& callback) {
+               const Moments moments = to_moments(native);
+               return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
+                 factor::Fit fit = factor::fit_moments(moments, std::nullopt, options, monitor);
+                 fit.moments = {moments.weight, moments.mean, moments.variance, {}};
+                 return fit;
+               });
              });
-  module.def("score_factors",
-             [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
-               const factor::Parameters parameters = to_factor_parameters(model);
-               const Table table = to_table(cells);
-               require_features(table, parameters.features());
-               const factor::Outputs outputs{
-                   to_output(arrays, "log_density", table.rows, 1),
-                   to_output(arrays, "factor_means", table.rows, parameters.factors())};
-               released([&] { factor::score(parameters, table, outputs); });
-             });
+  module.def(
+      "score_factors", [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+        const factor::Parameters parameters = to_factor_parameters(model);
+        const Table table = to_table(cells);
+        require_features(table, parameters.features());
+        const Index q = parameters.factors();
+        const factor::Outputs outputs{to_output(arrays, "log_density", table.rows, 1),
+                                      to_output(arrays, "factor_means", table.rows, q),
+                                      to_output(arrays, "factor_covariances", table.rows, q * q)};
+        released([&] { factor::score(parameters, table, outputs); });
+      });
   module.def("factor_covariance", [](const py::tuple& model) {
     const factor::Parameters parameters = to_factor_parameters(model);
     return factor::Posterior(parameters, parameters.mean).factor_covariance();

@@ -1,6 +1,7 @@
 #include "conversions.hpp"
 #include "loadstone/mixture/fit.hpp"
 #include "loadstone/mixture/scores.hpp"
+#include "loadstone/mixture/signal.hpp"
 
 namespace loadstone::bindings {
 namespace {
@@ -78,6 +79,15 @@ void bind_mixture(py::module_& module) {
     result["dependent_columns"] = fit.dependent_columns;
     return result;
   });
+  module.def("estimate_signal",
+             [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+               const mixture::Parameters parameters = to_mixture_parameters(model);
+               const Table table = to_table(cells);
+               require_features(table, parameters.features());
+               const Output signal = to_output(arrays, "signal", table.rows, table.columns);
+               const Output deviation = to_output(arrays, "deviation", table.rows, table.columns);
+               released([&] { mixture::estimate_signal(parameters, table, signal, deviation); });
+             });
   module.def(
       "score_mixture", [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
         const mixture::Parameters parameters = to_mixture_parameters(model);

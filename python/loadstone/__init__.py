@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from loadstone._factor_analysis import FactorAnalysis
+from loadstone._imputer import FactorImputer
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._mixture_selection import MixtureSelection, select_mixture
 from loadstone._moments import Moments
@@ -14,6 +15,7 @@ __version__ = version("loadstone")
 __all__ = [
     "DataWarning",
     "FactorAnalysis",
+    "FactorImputer",
     "HeywoodWarning",
     "IdentificationWarning",
     "MixtureOfFactorAnalyzers",

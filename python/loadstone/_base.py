@@ -11,8 +11,10 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from loadstone import _imputation
 from loadstone._arguments import Floats, check_count, require_memory, seed_from
-from loadstone._input import Table, read_table
+from loadstone._imputation import MixtureParameters
+from loadstone._input import Table, labelled_like, read_table
 
 # The core calls it after each iteration, with a function that gives the present parameters.
 # It returns whether to stop.
@@ -35,21 +37,47 @@ class LatentModel(
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows."""
-        total, n = self._total_log_likelihood(X, sample_weight)
-        return total / n
+        table = self._read(X, sample_weight)
+        return self._total_log_likelihood(table)[0] / table.total_weight()
 
     def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's information criterion on X. Lower is better."""
-        total, _ = self._total_log_likelihood(X, sample_weight)
+        total, _ = self._total_log_likelihood(self._read(X, sample_weight))
         return -2 * total + 2 * self._n_parameters()
 
     def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion on X. Lower is better."""
-        total, n = self._total_log_likelihood(X, sample_weight)
+        total, n = self._total_log_likelihood(self._read(X, sample_weight))
         return -2 * total + float(np.log(n)) * self._n_parameters()
+
+    def impute(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """X with each missing cell replaced by its mean, given the observed cells of its row.
+
+        With `return_std`, also the standard deviations, which are zero for observed cells. A data
+        frame gives data frames with its labels.
+        """
+        means, deviations = _imputation.impute(self._read(X), self._as_mixture(), return_std)
+        if deviations is None:
+            return labelled_like(X, means)
+        return labelled_like(X, means), labelled_like(X, deviations)
+
+    def sample_imputations(
+        self, X: ArrayLike, n_draws: int = 5, random_state: Any = None
+    ) -> list[Any]:
+        """Copies of X whose missing cells are drawn, given the observed ones."""
+        table = self._read(X)
+        check_count("n_draws", n_draws)
+        generator = self._generator(n_draws * len(table.cells), random_state)
+        draws = _imputation.draw(table, self._as_mixture(), n_draws, generator)
+        return [labelled_like(X, cells) for cells in draws]
+
+    def denoise(self, X: ArrayLike) -> Any:
+        """The expected signal, mean + L f, in every cell, whether observed or missing."""
+        return labelled_like(X, _imputation.signal(self._read(X), self._as_mixture())[0])
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
@@ -67,13 +95,20 @@ class LatentModel(
         """Sets all that scoring needs, from the core's tuple."""
         raise NotImplementedError
 
-    def _total_log_likelihood(self, X: Any, sample_weight: ArrayLike | None) -> tuple[float, float]:
-        table = self._read(X, sample_weight)
+    def _as_mixture(self) -> MixtureParameters:
+        raise NotImplementedError
+
+    def _total_log_likelihood(self, table: Table) -> tuple[float, float]:
+        """And the number of rows that are not blank."""
         values = np.empty(len(table.cells))
         self._score(table, log_density=values)
+        suspects = np.flatnonzero((values < 1e-9) & (values > -1e-9))  # a blank row has density 1
+        blank = suspects[np.isnan(table.cells[suspects]).all(axis=1)]
         if table.weights is None:
-            return float(values.sum()), len(values)
-        return float((values * table.weights).sum()), table.total_weight()
+            return float(values.sum()), len(values) - len(blank)
+        return float((values * table.weights).sum()), table.total_weight() - table.weights[
+            blank
+        ].sum()
 
     def _record_progress(self, result: dict[str, Any]) -> None:
         self._n_samples: float = result["weight"]

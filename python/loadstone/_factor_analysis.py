@@ -18,8 +18,9 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._base import LatentModel, Monitor
-from loadstone._input import Names, Table, read_table, require_two_rows
-from loadstone._moments import Moments
+from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
+from loadstone._input import Names, Table, read_table, require_counts, require_two_rows
+from loadstone._moments import MOST_FEATURES, Moments
 from loadstone._native import core
 
 Parameters = tuple[Floats, Floats, Floats]  # mean, components, noise variance
@@ -83,6 +84,7 @@ class FactorAnalysis(LatentModel):
 
     _moments: Moments | None = None
     _mean_is_known = True
+    _evidence = 0.0  # the number of complete rows that the fitted ones are worth
 
     def __init__(
         self,
@@ -137,17 +139,16 @@ class FactorAnalysis(LatentModel):
     def partial_fit(
         self, X: ArrayLike | Moments, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Adds rows, and gives what `fit` would on all the rows so far.
+        """Adds rows to those fitted so far. The first call fixes the number of factors.
 
-        It keeps their moments, so it takes at most 8,192 features. The first call fixes the number
-        of factors.
+        For complete rows of at most 8,192 features it keeps their moments, and gives what `fit`
+        would on them all. Otherwise the present model stands in for the earlier rows.
         """
         self._check_settings()
         first = not self.__sklearn_is_fitted__()
-        if not first and self._moments is None:
+        if not first and not self._evidence:
             raise ValueError(
-                "This model holds no moments of earlier rows for partial_fit to add to. "
-                "Start a new model with partial_fit, or with fit(Moments.from_data(X))."
+                "This model was not fitted to rows, so partial_fit has none to add to."
             )
         if not first and self.n_components not in ("auto", None, self.n_components_):
             raise ValueError(
@@ -156,11 +157,20 @@ class FactorAnalysis(LatentModel):
             )
         with self._fitting(X, y, sample_weight) as (draft, monitor):
             data = draft._read_for_fit(X, sample_weight, reset=first)
-            moments = data if isinstance(data, Moments) else Moments._from_table(data)
-            if self._moments is None:
-                draft._fit(moments, self.n_components, monitor)
+            if (
+                isinstance(data, Table)
+                and (first or self._moments)
+                and draft.n_features_in_ <= MOST_FEATURES
+            ):
+                data = Moments._if_complete(data) or data
+            if first:
+                draft._fit(data, self.n_components, monitor)
+            elif isinstance(data, Table):
+                draft._fit(data, self.n_components_, monitor, online=True)
+            elif self._moments:
+                draft._fit(self._moments + data, self.n_components_, monitor)
             else:
-                draft._fit(self._moments + moments, self.n_components_, monitor)
+                raise ValueError("This model holds no moments to add Moments to. Pass the rows.")
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -185,19 +195,25 @@ class FactorAnalysis(LatentModel):
     def posterior(self, X: ArrayLike) -> tuple[Floats, Floats]:
         """The means (n, q) and covariances (n, q, q) of the factors, given each row.
 
-        The rows share one covariance, so the second array is a read-only view of it.
+        Complete rows share one covariance. If all are complete, the second array is a read-only
+        view of it.
         """
-        means = self._factor_means(self._read(X))
+        table = self._read(X)
+        if table.has_holes():
+            q = self.n_components_
+            means, covariances = table.result(q), table.result(q, q)
+            self._score(table, factor_means=means, factor_covariances=covariances)
+            return means, covariances
+        means = self._factor_means(table)
         covariance = core.factor_covariance(self._parameters()).astype(means.dtype)
         return means, np.broadcast_to(covariance, (len(means), *covariance.shape))
 
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
         generator = self._generator(n_samples, random_state)
-        q, p = self.components_.shape
-        rows = generator.normal(self.mean_, np.sqrt(self.noise_variance_), (n_samples, p))
-        rows += generator.standard_normal((n_samples, q)) @ self.components_
-        return rows
+        return self.mean_ + draw_deviations(
+            self.components_, self.noise_variance_, n_samples, generator
+        )
 
     def get_covariance(self) -> Floats:
         """The model's covariance, L L' + diag(noise variance), of shape (p, p)."""
@@ -265,11 +281,7 @@ class FactorAnalysis(LatentModel):
         p = self.n_features_in_
         factors = p if n_components is None else n_components
         if isinstance(factors, str):
-            if n < 2:
-                raise ValueError(
-                    f"sample_weight sums to {n:g}. Weights count rows, and choosing the number of "
-                    "factors needs that count: scale them to sum to it, or set n_components."
-                )
+            require_counts(n, "set n_components")
         elif factors > p:
             raise ValueError(f"n_components={factors} is more than the {p} feature(s) of X.")
         else:
@@ -292,20 +304,26 @@ class FactorAnalysis(LatentModel):
             "seed": seed_from(self.random_state),
             "noise_variance": noise_variance,
             "components": components,
+            "mean": None if components is None else self.mean_,
         }
 
     def _fit(
-        self, data: Table | Moments, n_components: int | str | None, monitor: Monitor | None
+        self,
+        data: Table | Moments,
+        n_components: int | str | None,
+        monitor: Monitor | None,
+        online: bool = False,
     ) -> None:
         if isinstance(data, Moments):
-            names, n = data.feature_names, data.n_samples
-            result = core.fit_factors_to_moments(
-                data._native(), self._options(n_components, n), monitor
-            )
+            names, options = data.feature_names, self._options(n_components, data.n_samples)
+            result = core.fit_factors_to_moments(data._native(), options, monitor)
             self._moments, self._mean_is_known = data, data.mean is not None
         else:
-            names, n = data.names, data.total_weight()
-            options = self._options(n_components, n)
+            names, options = data.names, self._options(n_components, data.total_weight())
+            if online:
+                if not self._mean_is_known:
+                    raise ValueError("Rows cannot be added to Moments that have no mean.")
+                options |= {"past": self._parameters(), "past_weight": self._evidence}
             with data:
                 result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)
             self._moments = result["moments"] and Moments._from_native(result["moments"], names)
@@ -313,7 +331,17 @@ class FactorAnalysis(LatentModel):
         self._set_parameters(result["parameters"])
         self._variance = result["variance"]
         self._record_progress(result)
+        self._count_evidence(result, self._evidence if online else 0.0)
         self._report(result, names, chosen=n_components == "auto")
+
+    def _count_evidence(self, result: dict[str, Any], earlier: float) -> None:
+        # What a row says of a loading falls with its observed share, and again, more slowly, as its
+        # factors become uncertain. Too low a count is safe: it only forgets old rows a bit early.
+        rows = result["weight"] - earlier
+        observed = result["observed_share"] * result["weight"] - earlier
+        self._evidence = earlier + (
+            rows * (observed / rows) ** 1.5 if min(rows, observed) > 0 else 0
+        )
 
     def _report(self, result: dict[str, Any], names: Names, chosen: bool) -> None:
         _warnings.report_constant_columns(self.noise_variance_, names)
@@ -339,6 +367,10 @@ class FactorAnalysis(LatentModel):
     def _parameters(self) -> Parameters:
         return self.mean_, self.components_, self.noise_variance_
 
+    def _as_mixture(self) -> MixtureParameters:
+        self._warn_if_mean_unknown()
+        return as_gaussian(*self._parameters())
+
     def _feature_variance(self) -> Floats:
         """The data's, or else the model's. A constant gets 1, to divide by."""
         variance = self._variance
@@ -354,13 +386,16 @@ class FactorAnalysis(LatentModel):
         q = min(p, self.n_components_)
         return p * (q + 2) - q * (q - 1) // 2
 
-    def _score(self, table: Table, **outputs: Floats) -> None:
+    def _warn_if_mean_unknown(self) -> None:
         if not self._mean_is_known:
             _warnings.warn(
                 "This model was fitted to Moments without a mean, so X is taken to be centred, and "
                 "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
                 _warnings.DataWarning,
             )
+
+    def _score(self, table: Table, **outputs: Floats) -> None:
+        self._warn_if_mean_unknown()
         with table:
             core.score_factors(self._parameters(), table.cells, outputs)
 

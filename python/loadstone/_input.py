@@ -38,6 +38,9 @@ class Table:
     def total_weight(self) -> float:
         return len(self.cells) if self.weights is None else float(self.weights.sum())
 
+    def has_holes(self) -> bool:
+        return self.cells.dtype.kind == "f" and bool(np.isnan(self.cells.min()))
+
     def result(self, *shape: int) -> Floats:
         """Zeros of this shape for each row."""
         single = self.cells.dtype == np.float32
@@ -52,15 +55,14 @@ class Table:
 
     def _describe_bad_column(self, column: int) -> str:
         values, where = self.cells[:, column], name_columns(self.names, [column])
-        for test, what, remedy in [
-            (np.isnan, "NaN", "Missing cells are not supported: drop or impute them first."),
-            (np.isinf, "infinity", "Correct or drop that row."),
-        ]:
-            if test(values).any():
-                return (
-                    f"X contains {what} in {where}, first in row {test(values).argmax()}. {remedy}"
-                )
-        size = "large" if np.abs(values).max() > 1 else "small"
+        if np.isinf(values).any():
+            row = np.isinf(values).argmax()
+            return (
+                f"X contains infinity in {where}, first in row {row}. Correct it, or make it NaN."
+            )
+        if np.isnan(values if self.weights is None else values[self.weights > 0]).all():
+            return f"X has no observed value in {where}: every cell is missing. Drop the column."
+        size = "large" if np.nanmax(np.abs(values)) > 1 else "small"
         return f"The values in {where} of X are too {size} to square. Rescale the column."
 
 
@@ -76,6 +78,25 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None) -> Table:
     if sample_weight is not None:
         table.weights = _read_weights(sample_weight, len(table.cells))
     return table
+
+
+def labelled_like(X: Any, cells: Floats) -> Any:
+    """The cells in a data frame with X's labels, if X is one."""
+    if hasattr(X, "iloc"):
+        import pandas as pd
+
+        return pd.DataFrame(cells, X.index, X.columns, copy=False)
+    if hasattr(X, "with_columns"):
+        return type(X)(cells, schema=X.columns, orient="row")
+    return cells
+
+
+def require_counts(total_weight: float, alternative: str) -> None:
+    if total_weight < 2:
+        raise ValueError(
+            f"sample_weight sums to {total_weight:g}. Weights count rows, and BIC needs that "
+            f"count: scale them to sum to it, or {alternative}."
+        )
 
 
 def require_two_rows(table: Table) -> None:

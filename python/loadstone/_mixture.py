@@ -18,11 +18,10 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._base import LatentModel
+from loadstone._imputation import MixtureParameters, draw_deviations
 from loadstone._input import Names, Table, require_two_rows
 from loadstone._native import core
 
-# weights, means, components, noise variance, degrees of freedom
-Parameters = tuple[Floats, Floats, Floats, Floats, Floats]
 Labels = NDArray[np.intp]
 
 
@@ -50,7 +49,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
     pruning : bool or "auto", default "auto"
         Whether steps of the fit evaluate only each row's likely components. Scores never do.
     tol : float or "auto", default "auto"
-        The fit stops when the objective per row can rise by less than this in the next ten steps.
+        The fit stops when the objective per row is forecast to rise by less than this.
         "auto" is a small share of the model's sampling error.
     max_iter : int, default 1000
         The most steps of EM on all the rows, for each start.
@@ -141,17 +140,17 @@ class MixtureOfFactorAnalyzers(LatentModel):
         count, p = means.shape
         components = finite_array("components", components, (count, None, p))
         model = cls(count, components.shape[1])
-        shape = np.shape(noise_variance)
-        model.noise = "shared" if shape == (p,) else "diagonal"
-        if shape == (count, 1) and p > 1:
-            model.noise = "isotropic"
-        if model.noise != "diagonal":
+        if np.shape(noise_variance) in [(p,), (count, 1)]:
             noise_variance = np.broadcast_to(noise_variance, (count, p))
         noise_variance = finite_array("noise_variance", noise_variance, (count, p))
+        if p > 1 and (noise_variance == noise_variance[:, :1]).all():
+            model.noise = "isotropic"
+        elif count > 1 and (noise_variance == noise_variance[0]).all():
+            model.noise = "shared"
         require_positive_noise(noise_variance, components)
 
         degrees = np.full(count, np.inf)
-        if degrees_of_freedom is not None:
+        if degrees_of_freedom is not None and np.any(np.asarray(degrees_of_freedom) != np.inf):
             one = np.ndim(degrees_of_freedom) == 0
             degrees[:] = finite_array(
                 "degrees_of_freedom", degrees_of_freedom, () if one else (count,)
@@ -214,13 +213,14 @@ class MixtureOfFactorAnalyzers(LatentModel):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Floats, Labels]:
         """Rows drawn from the model, and their components. The seed defaults to the model's."""
         generator = self._generator(n_samples, random_state)
-        count, q, p = self.components_.shape
+        count, p = self.means_.shape
         labels = generator.choice(count, n_samples, p=self.weights_)
         rows = np.empty((n_samples, p))
         for k in np.unique(labels):
             members = np.flatnonzero(labels == k)
-            drawn = generator.normal(0, np.sqrt(self.noise_variance_[k]), (len(members), p))
-            drawn += generator.standard_normal((len(members), q)) @ self.components_[k]
+            drawn = draw_deviations(
+                self.components_[k], self.noise_variance_[k], len(members), generator
+            )
             degrees = self.degrees_of_freedom_[k]
             if np.isfinite(degrees):
                 drawn /= np.sqrt(generator.chisquare(degrees, (len(members), 1)) / degrees)
@@ -236,7 +236,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
         check_count("n_factors", self.n_factors, least=0)
         check_choice("noise", self.noise, ["diagonal", "shared", "isotropic"])
         check_number("noise_prior", self.noise_prior, 0)
-        if self.degrees_of_freedom not in (None, "fit"):
+        if self.degrees_of_freedom is not None and str(self.degrees_of_freedom) != "fit":
             _check_degrees(self.degrees_of_freedom)
         check_count("n_init", self.n_init)
         check_choice("moves", self.moves, [False, True])
@@ -271,7 +271,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
             "tol": None if self.tol == "auto" else self.tol,
             "max_iter": self.max_iter,
             "seed": seed_from(self.random_state),
-            "initial": self._parameters() if resumes else None,
+            "initial": self._as_mixture() if resumes else None,
             "prior": self._prior if resumes else None,
         }
 
@@ -293,14 +293,14 @@ class MixtureOfFactorAnalyzers(LatentModel):
             )
         _warnings.report_stop(result["stop"], self.max_iter)
 
-    def _set_parameters(self, parameters: Parameters) -> None:
+    def _set_parameters(self, parameters: MixtureParameters) -> None:
         self.weights_, self.means_, self.components_, self.noise_variance_ = parameters[:4]
         self.degrees_of_freedom_ = parameters[4]
         self.n_features_in_ = self.means_.shape[1]
         # The settings may change later; the count of parameters must not.
         self._form = self.noise, self.degrees_of_freedom == "fit"
 
-    def _parameters(self) -> Parameters:
+    def _as_mixture(self) -> MixtureParameters:
         arrays = self.weights_, self.means_, self.components_, self.noise_variance_
         return *arrays, self.degrees_of_freedom_
 
@@ -315,7 +315,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
 
     def _score(self, table: Table, **outputs: Floats) -> None:
         with table:
-            core.score_mixture(self._parameters(), table.cells, outputs)
+            core.score_mixture(self._as_mixture(), table.cells, outputs)
 
 
 def _check_degrees(value: Any) -> None:

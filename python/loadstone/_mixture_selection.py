@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone._arguments import check_choice, check_number, seed_from
-from loadstone._input import read_table
+from loadstone._input import read_table, require_counts
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._warnings import warn
 
@@ -72,6 +72,10 @@ def select_mixture(
         generator = np.random.default_rng(seed_from(candidates[0].random_state))
         rows = generator.permutation(np.flatnonzero(weights))
         fitted[rows[: int(np.ceil(held_out_share * len(rows)))]] = 0
+
+    candidates[-1]._options(table, resumes=False)  # refuses the largest before any is fitted
+    if criterion == "bic":
+        require_counts(float(weights.sum()), "use the held-out criterion")
 
     records, best = [], None
     while candidates:

@@ -5,12 +5,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigvalsh
+from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._arguments import Floats, check_number, finite_array
 from loadstone._input import Names, Table, name_columns, read_table
 from loadstone._native import core
+from loadstone._warnings import IdentificationWarning, warn
 
 MOST_FEATURES = 8192
+_MOST_ITERATIONS = 2000
 
 NativeMoments = tuple[float, Floats, Floats]  # n, mean, covariance with divisor n
 
@@ -37,6 +40,8 @@ class Moments:
         As given. `from_data` and `+` give the maximum-likelihood covariance, with `ddof` 0.
     correlation : array of shape (p, p)
     feature_names : array of shape (p,), or None
+    kind : {"complete", "missing"}
+        "missing" if they were estimated through missing cells. Those do not add.
 
     Examples
     --------
@@ -45,6 +50,8 @@ class Moments:
     >>> both.n_samples, both.mean
     (3.0, array([2., 2.]))
     """
+
+    kind = "complete"
 
     def __init__(
         self,
@@ -70,8 +77,13 @@ class Moments:
 
     @classmethod
     def from_data(cls, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """The moments of the rows of X, in one pass. A row with weight 3 counts three times."""
-        return cls._from_table(read_table(X, sample_weight))
+        """The moments of the rows of X, in one pass. A row with weight 3 counts three times.
+
+        If X has missing cells, they are the mean and covariance of highest likelihood, by EM.
+        """
+        table = read_table(X, sample_weight)
+        _require_few_features(table.cells.shape[1])
+        return cls._if_complete(table) or cls._through_holes(table)
 
     @property
     def correlation(self) -> Floats:
@@ -81,6 +93,8 @@ class Moments:
     def __add__(self, other: "Moments") -> Self:
         if not isinstance(other, Moments):
             return NotImplemented
+        if not self.kind == other.kind == "complete":
+            raise ValueError("Moments that were estimated through missing cells do not add.")
         if self.mean is None or other.mean is None:
             raise ValueError("Moments add only if both have means. Pass mean= to Moments.")
         if len(self.mean) != len(other.mean):
@@ -100,10 +114,30 @@ class Moments:
         return f"<Moments of {self.n_samples:,.10g} rows and {len(self.covariance):,} features>"
 
     @classmethod
-    def _from_table(cls, table: Table) -> Self:
-        _require_few_features(table.cells.shape[1])
+    def _if_complete(cls, table: Table) -> Self | None:
+        native = core.moments_if_complete(table.cells, table.weights)
+        return native and cls._from_native(native, table.names)
+
+    @classmethod
+    def _through_holes(cls, table: Table) -> Self:
+        n, p = table.cells.shape
+        if n <= p and table.has_holes():
+            raise ValueError(
+                f"With missing cells, a covariance of {p:,} features needs more than {n:,} rows. "
+                "Pass the rows to fit instead."
+            )
         with table:
-            return cls._from_native(core.moments(table.cells, table.weights), table.names)
+            result = core.complete_moments(table.cells, table.weights, _MOST_ITERATIONS)
+        _report_unpaired(table)
+        if result["stop"] != "converged":
+            warn(
+                "The moments did not converge: too few cells are observed, or columns are nearly "
+                "dependent. A model that is fitted to the rows themselves needs no such estimate.",
+                ConvergenceWarning,
+            )
+        moments = cls._from_native(result["moments"], table.names)
+        moments.kind = "missing"
+        return moments
 
     @classmethod
     def _from_native(cls, native: NativeMoments, names: Names) -> Self:
@@ -127,10 +161,28 @@ class Moments:
         return self.n_samples, mean, self.covariance * shrink if self.ddof else self.covariance
 
 
+def _report_unpaired(table: Table) -> None:
+    n, p = table.cells.shape
+    together = np.zeros((p, p), bool)
+    for start in range(0, n, 2048):
+        seen = ~np.isnan(table.cells[start : start + 2048])
+        if table.weights is not None:
+            seen = seen[table.weights[start : start + 2048] > 0]
+        together |= seen.T.astype(np.float32) @ seen > 0
+        if together.all():
+            return
+    pair = name_columns(table.names, map(int, np.argwhere(~together)[0]))
+    warn(
+        f"Some columns are never observed together, such as {pair}, so the data do not determine "
+        "their covariance. Fit a model to the rows instead.",
+        IdentificationWarning,
+    )
+
+
 def _require_few_features(p: int) -> None:
     if p > MOST_FEATURES:
         raise ValueError(
-            f"Moments and partial_fit hold a p x p matrix, for at most {MOST_FEATURES:,} features; "
+            f"Moments hold a p x p matrix, for at most {MOST_FEATURES:,} features; "
             f"got {p:,}. Pass the rows to fit, which has no such limit."
         )
 

@@ -14,5 +14,18 @@ fit <- function(case) {
   list(uniquenesses = unname(result$uniquenesses), loadings = unname(unclass(result$loadings)))
 }
 
-answers <- list(R = R.version.string, factanal = sapply(arguments[-1], fit, simplify = FALSE))
+bfi <- read.csv("bfi.csv")
+fiml <- function(factors) {
+  model <- lavaan::efa(bfi, nfactors = factors, missing = "fiml", rotation = "none", se = "none",
+                       output = "lavaan")
+  list(logl = as.numeric(lavaan::logLik(model)),
+       noise_variance = unname(diag(lavaan::lavInspect(model, "est")$theta)))
+}
+saturated <- lavaan::lavInspect(
+  lavaan::lavCor(bfi, missing = "fiml", output = "fit", meanstructure = TRUE), "implied")
+
+answers <- list(R = R.version.string, lavaan_fiml = list("3" = fiml(3), "5" = fiml(5)),
+                lavaan_moments = list(mean = as.numeric(saturated$mean),
+                                      covariance = unname(unclass(saturated$cov))),
+                factanal = sapply(arguments[-1], fit, simplify = FALSE))
 jsonlite::write_json(answers, "r_answers.json", digits = 10, auto_unbox = TRUE)

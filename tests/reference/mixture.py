@@ -46,8 +46,16 @@ def responsibilities(model, X):
     return softmax(log_joint(model, X), axis=1)
 
 
+def fold(coefficients, second, weight):
+    """The mean and loadings that give f a mean of zero and unit covariance again."""
+    factor_mean = second[0, 1:] / second[0, 0]
+    factor_covariance = (second[1:, 1:] - np.outer(second[0, 1:], factor_mean)) / weight
+    slopes = coefficients[:, 1:]
+    return coefficients[:, 0] + slopes @ factor_mean, slopes @ np.linalg.cholesky(factor_covariance)
+
+
 def _regress(component, X, r, u):
-    """Regresses the rows on (1, f), then folds the mean and covariance of f into the model."""
+    """Regresses the rows on (1, f)."""
     means, spread = factor.posterior(component, X)
     regressors = np.column_stack([np.ones(len(X)), means])
     second = regressors.T @ ((r * u)[:, None] * regressors)
@@ -55,12 +63,7 @@ def _regress(component, X, r, u):
     cross = X.T @ ((r * u)[:, None] * regressors)
     coefficients = np.linalg.solve(second, cross.T).T
     residual = (r * u) @ X**2 - np.sum(coefficients * cross, axis=1)
-
-    factor_mean = second[0, 1:] / second[0, 0]
-    factor_covariance = (second[1:, 1:] - np.outer(second[0, 1:], factor_mean)) / r.sum()
-    mean = coefficients[:, 0] + coefficients[:, 1:] @ factor_mean
-    loadings = coefficients[:, 1:] @ np.linalg.cholesky(factor_covariance)
-    return mean, loadings, residual, np.full(len(mean), r.sum())
+    return *fold(coefficients, second, r.sum()), residual, np.full(X.shape[1], r.sum())
 
 
 def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False):
@@ -74,7 +77,12 @@ def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False):
         rate = (model.degrees[k] + factor.distance(model.components[k], X)) / 2
         u[k], log_u[k] = shape / rate, digamma(shape) - np.log(rate)
     fits = [_regress(model.components[k], X, r[k], u[k]) for k in range(count)]
+    return finish_step(model, fits, r, u, log_u if fit_degrees else None, noise, pseudo_squares)
 
+
+def finish_step(model, fits, r, u, log_u, noise, pseudo_squares):
+    """The noise, the mean scale and, given E[log u], the degrees of freedom."""
+    count, p, heavy = len(fits), len(fits[0][0]), np.isfinite(model.degrees[0])
     components, degrees = [], model.degrees.copy()
     for k in range(count):
         pool = list(range(count)) if noise == "shared" else [k]
@@ -85,8 +93,8 @@ def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False):
         if heavy:
             a, b = (model.degrees[pool] @ values[pool].sum(axis=1) for values in (r, r * u))
             scale = np.roots([np.sum(pseudo_squares / psi), a, -b]).max()
-        if fit_degrees:
+        if log_u is not None:
             excess = r[k] @ (u[k] / scale - log_u[k] + np.log(scale)) / r[k].sum()
             degrees[k] = brentq(lambda v, c=excess: np.log(v / 2) - digamma(v / 2) + 1 - c, 1, 1e3)
         components.append((fits[k][0], fits[k][1] / np.sqrt(scale), psi / scale))
-    return Mixture(r.sum(axis=1) / weights.sum(), components, degrees)
+    return Mixture(r.sum(axis=1) / r.sum(), components, degrees)

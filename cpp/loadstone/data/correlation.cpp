@@ -109,13 +109,6 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
   });
 }
 
-Standardiser standardiser_of(const Moments& moments) {
-  Standardiser standardiser{moments.mean, Vector::Zero(moments.mean.size())};
-  for (Index j : varying_columns(moments))
-    standardiser.scale[j] = 1 / std::sqrt(moments.variance[j]);
-  return standardiser;
-}
-
 }  // namespace
 
 bool worth_storing(const Table& table, Index width) {

@@ -33,6 +33,11 @@ void read_and_sum(const Table& table, Range rows, Range columns, const Standardi
   for (Index i = 0; i < rows.size; ++i) weights[i] = table.weight(rows.first + i);
   add_product(first.segment(columns.first, columns.size), block, weights);
   apply_root_weights(table, rows, block);
+  // A table with holes should not cost a whole pass to find that out.
+  const auto sums = first.segment(columns.first, columns.size);
+  for (Index j = 0; std::isnan(sums.sum()) && j < columns.size; ++j) {
+    if (!std::isfinite(sums[j])) throw NotFinite(columns.first + j);
+  }
 }
 
 ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second second) {
@@ -85,7 +90,7 @@ Moments moments_about(const Table& table, const Vector& centre, Second second) {
                          ? sum_by_tiles(table, centring)
                          : sum_by_rows(table, centring, second);
   Moments moments;
-  for (Index row = 0; row < table.rows; ++row) moments.weight += table.weight(row);
+  moments.weight = total_weight(table);
   const Vector shift = sums.first / moments.weight;
   moments.mean = centre + shift;
   if (second == Second::full) {
@@ -99,10 +104,7 @@ Moments moments_about(const Table& table, const Vector& centre, Second second) {
   } else {
     moments.variance = sums.products / moments.weight - shift.cwiseAbs2();
   }
-  for (Index j = 0; j < p; ++j) {
-    const double variance = moments.variance[j];
-    if (!std::isfinite(variance) || (variance > 0 && variance < 1e-280)) throw NotFinite(j);
-  }
+  require_usable(moments.variance);
   return moments;
 }
 
@@ -137,6 +139,21 @@ Moments merge(const Moments& a, const Moments& b) {
   add_product(both.covariance, between, between.transpose());
   both.variance = both.covariance.diagonal();
   return both;
+}
+
+void require_usable(const Vector& variance) {
+  for (Index j = 0; j < variance.size(); ++j) {
+    if (!std::isfinite(variance[j]) || (variance[j] > 0 && variance[j] < 1e-280))
+      throw NotFinite(j);
+  }
+}
+
+Standardiser standardiser_of(const Moments& moments) {
+  Standardiser standardiser{moments.mean, Vector::Zero(moments.mean.size())};
+  for (Index j : varying_columns(moments)) {
+    standardiser.scale[j] = 1 / std::sqrt(moments.variance[j]);
+  }
+  return standardiser;
 }
 
 Indices varying_columns(const Moments& moments) {

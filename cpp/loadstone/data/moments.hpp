@@ -31,6 +31,12 @@ Moments compute_moments(const Table& table, Second second);
 // The moments of both sets of rows together.
 Moments merge(const Moments& a, const Moments& b);
 
+// Throws NotFinite for a variance that is out of range.
+void require_usable(const Vector& variance);
+
+// To unit variance. A constant column gets a scale of zero.
+Standardiser standardiser_of(const Moments& moments);
+
 // The columns that vary by more than the rounding of their values.
 Indices varying_columns(const Moments& moments);
 

@@ -58,6 +58,12 @@ void copy_rows(const T* cells, const Table& table, Rows rows, Range columns,
     } else {
       for (Index j = 0; j < columns.size; ++j) to[j] = (from[j * step] - centre[j]) * scale[j];
     }
+    if (!table.fill) continue;
+    const double* __restrict fill = table.fill + columns.first;
+    for (Index j = 0; j < columns.size; ++j) {
+      const double stand_in = (fill[j] - centre[j]) * scale[j];
+      to[j] = std::isnan(to[j]) ? stand_in : to[j];
+    }
   }
 }
 
@@ -82,6 +88,9 @@ void copy_columns(const T* cells, const Table& table, Rows rows, Range columns,
         to[i] = (from[table.source_row(rows[i]) * table.row_stride] - centre) * scale;
       }
     }
+    if (!table.fill) continue;
+    const double stand_in = (table.fill[column] - centre) * scale;
+    for (Index i = 0; i < rows.size; ++i) to[i] = std::isnan(to[i]) ? stand_in : to[i];
   }
 }
 
@@ -151,6 +160,12 @@ Table select_rows(const Table& table, Indices rows) {
   selected.rows = length(rows);
   selected.selection = std::make_shared<const Indices>(std::move(rows));
   return selected;
+}
+
+double total_weight(const Table& table) {
+  double total = table.weights ? 0 : table.rows;
+  for (Index row = 0; table.weights && row < table.rows; ++row) total += table.weight(row);
+  return total;
 }
 
 Index counted_rows(const Table& table) {

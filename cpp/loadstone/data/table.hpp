@@ -28,6 +28,8 @@ struct Table {
   // If set, row i of the table is row (*selection)[i] of `cells`.
   std::shared_ptr<const Indices> selection;
 
+  const double* fill = nullptr;  // if set, a NaN reads as its column's entry here
+
   Index source_row(Index row) const { return selection ? (*selection)[row] : row; }
   double weight(Index row) const { return weights ? weights[source_row(row)] : 1.0; }
   bool stored_by_rows() const {
@@ -71,6 +73,14 @@ void apply_root_weights(const Table& table, Rows rows, MatrixRef block);
 
 // The table's given rows.
 Table select_rows(const Table& table, Indices rows);
+
+// A view in which each hole reads as its column's value. It refers to `values`.
+inline Table filled(Table table, const Vector& values) {
+  table.fill = values.data();
+  return table;
+}
+
+double total_weight(const Table& table);
 
 // The number of rows of positive weight.
 Index counted_rows(const Table& table);

@@ -1,7 +1,9 @@
 #include "loadstone/factor/fit.hpp"
 
 #include "loadstone/data/dependence.hpp"
+#include "loadstone/data/holes.hpp"
 #include "loadstone/factor/em.hpp"
+#include "loadstone/factor/incomplete.hpp"
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/factor/selection.hpp"
@@ -189,13 +191,21 @@ class Fitter {
 
 }  // namespace
 
-Moments moments_for(const Table& table, const Options& options) {
+Second second_for(const Table& table, const Options& options) {
   const Index width = options.factors ? spectrum_width(*options.factors) : kUnknownWidth;
-  return compute_moments(table, worth_storing(table, width) ? Second::full : Second::diagonal);
+  return worth_storing(table, width) ? Second::full : Second::diagonal;
 }
 
-Fit fit(const Moments& moments, const std::optional<Table>& table, const Options& options,
-        const Monitor<Parameters>& monitor) {
+Fit fit_rows(const Table& table, const Options& options, const Monitor<Parameters>& monitor) {
+  std::optional<Moments> moments = moments_if_complete(table, second_for(table, options));
+  if (!moments) return fit_incomplete(table, options, std::nullopt, monitor);
+  Fit fit = fit_moments(*moments, table, options, monitor);
+  fit.moments = std::move(*moments);
+  return fit;
+}
+
+Fit fit_moments(const Moments& moments, const std::optional<Table>& table, const Options& options,
+                const Monitor<Parameters>& monitor) {
   return Fitter(moments, table, options, monitor).run();
 }
 

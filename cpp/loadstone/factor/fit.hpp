@@ -26,6 +26,7 @@ struct Options {
   // The first start, on the data's scale. Either may be empty.
   Vector initial_noise_variance;
   Matrix initial_loadings;
+  Vector initial_mean;  // goes with the loadings
 };
 
 struct Fit {
@@ -34,14 +35,21 @@ struct Fit {
   Index starts = 1;
   bool beats_independence = true;  // by BIC
   std::vector<Indices> dependent_columns;
+  // From fit_rows. With holes, they are each column's mean and variance over its observed cells.
+  Moments moments;
+  double observed_share = 1;  // of the cells
 };
 
-// The moments that a fit with these options wants: with the covariance, or only the variances.
-Moments moments_for(const Table& table, const Options& options);
+// Both throw std::invalid_argument if no column varies.
 
-// `table` is read only if the moments have no covariance. Throws std::invalid_argument if no
-// column varies.
-Fit fit(const Moments& moments, const std::optional<Table>& table, const Options& options,
-        const Monitor<Parameters>& monitor = {});
+// The rows may have holes. Throws NotFinite.
+Fit fit_rows(const Table& table, const Options& options, const Monitor<Parameters>& monitor = {});
+
+// `table` is complete, and is read only if the moments have no covariance.
+Fit fit_moments(const Moments& moments, const std::optional<Table>& table, const Options& options,
+                const Monitor<Parameters>& monitor = {});
+
+// The moments that a fit with these options wants: with the covariance, or only the variances.
+Second second_for(const Table& table, const Options& options);
 
 }  // namespace loadstone::factor

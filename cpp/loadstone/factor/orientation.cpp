@@ -12,7 +12,7 @@ void orient(Parameters& parameters) {
   const Index q = parameters.factors();
   if (q == 0) return;
   const auto noise = parameters.noise_variance.array();
-  const Vector precisions = (noise > 0).select(noise.inverse(), 0.0);
+  const Vector precisions = parameters.noise_precision();
   recombine(loadings, loadings,
             eigensystem(weighted_inner_products(loadings, precisions, loadings)).vectors);
 

@@ -13,6 +13,9 @@ struct Parameters {
 
   Index features() const { return loadings.rows(); }
   Index factors() const { return loadings.cols(); }
+  Vector noise_precision() const {
+    return (noise_variance.array() > 0).select(noise_variance.cwiseInverse(), 0.0);
+  }
 };
 
 // A model of a correlation matrix: R ~ loadings loadings' + diag(uniquenesses).

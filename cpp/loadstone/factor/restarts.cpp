@@ -9,7 +9,6 @@ namespace {
 
 constexpr double kSpread = 1.5;
 constexpr double kSmallUniqueness = 0.01;
-constexpr double kHighLeverage = 0.8;
 constexpr Index kManyFeatures = 128;
 constexpr double kClearGap = 3;
 constexpr Index kBatch = 8;

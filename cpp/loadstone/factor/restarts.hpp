@@ -13,6 +13,9 @@
 
 namespace loadstone::factor {
 
+// Where the factors take up this much of one feature, a factor has settled on it.
+constexpr double kHighLeverage = 0.8;
+
 struct RestartOptions {
   std::optional<Index> starts;  // in all; if not given, as many as the maxima found call for
   StoppingRule rule;

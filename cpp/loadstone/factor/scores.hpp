@@ -9,8 +9,9 @@
 namespace loadstone::factor {
 
 struct Outputs {
-  Output log_density;   // n
-  Output factor_means;  // n x q
+  Output log_density;         // n
+  Output factor_means;        // n x q
+  Output factor_covariances;  // n x q q
 };
 
 // Fills the outputs that are present. Throws NotFinite.

@@ -1,7 +1,7 @@
 #include "loadstone/factor/statistics.hpp"
 
-#include "loadstone/linalg/decompositions.hpp"
 #include "loadstone/linalg/products.hpp"
+#include "loadstone/linalg/simd.hpp"
 
 namespace loadstone::factor {
 
@@ -23,7 +23,8 @@ void add_by_rows(Statistics& statistics, const RowLanes& rows, const Vector& off
     double* __restrict square = statistics.squares.data();
     const double weight = w[i];
     for (Index j = 0; j < p; ++j) {
-      deviation[j] = row[j] - mean[j];
+      const double gap = row[j] - mean[j];
+      deviation[j] = std::isnan(gap) ? 0 : gap;
       square[j] += weight * deviation[j] * deviation[j];
     }
     scratch.factors(0, used) = 1;
@@ -54,6 +55,77 @@ void add_by_lanes(Statistics& statistics, const RowLanes& rows, const Vector& of
   add_inner_products(statistics.second, scratch.factors, scratch.weighted);
 }
 
+// Adds each chosen row's term to the columns that its pattern lists, or subtracts it. A few
+// registers of the terms go at a time, so that their strip of the matrix stays in cache.
+void add_to_columns(Matrix& matrix, const RowLanes& rows, const Indices& chosen,
+                    const Matrix& terms) {
+  constexpr int kMostPackets = 12;
+  const Index packets = matrix.rows() / simd::kWidth, stride = matrix.rows();
+  for (Index first = 0, count; first < packets; first += count) {
+    count = simd::even_piece(packets - first, kMostPackets);
+    double* const top = matrix.data() + first * simd::kWidth;
+    simd::with_size<kMostPackets>(count, [&](auto size) {
+      constexpr int kPackets = decltype(size)::value;
+      for (Index row : chosen) {
+        const Pattern& pattern = rows.patterns[row];
+        const simd::Packet sign = simd::broadcast(pattern.lists_observed ? 1 : -1);
+        simd::Packet held[kPackets];
+        LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i) {
+          held[i] = simd::multiply(sign, simd::load(&terms((first + i) * simd::kWidth, row)));
+        }
+        for (Index j : pattern) {
+          double* target = top + j * stride;
+          LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i, target += simd::kWidth) {
+            simd::store(target, simd::add(simd::load(target), held[i]));
+          }
+        }
+      }
+    });
+  }
+}
+
+// Adds the factors' covariances, which differ from row to row, and corrects for the patterns.
+void add_patterns(Statistics& statistics, const RowLanes& rows, const Inference& inference,
+                  const Lane& r, const Lane& w, Statistics::Scratch& scratch) {
+  const Index p = rows.cells.cols(), q = inference.whitened.cols();
+  const Index count = packed_size(q + 1),
+              padded = simd::kWidth * divide_up(count + 1, simd::kWidth);
+  if (!statistics.has_holes()) statistics.adjustments.setZero(padded, p + 1);
+  inference.whitened_covariance(scratch.covariance);
+  Lanes& terms = scratch.packed;
+  terms.resize(kLanes, padded);
+  terms.rightCols(padded - count).setZero();
+  terms.col(0) = w;
+  terms.col(count) = r;
+  for (Index a = 0; a < q; ++a) {
+    const Lane weighted = w * inference.whitened.col(a).array();
+    terms.col(packed(a + 1, 0)) = weighted;
+    for (Index b = 0; b <= a; ++b) {
+      const Lane spread = r * scratch.covariance.col(packed(a, b)).array();
+      terms.col(packed(a + 1, b + 1)) = spread + weighted * inference.whitened.col(b).array();
+      statistics.second(b + 1, a + 1) = statistics.second(a + 1, b + 1) += spread.sum();
+    }
+  }
+  scratch.terms.resize(padded, kLanes);
+  transpose(scratch.terms, terms);
+
+  scratch.chosen.clear();
+  bool counts = false;
+  for (Index i = 0; i < rows.size; ++i) {
+    counts = r[i] > 0 || (counts && rows.repeats[i]);
+    const Pattern& pattern = rows.patterns[i];
+    if (!counts || pattern.is_complete()) continue;
+    auto term = scratch.terms.col(i);
+    if (i + 1 < rows.size && rows.repeats[i + 1]) {
+      scratch.terms.col(i + 1) += term;  // rows with one pattern are corrected for together
+      continue;
+    }
+    if (pattern.lists_observed) statistics.adjustments.col(p) += term;
+    scratch.chosen.push_back(i);
+  }
+  add_to_columns(statistics.adjustments, rows, scratch.chosen, scratch.terms);
+}
+
 }  // namespace
 
 void Statistics::add(const RowLanes& rows, const Vector& offset, const Inference& inference,
@@ -65,9 +137,13 @@ void Statistics::add(const RowLanes& rows, const Vector& offset, const Inference
     squares.setZero(p);
   }
   const Index sums = (p + q + 1) * (q + 2), used = (w > 0).count();
-  const bool by_lanes = 6 * sums < 200 + used * (50 + sums / 6);
+  const bool by_lanes = !rows.has_holes && 6 * sums < 200 + used * (50 + sums / 6);
   (by_lanes ? add_by_lanes : add_by_rows)(*this, rows, offset, inference, w, scratch);
-  second.diagonal().tail(q).array() += r.sum();
+  if (rows.has_holes) {
+    add_patterns(*this, rows, inference, r, w, scratch);
+  } else {
+    second.diagonal().tail(q).array() += r.sum();
+  }
   weight += r.sum();
 }
 
@@ -81,22 +157,11 @@ void Statistics::operator+=(const Statistics& other) {
   cross += other.cross;
   second += other.second;
   squares += other.squares;
-}
-
-Regression regress(const Parameters& parameters, const Statistics& statistics) {
-  // With sum(w E[z z']) = C C', the columns of cross C'^-1 are the regression on orthonormal
-  // variables: first the constant, then the centred factors.
-  const Index q = parameters.factors();
-  const Matrix orthonormal = product(statistics.cross, Cholesky(statistics.second).whitener());
-  Regression regression;
-  regression.mean = parameters.mean + orthonormal.col(0) / std::sqrt(statistics.second(0, 0));
-  regression.loadings = orthonormal.rightCols(q) / std::sqrt(statistics.weight);
-  regression.scatter = (statistics.squares - orthonormal.col(0).cwiseAbs2()).cwiseMax(0.0);
-  regression.residual = regression.scatter;
-  for (Index k = 1; k <= q; ++k) regression.residual -= orthonormal.col(k).cwiseAbs2();
-  regression.residual = regression.residual.cwiseMax(0.0);
-  regression.counts.setConstant(parameters.features(), statistics.weight);
-  return regression;
+  if (has_holes() && other.has_holes()) {
+    adjustments += other.adjustments;
+  } else if (other.has_holes()) {
+    adjustments = other.adjustments;
+  }
 }
 
 }  // namespace loadstone::factor

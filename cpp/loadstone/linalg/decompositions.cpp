@@ -36,7 +36,12 @@ Eigensystem eigensystem(Matrix symmetric) {
 }
 
 Cholesky::Cholesky(const Matrix& positive_definite) {
-  const Eigen::LLT<Matrix> llt(positive_definite);
+  Eigen::LLT<Matrix> llt(positive_definite);
+  if (llt.info() != Eigen::Success) {
+    // Beside entries of 1e16, the identity in I + W' W is lost in rounding. Restore that much.
+    const Matrix rounding = (1e-13 * positive_definite.diagonal()).asDiagonal();
+    llt.compute(positive_definite + rounding);
+  }
   if (llt.info() != Eigen::Success) throw std::domain_error("A matrix is not positive definite.");
   factor_ = llt.matrixL();
 }

@@ -31,6 +31,9 @@ EIGEN_ALWAYS_INLINE Packet multiply(Packet a, Packet b) { return Eigen::internal
 EIGEN_ALWAYS_INLINE Packet multiply_add(Packet a, Packet b, Packet c) {
   return Eigen::internal::pmadd(a, b, c);
 }
+EIGEN_ALWAYS_INLINE Packet zero_if_nan(Packet x) {
+  return Eigen::internal::pand(Eigen::internal::pcmp_eq(x, x), x);
+}
 EIGEN_ALWAYS_INLINE double sum(Packet x) { return Eigen::internal::predux(x); }
 EIGEN_ALWAYS_INLINE void transpose(Square& square) { Eigen::internal::ptranspose(square); }
 EIGEN_ALWAYS_INLINE void prefetch(const void* address) {

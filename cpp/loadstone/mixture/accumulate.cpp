@@ -86,8 +86,7 @@ class Accumulator {
     Block& block = sums.block;
     Em::Statistics& statistics = sums.statistics;
     block.rows.read_both_ways(em_.table, rows, em_.problem->centring);
-    Lane weights = Lane::Zero();
-    for (Index i = 0; i < rows.size; ++i) weights[i] = em_.table.weight(rows[i]);
+    const Lane weights = weights_of(em_.table, rows);
     const auto total = [&](const Lane& values) { return (weights * values).head(rows.size).sum(); };
     statistics.weight += weights.sum();
 

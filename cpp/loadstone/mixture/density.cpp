@@ -30,6 +30,15 @@ void Density::evaluate(Block& block) const {
   }
 }
 
+void Density::infer(const Table& table, Range rows, const Standardiser& centring,
+                    const Indices& candidates, Block& block) const {
+  block.candidates = candidates;
+  block.rows.read(table, rows, centring);
+  block.rows.find_holes();
+  evaluate(block);
+  normalise(block);
+}
+
 void normalise(Block& block, double cutoff) {
   block.rows.require_finite(block.inferences[0].distance);
   Lane top = block.log_joint.col(0), total = Lane::Zero();

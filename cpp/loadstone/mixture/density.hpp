@@ -9,15 +9,11 @@
 
 namespace loadstone::mixture {
 
-using factor::kLanes;
-using factor::Lane;
-using factor::Lanes;
-
 // Rows, and what a list of candidate components says of them. Column c is for candidates[c].
 struct Block {
   Index count() const { return length(candidates); }
 
-  factor::RowLanes rows;
+  RowLanes rows;
   Indices candidates;
   std::vector<factor::Inference> inferences;
   Lanes log_joint;  // log(weight * density)
@@ -32,6 +28,9 @@ class Density {
 
   // Fills `inferences` and `log_joint`.
   void evaluate(Block& block) const;
+  // For scoring: reads rows, evaluates the candidates and normalises.
+  void infer(const Table& table, Range rows, const Standardiser& centring,
+             const Indices& candidates, Block& block) const;
   const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
 
  private:

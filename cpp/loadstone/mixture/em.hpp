@@ -53,6 +53,10 @@ struct Em {
   Supports supports;
 };
 
+// Spare components drift for thousands of steps, with gains that are tiny but do not shrink, so
+// the forecast of EM's gain always has a horizon.
+constexpr double kShortHorizon = 10;
+
 // A fit in progress. The statistics belong to the parameters.
 struct State {
   void evaluate(Pass pass) {
@@ -64,8 +68,7 @@ struct State {
     evaluate(pass);
   }
   Summary climb(Pass pass, StoppingRule rule, const Monitor<Parameters>& monitor = {}) {
-    // Spare components drift for thousands of steps, with gains that are tiny but do not shrink.
-    rule.horizon = 10;
+    if (std::isinf(rule.horizon)) rule.horizon = kShortHorizon;
     em.pass = pass;
     return continue_em(em, parameters, statistics, rule, monitor);
   }

@@ -2,6 +2,7 @@
 
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/distinct.hpp"
+#include "loadstone/data/holes.hpp"
 #include "loadstone/factor/fit.hpp"
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/mixture/moves.hpp"
@@ -23,13 +24,11 @@ constexpr double kMostCopiedCells = 8e6;
 class MixtureFitter {
  public:
   MixtureFitter(const Table& table, const Options& options, const Monitor<Parameters>& monitor)
-      : table_(table),
-        options_(options),
-        moments_(compute_moments(table, Second::diagonal)),
-        random_(options.seed) {
+      : table_(table), options_(options), random_(options.seed) {
+    measure_columns();
     const Indices varying = varying_columns(moments_);
     if (varying.empty()) throw std::invalid_argument("Every column of X is constant.");
-    distinct_ = distinct_rows(table, options.components);
+    distinct_ = distinct_rows(table_, options.components);
     if (length(distinct_) < options.components) {
       throw std::invalid_argument("n_components=" + std::to_string(options.components) +
                                   " is more than the " + std::to_string(length(distinct_)) +
@@ -38,7 +37,7 @@ class MixtureFitter {
     problem_.centring = {moments_.mean, Vector::Zero(table.columns)};
     problem_.centring.scale(varying).setOnes();
     problem_.variance = moments_.variance.cwiseProduct(problem_.centring.scale);
-    problem_.row_weight = std::min(1.0, moments_.weight / counted_rows(table));
+    problem_.row_weight = std::min(1.0, moments_.weight / counted_rows(table_));
     problem_.noise = options.noise;
     problem_.fits_degrees = !options.degrees_of_freedom;
     problem_.prior = options.initial_prior.value_or(Prior{0, problem_.variance});
@@ -70,7 +69,8 @@ class MixtureFitter {
     best.parameters = oriented(std::move(best.parameters));
     best.prior = problem_.prior;
     best.weight = moments_.weight;
-    for (const Indices& set : dependent_columns(table_)) {
+    for (const Indices& set :
+         complete_rows_ ? dependent_columns(*complete_rows_) : std::vector<Indices>{}) {
       // Clusters that lie very far apart make all columns look alike.
       const Index j = set.back();
       if (best.prior.within[j] > 1e-6 * problem_.variance[j]) best.dependent_columns.push_back(set);
@@ -82,6 +82,25 @@ class MixtureFitter {
   static Parameters oriented(Parameters parameters) {
     for (factor::Parameters& component : parameters.components) orient(component);
     return parameters;
+  }
+
+  void measure_columns() {
+    if (std::optional<Moments> moments = moments_if_complete(table_, Second::diagonal)) {
+      moments_ = std::move(*moments);
+      complete_rows_ = table_;
+      return;
+    }
+    const Fingerprints fingerprints(table_);
+    weights_ = weights_without_blank_rows(table_, fingerprints);
+    table_.weights = weights_.data();
+    moments_ = observed_moments({table_});
+    Indices complete;
+    for (Index row = 0; row < table_.rows; ++row) {
+      if (fingerprints.rows[row] == Fingerprints::kComplete && weights_[row] > 0)
+        complete.push_back(row);
+    }
+    if (length(complete) > table_.columns)
+      complete_rows_ = select_rows(table_, std::move(complete));
   }
 
   bool may_prune(const Table& table) const {
@@ -105,8 +124,8 @@ class MixtureFitter {
 
   void renew_prior(State& state) {
     if (prior_is_fixed_) return;
-    problem_.prior = estimate_prior(problem_.prior.strength, problem_.variance, state.parameters,
-                                    state.statistics.components);
+    problem_.prior = estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
+                                    state.parameters, state.statistics.components);
     state.em.apply_prior(state.parameters, state.statistics);
   }
 
@@ -117,12 +136,16 @@ class MixtureFitter {
       const auto noise = component.noise_variance.array();
       component.noise_variance = (noise > 0).select(noise * varying, problem_.variance);
       component.loadings.array().colwise() *= varying;
+      revive_factors(component, random_);
       component.mean = (varying > 0).select(component.mean, moments_.mean);
     }
     for (double& degrees : parameters.degrees_of_freedom) {
       degrees = options_.degrees_of_freedom.value_or(std::isinf(degrees) ? kFirstDegrees : degrees);
     }
-    if (((problem_.prior.within.array() > 0) != (varying > 0)).any()) prior_is_fixed_ = false;
+    const auto within = problem_.prior.within.array();
+    const bool foreign =
+        ((within > 0) != (varying > 0) || within > 100 * problem_.variance.array()).any();
+    if (foreign) prior_is_fixed_ = false;
     State state{{table_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
     pass_ = survey(state);
     renew_prior(state);
@@ -134,14 +157,14 @@ class MixtureFitter {
     factor::Options options;
     options.factors = options_.factors;
     options.seed = random_.below(Index{1} << 62);
-    factor::Fit fit = factor::fit(factor::moments_for(table_, options), table_, options);
+    factor::Fit fit = factor::fit_rows(table_, options);
     return resume({Vector::Ones(1), {std::move(fit.parameters)}, Vector::Constant(1, kInfinity)});
   }
 
   Indices search_rows() {
     const Index wanted = std::max(30 * (options_.factors + 2) * options_.components,
                                   std::min<Index>(8000, 2'000'000 / table_.columns));
-    const Index count = 2 * wanted > table_.rows ? table_.rows : wanted;
+    const Index count = 2 * wanted > counted_rows(table_) ? table_.rows : wanted;
     Indices rows = *sample_rows(table_, count, 1, random_).selection;
     rows.insert(rows.end(), distinct_.begin(), distinct_.end());
     std::sort(rows.begin(), rows.end());
@@ -189,6 +212,15 @@ class MixtureFitter {
     return state;
   }
 
+  // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead, though not
+  // for gains of less than a thousandth in the total.
+  double horizon() const {
+    const double per_component = 2.0 * table_.columns * (options_.factors + 2) + 100;
+    const double step_work = counted_rows(table_) * (options_.components + 3) * per_component;
+    const double useful = 1e3 * tolerance_ * moments_.weight / problem_.row_weight;
+    return std::clamp(std::min(6e9 / step_work, useful), kShortHorizon, 200.0);
+  }
+
   Fit finish(State& state) {
     Fit fit;
     std::vector<double>& history = fit.summary.log_likelihoods;
@@ -200,7 +232,7 @@ class MixtureFitter {
     for (int recoveries = 0;;) {
       Index steps = options_.max_iterations - length(history);
       if (pass_ == Pass::pruned) steps = std::min(steps, kStepsBetweenSearches);
-      const Summary part = state.climb(pass_, {tolerance_, steps}, record);
+      const Summary part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
       history.insert(history.end(), part.log_likelihoods.begin(), part.log_likelihoods.end());
       stop = part.stop;
       if (pass_ == Pass::pruned) {
@@ -211,7 +243,8 @@ class MixtureFitter {
         if (stop == Stop::converged && found_better) stop = Stop::iteration_limit;
       }
       if (stop == Stop::requested || length(history) == options_.max_iterations) break;
-      if (stop == Stop::iteration_limit) continue;
+      // The start may have been outside the present constraints, which the first step imposes.
+      if (stop == Stop::iteration_limit || (stop == Stop::stalled && history.size() == 1)) continue;
       if (!has_collapsed(state) || recoveries++ == kRecoveries) break;
       state.em.supports.resize(table_.rows);
       replace_collapsed(state, pass_, random_);
@@ -223,7 +256,9 @@ class MixtureFitter {
     return fit;
   }
 
-  const Table& table_;
+  Table table_;
+  Vector weights_;                      // the table's, if it has holes
+  std::optional<Table> complete_rows_;  // if there are enough to judge dependence by
   const Options& options_;
   Moments moments_;
   Random random_;

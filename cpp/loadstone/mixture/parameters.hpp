@@ -24,6 +24,12 @@ struct Parameters {
     return indices;
   }
 
+  Vector mean() const {
+    Vector total = Vector::Zero(features());
+    for (Index k : occupied()) total += weights[k] * components[k].mean;
+    return total;
+  }
+
   // `count` copies of one component, as a mixture.
   Parameters copies_of(Index k, Index count) const {
     return {Vector::Constant(count, 1.0 / count),

@@ -13,39 +13,77 @@ double Prior::log_density(const Parameters& parameters, Noise noise) const {
   return total;
 }
 
-Prior estimate_prior(double strength, const Vector& variance, const Parameters& parameters,
+namespace {
+
+// The share of the rows that must be in components at least this quiet.
+constexpr double kQuietRows = 0.02;
+// A component this much wider than the usual one holds outliers.
+constexpr double kStrayScatter = 1e4;
+
+using Weighted = std::vector<std::pair<double, double>>;
+
+double weighted_quantile(Weighted values, double share, double otherwise) {
+  std::sort(values.begin(), values.end());
+  double left = 0;
+  for (const auto& entry : values) left += share * entry.second;
+  for (const auto& [value, weight] : values) {
+    if ((left -= weight) <= 0) return value;
+  }
+  return otherwise;
+}
+
+// The mean over the varying features, in units of `scale`.
+double relative_mean(const Vector& values, const Vector& scale) {
+  const auto varies = scale.array() > 0;
+  return varies.select(values.array() / scale.array(), 0.0).sum() / varies.count();
+}
+
+// A feature that is constant in every component has no scale there, and keeps its overall one.
+Vector variance_within(const std::vector<factor::Regression>& fits, const Vector& overall) {
+  Weighted widths;
+  const auto width = [&](const factor::Regression& fit) {
+    return relative_mean(fit.scatter, overall) / fit.counts.maxCoeff();
+  };
+  for (const factor::Regression& fit : fits) {
+    if (width(fit) > 0) widths.emplace_back(width(fit), fit.counts.maxCoeff());
+  }
+  const double widest = kStrayScatter * weighted_quantile(widths, 0.5, kInfinity);
+  Eigen::ArrayXd scatter = Eigen::ArrayXd::Zero(overall.size()), counts = scatter;
+  for (const factor::Regression& fit : fits) {
+    if (width(fit) > widest) continue;
+    scatter += fit.scatter.array();
+    counts += fit.counts.array();
+  }
+  return (scatter > 0).select(scatter / counts, overall.array());
+}
+
+}  // namespace
+
+Prior estimate_prior(double strength, double row_weight, const Vector& variance,
+                     const Parameters& parameters,
                      const std::vector<factor::Statistics>& statistics) {
-  constexpr double kQuietRows = 0.1, kRounding = 1e-14;
-  Eigen::ArrayXd scatter = Eigen::ArrayXd::Zero(variance.size()), counts = scatter;
-  std::vector<std::pair<Vector, double>> noises;
+  std::vector<factor::Regression> fits;
   for (Index k = 0; k < parameters.size(); ++k) {
     if (statistics[k].weight == 0) continue;
-    const factor::Regression regression = regress(parameters.components[k], statistics[k]);
-    scatter += regression.scatter.array();
-    counts += regression.counts.array();
-    noises.emplace_back(regression.residual / statistics[k].weight, statistics[k].weight);
+    factor::Regression& fit = fits.emplace_back(regress(parameters.components[k], statistics[k]));
+    fit.loadings = {};
+    // What is left of a constant is the rounding of its sums, or of its centring.
+    const Vector rounding = 1e-12 * statistics[k].squares + 1e-28 * statistics[k].weight * variance;
+    fit.scatter = (fit.scatter.array() > rounding.array()).select(fit.scatter, 0.0);
+    fit.residual = fit.residual.cwiseMin(fit.scatter);
   }
-  // A feature that is constant in every component has no scale of its own there.
-  const auto overall = variance.array();
-  Prior prior{strength, (scatter > kRounding * counts * overall).select(scatter / counts, overall)};
+  const Vector within = variance_within(fits, variance);
 
-  const auto within = prior.within.array();
-  const Vector average = (within > 0).select(within.inverse(), 0.0) / (within > 0).count();
-  std::vector<std::pair<double, double>> shares;
-  double total = 0;
-  for (const auto& [noise, weight] : noises) {
-    const double share = noise.dot(average);
-    if (share < 1e-10) continue;  // copies of one row say nothing of the noise
-    shares.emplace_back(share, weight);
-    total += weight;
+  // Copies of one row say nothing of the noise, nor do rows so few that the factors fit them.
+  const double spent = row_weight * (parameters.factors() + 1);
+  Weighted shares;
+  for (const factor::Regression& fit : fits) {
+    const double weight = fit.counts.maxCoeff();
+    const Vector noise = fit.residual.cwiseQuotient(fit.counts.cwiseMax(1e-300));
+    const double share = relative_mean(noise, within) * weight / (weight - spent);
+    if (weight > spent + 1.5 * row_weight && share > 1e-10) shares.emplace_back(share, weight);
   }
-  std::sort(shares.begin(), shares.end());
-  double below = 0;
-  for (const auto& [share, weight] : shares) {
-    prior.quiet_share = share;
-    if ((below += weight) >= kQuietRows * total) break;
-  }
-  return prior;
+  return {strength, within, std::min(weighted_quantile(shares, kQuietRows, 1), 1.0)};
 }
 
 }  // namespace loadstone::mixture

@@ -11,7 +11,7 @@
 
 #pragma once
 
-#include "loadstone/factor/statistics.hpp"
+#include "loadstone/factor/regression.hpp"
 #include "loadstone/mixture/parameters.hpp"
 
 namespace loadstone::mixture {
@@ -28,7 +28,8 @@ struct Prior {
 };
 
 // `variance` is that of the whole data.
-Prior estimate_prior(double strength, const Vector& variance, const Parameters& parameters,
+Prior estimate_prior(double strength, double row_weight, const Vector& variance,
+                     const Parameters& parameters,
                      const std::vector<factor::Statistics>& statistics);
 
 }  // namespace loadstone::mixture

@@ -12,18 +12,14 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
   };
   const Index q = parameters.factors();
   const Indices occupied = parameters.occupied();
-  Vector centre = Vector::Zero(parameters.features());
-  for (Index k : occupied) centre += parameters.weights[k] * parameters.components[k].mean;
+  const Vector centre = parameters.mean();
   const Density density(parameters, centre);
   const Standardiser centring = Standardiser::centring(centre);
 
   map<Scratch>(
       table, {kLanes, 2.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
         Block& block = scratch.block;
-        block.candidates = occupied;
-        block.rows.read(table, rows, centring);
-        density.evaluate(block);
-        normalise(block);
+        density.infer(table, rows, centring, occupied, block);
         outputs.log_density.write(rows, block.log_density.matrix());
 
         Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);

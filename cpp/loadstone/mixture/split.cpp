@@ -32,7 +32,8 @@ std::vector<Vector> cuts_of(const Table& table, const factor::Parameters& compon
   const auto noise = component.noise_variance.array();
   const Standardiser scaling{component.mean, (noise > 0).select(noise.rsqrt(), 0.0)};
   Matrix points(table.columns, table.rows);
-  read_block(table, Range{0, table.rows}, {0, table.columns}, scaling, points);
+  read_block(filled(table, component.mean), Range{0, table.rows}, {0, table.columns}, scaling,
+             points);
   std::vector<Vector> cuts{along_main_axis(points, random)};
 
   const Index q = component.factors();

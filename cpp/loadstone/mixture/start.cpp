@@ -12,7 +12,7 @@ State start_from_kmeans(const Table& table, const Problem& problem, Shape shape,
   const Standardiser scaling{problem.centring.centre,
                              (deviations > 0).select(deviations.inverse(), 0.0)};
   Matrix points(p, few.rows);
-  read_block(few, Range{0, few.rows}, {0, p}, scaling, points);
+  read_block(filled(few, scaling.centre), Range{0, few.rows}, {0, p}, scaling, points);
   Vector weights(few.rows);
   for (Index i = 0; i < few.rows; ++i) weights[i] = few.weight(i);
   const Matrix centres = kmeans(points, weights, count, random);

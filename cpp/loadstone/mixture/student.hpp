@@ -8,8 +8,6 @@
 
 namespace loadstone::mixture {
 
-using factor::Lane;
-
 constexpr double kFewestDegrees = 1;
 constexpr double kMostDegrees = 1000;
 

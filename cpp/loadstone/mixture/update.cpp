@@ -59,14 +59,22 @@ class Updater {
 
   Vector fit_noise(const Indices& members) const {
     Eigen::ArrayXd squares = pseudo_squares_, counts = Eigen::ArrayXd::Zero(squares.size());
+    Eigen::ArrayXd least = floor_;
     for (Index k : members) {
+      // Past this, the distances would lose all their digits.
+      least = least.max(1e-13 * next_.components[k].loadings.rowwise().squaredNorm().array());
       squares += residuals_[k].array();
       counts += counts_[k].array();
     }
     if (problem_.noise == Noise::isotropic) {
-      return (varying_ * (squares.sum() / (counts * varying_).sum())).max(floor_);
+      return (varying_ * (squares.sum() / (counts * varying_).sum()))
+          .max(varying_ * least.maxCoeff());
     }
-    return (squares / counts).max(floor_) * varying_;
+    // With less than one observed cell, the prior alone would drive the noise up without limit.
+    const Vector& before = next_.components[members[0]].noise_variance;
+    const Eigen::ArrayXd fitted = (counts > 0).select(squares / counts, before.array());
+    const auto limited = fitted.min(before.cwiseMax(problem_.variance).array());
+    return (counts < problem_.row_weight).select(limited, fitted).max(least) * varying_;
   }
 
   // Maximises -(A log a + B / a + C a) / 2, as far as noise / a stays above its floor.
@@ -78,7 +86,7 @@ class Updater {
     }
     const Eigen::ArrayXd precisions = (varying_ > 0).select(noise.array().inverse(), 0.0);
     const double c = (pseudo_squares_ * precisions).sum();
-    return std::min(2 * b / (a + std::sqrt(a * a + 4 * b * c)),
+    return std::min(2 * (b / a) / (1 + std::sqrt(1 + 4 * (b / a) * (c / a))),
                     1 / (floor_ * precisions).maxCoeff());
   }
 

@@ -1,0 +1,160 @@
+#include "loadstone/data/completion.hpp"
+
+#include "loadstone/data/passes.hpp"
+#include "loadstone/data/row_lanes.hpp"
+#include "loadstone/linalg/decompositions.hpp"
+#include "loadstone/linalg/products.hpp"
+#include "loadstone/solver/em.hpp"
+
+namespace loadstone {
+namespace {
+
+// Keeps the covariance of dependent columns invertible.
+constexpr double kRidge = 1e-9;
+
+struct Gaussian {
+  Vector mean;
+  Matrix covariance;
+};
+
+struct CompletionSums {
+  explicit CompletionSums(Index p)
+      : first(Vector::Zero(p)),
+        sparse_first(first),
+        products(Matrix::Zero(p, p)),
+        spread(products),
+        sparse(products) {}
+  void operator+=(const CompletionSums& other) {
+    first += other.first;
+    sparse_first += other.sparse_first;
+    products += other.products;
+    spread += other.spread;
+    sparse += other.sparse;
+    sparse_weight += other.sparse_weight;
+    deviance += other.deviance;
+  }
+
+  Vector first, sparse_first;
+  Matrix products;  // of the completed rows; the upper triangle
+  Matrix spread;    // of their missing cells
+  Matrix sparse;    // sum(a a' - Sigma_oo^-1)
+  double sparse_weight = 0;
+  double deviance = 0;  // but for the completed rows' distances
+
+  Tile tile;
+  Pattern pattern, last;  // the inverse belongs to `last`
+  Matrix inverse;
+  double log_determinant = 0;
+};
+
+class Completer {
+ public:
+  struct Statistics {
+    Evaluation evaluation;
+    Gaussian next;
+  };
+
+  Completer(const std::vector<Table>& parts, const ObservedMoments& observed)
+      : parts_(parts), standardiser_(standardiser_of(observed)), observed_(observed) {}
+
+  Statistics accumulate(const Gaussian& model) {
+    const Index p = model.mean.size();
+    mean_ = model.mean;
+    covariance_ = model.covariance + kRidge * Matrix::Identity(p, p);
+    // A constant column reads as zeros. As a standard normal one, it has no effect on the rest.
+    covariance_.diagonal() = (standardiser_.scale.array() > 0).select(covariance_.diagonal(), 1.0);
+    const Cholesky cholesky(covariance_);
+    const Matrix whitener = cholesky.whitener();
+    precision_ = product(whitener, whitener.transpose());
+    log_determinant_ = cholesky.log_determinant();
+
+    CompletionSums sums(p);
+    for (const Table& part : parts_) {
+      sums += reduce(
+          part, {48, 10.0 * p}, [&] { return CompletionSums(p); },
+          [&](Range rows, CompletionSums& own) { add_block(part, rows, own); });
+    }
+    const Matrix products = sums.products.selfadjointView<Eigen::Upper>();
+    const double n = observed_.weight;
+    const double value = -0.5 * (sums.deviance + precision_.cwiseProduct(products).sum()) / n;
+    const Vector shift = (sums.first + covariance_ * sums.sparse_first) / n;
+    const Matrix second = products + sums.spread + sums.sparse_weight * covariance_ +
+                          product(covariance_, product(sums.sparse, covariance_));
+    const double rounding = 1e-14 * precision_.trace() + kRidge;
+    return {{value, value, rounding},
+            {mean_ + shift, (second + second.transpose()) / (2 * n) - shift * shift.transpose()}};
+  }
+
+  Gaussian update(const Gaussian&, const Statistics& statistics) const { return statistics.next; }
+
+ private:
+  void add_block(const Table& table, Range rows, CompletionSums& sums) const {
+    auto block = sums.tile.shaped(table.columns, rows.size);
+    read_block(table, rows, {0, table.columns}, standardiser_, block);
+    block.colwise() -= mean_;
+    for (Index i = 0; i < rows.size; ++i) {
+      const double weight = table.weight(rows.first + i);
+      complete_row(block.col(i), weight, sums);
+      sums.first += weight * block.col(i);
+    }
+    apply_root_weights(table, rows, block);
+    add_upper_gram(sums.products, block);
+  }
+
+  // Fills the holes, or, if it has added the row to the sparse sums, makes it zero.
+  void complete_row(Eigen::Ref<Vector> row, double weight, CompletionSums& sums) const {
+    Pattern& pattern = sums.pattern;
+    pattern.find(row.data(), row.size());
+    const Eigen::Map<const Eigen::VectorXi> listed(pattern.begin(), pattern.size);
+    if (!(pattern == sums.last)) {
+      const Cholesky cholesky((pattern.lists_observed ? covariance_ : precision_)(listed, listed));
+      const Matrix whitener = cholesky.whitener();
+      sums.inverse.setZero(pattern.size, pattern.size);
+      add_product(sums.inverse, whitener, whitener.transpose());
+      sums.log_determinant = cholesky.log_determinant();
+      sums.last = pattern;
+    }
+    if (pattern.lists_observed) {
+      const Vector seen = row(listed), solved = product(sums.inverse, seen);
+      sums.sparse_first(listed) += weight * solved;
+      sums.sparse(listed, listed) +=
+          weight * (solved.lazyProduct(solved.transpose()) - sums.inverse);
+      sums.sparse_weight += weight;
+      sums.deviance += weight * (sums.log_determinant + seen.dot(solved));
+      row.setZero();
+      return;
+    }
+    row(listed).setZero();
+    Vector pull(pattern.size);
+    for (Index k = 0; k < pattern.size; ++k) pull[k] = -precision_.col(listed[k]).dot(row);
+    row(listed) = product(sums.inverse, pull);
+    sums.spread(listed, listed) += weight * sums.inverse;
+    sums.deviance += weight * (log_determinant_ + sums.log_determinant);
+  }
+
+  const std::vector<Table>& parts_;
+  Standardiser standardiser_;
+  const ObservedMoments& observed_;
+  Vector mean_;
+  Matrix covariance_, precision_;
+  double log_determinant_ = 0;
+};
+
+}  // namespace
+
+Completion complete_moments(const std::vector<Table>& parts, const ObservedMoments& observed,
+                            const StoppingRule& rule, const Matrix& start) {
+  const Index p = observed.mean.size();
+  Completer completer(parts, observed);
+  Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
+  Completion completion{{}, run_em(completer, model, rule)};
+  const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
+  Moments& moments = completion.moments;
+  moments.weight = observed.weight;
+  moments.mean = observed.mean + deviations.cwiseProduct(model.mean);
+  moments.covariance = model.covariance.cwiseProduct(deviations * deviations.transpose());
+  moments.variance = moments.covariance.diagonal();
+  return completion;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,288 @@
+#include "loadstone/factor/incomplete.hpp"
+
+#include "loadstone/data/completion.hpp"
+#include "loadstone/data/dependence.hpp"
+#include "loadstone/factor/orientation.hpp"
+#include "loadstone/factor/quasi_newton.hpp"
+#include "loadstone/factor/restarts.hpp"
+#include "loadstone/factor/selection.hpp"
+#include "loadstone/linalg/tall.hpp"
+
+namespace loadstone::factor {
+namespace {
+
+// EM is the safer step while it gains this much.
+constexpr StoppingRule kFirstSteps{0.05, 10, 1};
+constexpr StoppingRule kCompletionSteps{1e-3, 8};
+constexpr Index kMostCompletedColumns = 256;
+constexpr Index kCompletedRows = 5000;
+constexpr Index kProposals = 48;
+
+struct Solution {
+  Parameters model;  // of the standardised columns
+  Summary summary;
+};
+
+bool is_localised(const Parameters& model) {
+  const Vector squares = Posterior(model, model.mean).regression().rowwise().squaredNorm();
+  return squares.cwiseProduct(model.noise_variance).maxCoeff() > kHighLeverage;
+}
+
+// The moments of the rows and of a past together. The past counts as wholly observed.
+ObservedMoments pooled_moments(std::vector<Table> parts, const std::optional<Past>& past) {
+  if (!past) return observed_moments(parts);
+  const Parameters& model = past->model;
+  const Vector spread = (model.loadings.rowwise().squaredNorm() + model.noise_variance).cwiseSqrt();
+  Matrix cells(model.features(), 2);
+  cells << model.mean + spread, model.mean - spread;
+  const Vector weights = Vector::Constant(2, past->weight / 2);
+  parts.push_back(view_of(cells, weights));
+  return observed_moments(parts);
+}
+
+class IncompleteFitter {
+ public:
+  IncompleteFitter(const Table& table, const Options& options, const std::optional<Past>& past,
+                   const Monitor<Parameters>& monitor)
+      : options_(options),
+        rows_(table),
+        observed_(pooled_moments(rows_.parts(), past)),
+        em_{rows_.parts(), standardiser_of(observed_), options.min_uniqueness, past},
+        deviations_(em_.standardiser.scale.cwiseProduct(observed_.variance)),
+        varying_(length(varying_columns(observed_))),
+        random_(options.seed) {
+    if (varying_ == 0) throw std::invalid_argument("Every column of X is constant.");
+    if (past) em_.past->model = standardised(past->model);
+    if (monitor) {
+      monitor_ = [this, &monitor](const std::function<Parameters()>& model) {
+        return monitor([&] { return on_data_scale(model()); });
+      };
+    }
+  }
+
+  Fit run() {
+    Solution best = climb(first_start(), options_.rule, monitor_);
+    Fit fit;
+    if (!em_.past && best.summary.stop != Stop::requested) restart(best);
+
+    const auto shares = (deviations_.array() > 0).select(observed_.shares.array(), 0.0);
+    const double independent = -0.5 * shares.sum() * (kLogTwoPi + 1);
+    const double extra = covariance_parameters(varying_, best.model.factors()) - varying_;
+    fit.beats_independence =
+        2 * n() * (best.summary.log_likelihood() - independent) > extra * std::log(n());
+    const double jacobian = (shares * deviations_.array().max(1e-300).log()).sum();
+    for (double& log_likelihood : best.summary.log_likelihoods) log_likelihood -= jacobian;
+    fit.parameters = on_data_scale(std::move(best.model));
+    fit.summary = std::move(best.summary);
+    fit.moments = observed_;
+    fit.observed_share = observed_.shares.mean();
+    if (!em_.past && rows_.complete() && rows_.complete()->rows > varying_) {
+      fit.dependent_columns = dependent_columns(*rows_.complete());
+    }
+    return fit;
+  }
+
+ private:
+  double n() const { return observed_.weight; }
+
+  Parameters standardised(Parameters model) const {
+    const auto scale = em_.standardiser.scale.array();
+    model.mean = (model.mean - observed_.mean).array() * scale;
+    model.loadings.array().colwise() *= scale;
+    model.noise_variance.array() *= scale.square();
+    return model;
+  }
+
+  Parameters on_data_scale(Parameters model) const {
+    model.mean = observed_.mean + deviations_.cwiseProduct(model.mean);
+    model.loadings.array().colwise() *= deviations_.array();
+    model.noise_variance.array() *= deviations_.array().square();
+    orient(model);
+    return model;
+  }
+
+  // A standardised model, made safe to start from.
+  Parameters as_start(Parameters model, double least_noise) {
+    const auto noise = model.noise_variance.array();
+    const Vector varying = (deviations_.array() > 0).cast<double>();
+    model.noise_variance =
+        (noise > 0).select(noise.max(least_noise), 1.0).max(options_.min_uniqueness) *
+        varying.array();
+    revive_factors(model, random_);
+    return model;
+  }
+
+  // Means in the holes shrink a column's covariances by its observed share, and its variance too.
+  Parameters filled_start(std::optional<Index> factors, std::optional<Index> starts) {
+    Options options;
+    options.factors = factors;
+    options.starts = starts;
+    options.rule = {1e-4, 12};
+    options.seed = options_.seed;
+    const Table table = filled(rows_.parts().back(), observed_.mean);
+    if (!filled_moments_ && rows_.parts().size() == 1) {
+      filled_moments_ = compute_moments(table, second_for(table, options));
+    } else if (!filled_moments_) {
+      const Table stand_ins = filled(rows_.parts()[0], observed_.mean);
+      filled_moments_ =
+          merge(compute_moments(stand_ins, Second::full), compute_moments(table, Second::full));
+    }
+    const Fit fit = fit_moments(
+        *filled_moments_, filled_moments_->has_covariance() ? std::nullopt : std::optional(table),
+        options);
+    in_trouble_ = in_trouble_ || fit.starts > 1;
+    Parameters model = standardised(fit.parameters);
+    model.loadings.array().colwise() /= observed_.shares.array();
+    const Eigen::ArrayXd common = model.loadings.rowwise().squaredNorm();
+    model.loadings.array().colwise() *= (0.95 / common.max(0.95)).sqrt();
+    model.noise_variance = 1 - common.min(0.95);
+    return as_start(std::move(model), 0);
+  }
+
+  Parameters first_start() {
+    if (em_.past) return as_start(em_.past->model, 0);
+    const Vector& noise = options_.initial_noise_variance;
+    if (options_.initial_loadings.size() > 0) {
+      return as_start(standardised({options_.initial_mean, options_.initial_loadings, noise}), 0);
+    }
+    Parameters model =
+        options_.factors ? filled_start(options_.factors, options_.starts) : select();
+    if (noise.size() > 0)
+      model.noise_variance = noise.cwiseProduct(em_.standardiser.scale.cwiseAbs2());
+    return as_start(std::move(model), 0);
+  }
+
+  Solution climb(Parameters model, const StoppingRule& rule,
+                 const Monitor<Parameters>& monitor = {}) {
+    RowEm::Statistics statistics = em_.accumulate(model);
+    StoppingRule first = kFirstSteps;
+    first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
+    const bool em_only = options_.solver == Solver::em;
+    Summary summary = continue_em(em_, model, statistics, em_only ? rule : first, monitor);
+    if (!em_only && summary.stop != Stop::requested) {
+      climb_quasi_newton(em_, observed_.shares, model, statistics, rule, summary, monitor);
+    }
+    return {std::move(model), std::move(summary)};
+  }
+
+  // Whether even the weakest factor is worth twice its price, and rests on many features.
+  bool plainly_needs_all(const Parameters& model) const {
+    const Vector seen = model.noise_precision().cwiseProduct(observed_.shares);
+    const Vector strengths =
+        eigensystem(weighted_inner_products(model.loadings, seen, model.loadings)).values;
+    return !is_localised(model) &&
+           factor_gain(1 + strengths.minCoeff()) > 2 * factor_price(varying_, model.factors(), n());
+  }
+
+  // BIC, from the number that the filled rows suggest, up or down for as long as it falls.
+  Parameters select() {
+    const StoppingRule rough{0.5 * factor_price(varying_, 1, n()), 30};
+    const auto score = [&](const Solution& solution) {
+      return 2 * n() * solution.summary.log_likelihood() -
+             covariance_parameters(varying_, solution.model.factors()) * std::log(n());
+    };
+    Solution best = climb(filled_start(std::nullopt, options_.starts), rough);
+    const Index first = best.model.factors(), most = most_factors(varying_, n());
+    for (Index direction : {1, -1}) {
+      if (best.model.factors() != first || (direction < 0 && plainly_needs_all(best.model))) break;
+      const Index patience = varying_ <= 64 ? 2 : 1;
+      for (Index q = first + direction; q >= 1 && q <= most; q += direction) {
+        if (std::abs(q - best.model.factors()) > patience) break;
+        Solution next = climb(filled_start(q, 1), rough);
+        if (score(next) > score(best)) best = std::move(next);
+      }
+    }
+    return std::move(best.model);
+  }
+
+  // Maxima of the completed covariance, the highest first.
+  std::vector<Parameters> proposals(const Parameters& model, Index count) {
+    Matrix covariance = product(model.loadings, model.loadings.transpose());
+    covariance.diagonal() += model.noise_variance;
+    std::vector<Table> parts = rows_.parts();
+    Matrix cells;
+    Vector weights;
+    if (parts.back().rows > kCompletedRows && rows_.has_own_rows()) {
+      const double total = total_weight(parts.back());
+      parts.back() =
+          copy_table(sample_rows(parts.back(), kCompletedRows, 1, random_), cells, weights);
+      weights *= total / weights.sum();
+    }
+    const Moments completed =
+        complete_moments(parts, observed_, kCompletionSteps, covariance).moments;
+    Options options;
+    options.factors = model.factors();
+    options.starts = 1;
+    options.min_uniqueness = options_.min_uniqueness;
+    options.rule = {1e-6, 100};
+    const Vector centre = model.noise_variance.cwiseMax(0.1 * model.noise_variance.mean());
+    std::vector<Options> trials(count, options);
+    for (Index i = 1; i < count; ++i) {
+      trials[i].initial_noise_variance =
+          perturbed(centre, random_).cwiseProduct(observed_.variance);
+    }
+    std::vector<Fit> fits(count);
+    parallel_for_uneven(count, 1e4 * count * covariance.size(), [&](Index i, int) {
+      fits[i] = fit_moments(completed, std::nullopt, trials[i]);
+    });
+    std::stable_sort(fits.begin(), fits.end(), [](const Fit& a, const Fit& b) {
+      return a.summary.log_likelihood() > b.summary.log_likelihood();
+    });
+    std::vector<Parameters> distinct;
+    for (Index i = 0; i < count; ++i) {
+      if (i > 0 && fits[i - 1].summary.log_likelihood() - fits[i].summary.log_likelihood() < 3e-5)
+        continue;
+      distinct.push_back(as_start(standardised(std::move(fits[i].parameters)), 0));
+    }
+    return distinct;
+  }
+
+  void restart(Solution& best) {
+    const Index p = observed_.mean.size(), q = best.model.factors();
+    const bool localised = is_localised(best.model);
+    const bool wanted = options_.starts
+                            ? *options_.starts > 1
+                            : options_.solver != Solver::em && (in_trouble_ || localised);
+    if (!wanted || p > kMostCompletedColumns) return;
+    double cells = 0;
+    for (const Table& part : rows_.parts()) cells += part.size();
+    const double climb_work = 50 * cells * (100 + q * (q + 10));
+    const Index climbs =
+        options_.starts.value_or(2 + static_cast<Index>(std::min(1e11 / climb_work, 14.0))) - 1;
+    std::vector<Parameters> starts =
+        proposals(best.model, std::max(p <= 64 ? kProposals : 8, std::min<Index>(climbs, 1000)));
+    if (length(starts) == 1 && !localised) return;
+
+    const StoppingRule rough{std::max(options_.rule.tolerance, 1e-5), options_.rule.max_iterations};
+    for (Index i = 0; i < std::min(climbs, length(starts)); ++i) {
+      Solution next = climb(std::move(starts[i]), rough);
+      if (next.summary.log_likelihood() <= best.summary.log_likelihood() + options_.rule.tolerance)
+        continue;
+      best = climb(std::move(next.model), options_.rule);
+      if (monitor_ && monitor_([&] { return best.model; })) {
+        best.summary.stop = Stop::requested;
+        return;
+      }
+    }
+  }
+
+  const Options& options_;
+  Condensed rows_;
+  ObservedMoments observed_;
+  RowEm em_;
+  Vector deviations_;  // zero for a constant column
+  Index varying_;
+  Random random_;
+  Monitor<Parameters> monitor_;
+  std::optional<Moments> filled_moments_;
+  bool in_trouble_ = false;
+};
+
+}  // namespace
+
+Fit fit_incomplete(const Table& table, const Options& options, const std::optional<Past>& past,
+                   const Monitor<Parameters>& monitor) {
+  return IncompleteFitter(table, options, past, monitor).run();
+}
+
+}  // namespace loadstone::factor

@@ -1,0 +1,66 @@
+"""Imputation as a step of a pipeline."""
+
+import warnings
+from typing import Any, Literal, Self
+
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from loadstone._arguments import Floats
+from loadstone._factor_analysis import FactorAnalysis
+from loadstone._imputation import impute
+from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
+
+
+class FactorImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+    """Fills each missing cell with its mean under a factor model, given the rest of its row.
+
+    Parameters
+    ----------
+    n_components : int, "auto" or None, default "auto"
+    random_state : int, RandomState, Generator or None, default 0
+        Both as for `FactorAnalysis`.
+
+    Attributes
+    ----------
+    model_ : FactorAnalysis
+    n_features_in_ : int
+    feature_names_in_ : array of shape (p,)
+        Only if X had column names.
+    """
+
+    def __init__(
+        self, n_components: int | Literal["auto"] | None = "auto", *, random_state: Any = 0
+    ) -> None:
+        self.n_components = n_components
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        model = FactorAnalysis(self.n_components, random_state=self.random_state)
+        with warnings.catch_warnings():
+            # These concern the reading of factors. The conditional means are sound regardless.
+            for category in (DataWarning, HeywoodWarning, IdentificationWarning):
+                warnings.simplefilter("ignore", category)
+            self.model_ = model.fit(X, sample_weight=sample_weight)
+        return self
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """X with its holes filled, and its observed cells untouched."""
+        check_is_fitted(self)
+        return impute(self.model_._read(X), self.model_._as_mixture(), with_std=False)[0]
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.model_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.model_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
