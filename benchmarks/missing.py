@@ -31,7 +31,8 @@ def by_rustypca(X: np.ndarray) -> ls.FactorAnalysis:
 
 
 def by_pyppca(X: np.ndarray) -> ls.FactorAnalysis:
-    loadings, noise, mean, *_ = pyppca.ppca(X.copy(), 10, False)
+    axes, noise, mean, projections, _ = pyppca.ppca(X.copy(), 10, False)
+    loadings = axes * np.sqrt(projections.var(axis=0) - noise)
     return ls.FactorAnalysis.from_parameters(loadings.T, np.full(len(mean), noise), mean)
 
 

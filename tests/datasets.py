@@ -1,15 +1,18 @@
 """Data that several test files use."""
 
+import json
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 from sklearn import datasets
 
 import loadstone as ls
 
 DATA = Path(__file__).parent / "data"
+R_EXPLORATORY = json.loads((DATA / "r_exploratory.json").read_text())
 
 # The highest total log-likelihood known for z-scored data, from 40 starts or more, with
 # uniquenesses of at least 1e-6.
@@ -115,3 +118,12 @@ def random_mixture(count, p, q, spread=1.0, degrees=None, weights=None, seed=0):
 def blanked(X, share, seed=0):
     """X with cells made NaN at random. `share` may differ by row or column."""
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
+
+
+def aligned(loadings, other):
+    """The signed permutation of the factors that brings the loadings nearest to the other's."""
+    overlap = loadings.T @ other
+    pairs = linear_sum_assignment(-np.abs(overlap))
+    change = np.zeros_like(overlap)
+    change[pairs] = np.sign(overlap[pairs])
+    return change

@@ -20,7 +20,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_print_what_it_shows_and_its_links_lead_somewhere(page):
+def test_a_pages_examples_print_what_it_shows_and_its_links_lead_somewhere(page, monkeypatch):
+    monkeypatch.chdir(ROOT)
     text = page.read_text()
     assert "```python" not in text, "write examples as pycon blocks, which are checked"
     source = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))

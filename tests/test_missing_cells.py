@@ -1,6 +1,7 @@
 """What users must get from tables with holes."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer, SimpleImputer
 from sklearn.linear_model import LinearRegression
@@ -109,6 +111,7 @@ def test_every_way_to_write_a_hole_gives_the_same_fit(make):
     for X in [
         named(H).convert_dtypes(),
         named(H).astype(object).where(named(H).notna(), None),
+        named(H).astype("Float64").astype(object),
         pl.DataFrame(H).fill_nan(None),
         np.ma.masked_equal(np.nan_to_num(H, nan=-99), -99),
     ]:
@@ -272,3 +275,45 @@ def test_a_later_chunk_may_lack_a_column_or_be_one_row():
     model.partial_fit(np.where(np.arange(8) == 3, np.nan, two_factors(50, seed=1)))
     model.partial_fit(H[:1])
     assert_allclose(model.get_covariance(), before, atol=0.02)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_design_of_forms_with_few_anchors_reaches_the_best_maximum(seed):
+    whole = simulate(900, 25, 3, seed)
+    form, column = np.arange(900)[:, None] % 3, np.arange(25)
+    X = np.where((column < 4) | ((column - 4) // 7 == form), whole, np.nan)
+    with warnings.catch_warnings(action="ignore", category=ls.HeywoodWarning):
+        informed = ls.FactorAnalysis(3, n_init=1, warm_start=True).fit(whole).fit(X)
+        assert ls.FactorAnalysis(3).fit(X).loglike_[-1] > informed.loglike_[-1] - 0.01
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("n", "p", "share"), [(20, 100, 0.5), (30, 300, 0.7), (15, 10, 0.3)])
+def test_few_observations_give_a_finite_fit_and_few_factors(n, p, share):
+    X = blanked(simulate(n, p, 3), share)
+    assert ls.FactorAnalysis().fit(X).n_components_ <= 4
+    for q in (6, 9):
+        assert np.isfinite(ls.FactorAnalysis(q).fit(X).impute(X)).all()
+
+
+def test_the_imputer_warns_of_a_nearly_blank_column():
+    X = named(H)
+    X.loc[5:, "v3"] = np.nan
+    with pytest.warns(ls.DataWarning, match="too few observed cells in column 'v3'"):
+        ls.FactorImputer().fit(X)
+
+
+def test_refitted_models_draw_different_noise():
+    first, second = (ls.FactorAnalysis(2).fit(rows) for rows in (H, H[1:]))
+    noises = [
+        (model.sample_imputations(H, 1)[0] - model.impute(H))[np.isnan(H)]
+        for model in (first, second)
+    ]
+    assert abs(np.corrcoef(noises)[0, 1]) < 0.15
+
+
+def test_moments_warn_when_a_column_is_seen_too_seldom():
+    X = simulate(60, 15, 2)
+    X[5:, 14] = np.nan
+    with pytest.warns(ConvergenceWarning, match="too few cells"):
+        ls.Moments.from_data(X)

@@ -18,6 +18,7 @@ CHECKED = [
     ls.FactorImputer(),
     ls.FactorAnalysis(),
     ls.FactorAnalysis(2),
+    ls.FactorAnalysis(2, method="minres", rotation="oblimin", scores="ten_berge"),
     ls.FactorAnalysis(1, solver="em"),
     ls.MixtureOfFactorAnalyzers(),
     ls.MixtureOfFactorAnalyzers(2, noise="shared", degrees_of_freedom="fit"),

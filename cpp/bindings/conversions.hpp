@@ -58,5 +58,6 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
 void bind_mixture(py::module_& module);
+void bind_exploratory(py::module_& module);
 
 }  // namespace loadstone::bindings

@@ -28,6 +28,10 @@ factor::Options to_factor_options(const py::dict& given) {
   factor::Options options;
   options.factors = given["factors"].cast<std::optional<Index>>();
   if (given["solver"].cast<std::string>() == "em") options.solver = factor::Solver::em;
+  const auto method = given["method"].cast<std::string>();
+  if (method != "ml")
+    options.method =
+        method == "mdfa" ? factor::Method::decomposition : factor::Method::least_squares;
   options.min_uniqueness = given["min_uniqueness"].cast<double>();
   options.starts = given["starts"].cast<std::optional<Index>>();
   options.rule = {given["tol"].cast<double>(), given["max_iter"].cast<Index>()};
@@ -54,6 +58,7 @@ py::dict fit_factors(const py::dict& given, const py::object& callback, Solve&& 
   result["dependent_columns"] = fit.dependent_columns;
   result["weight"] = fit.moments.weight;
   result["variance"] = Vector(fit.moments.variance);
+  result["scarce_columns"] = fit.scarce_columns;
   result["observed_share"] = fit.observed_share;
   result["moments"] = py::none();
   if (fit.moments.has_covariance()) result["moments"] = from_moments(std::move(fit.moments));

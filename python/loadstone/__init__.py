@@ -2,12 +2,18 @@
 
 from importlib.metadata import version
 
+from loadstone import plot
+from loadstone._adequacy import adequacy
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._imputer import FactorImputer
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._mixture_selection import MixtureSelection, select_mixture
 from loadstone._moments import Moments
 from loadstone._native import instruction_set
+from loadstone._polychoric import polychoric
+from loadstone._reliability import congruence, reliability
+from loadstone._rotation import Rotation, rotate
+from loadstone._suggestion import suggest_n_factors
 from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
 
 __version__ = version("loadstone")
@@ -21,6 +27,14 @@ __all__ = [
     "MixtureOfFactorAnalyzers",
     "MixtureSelection",
     "Moments",
+    "Rotation",
+    "adequacy",
+    "congruence",
     "instruction_set",
+    "plot",
+    "polychoric",
+    "reliability",
+    "rotate",
     "select_mixture",
+    "suggest_n_factors",
 ]

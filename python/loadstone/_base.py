@@ -1,5 +1,6 @@
 """What every estimator shares: reading X, callbacks, and fits that change all or nothing."""
 
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
@@ -68,6 +69,10 @@ class LatentModel(
         table = self._read(X)
         check_count("n_draws", n_draws)
         generator = self._generator(n_draws * len(table.cells), random_state)
+        if random_state is None:
+            # Models that share a seed, such as bootstrap refits, must not share their noise.
+            fingerprint = zlib.crc32(self.components_.tobytes() + self.noise_variance_.tobytes())
+            generator = np.random.default_rng([int(generator.integers(2**62)), fingerprint])
         draws = _imputation.draw(table, self._as_mixture(), n_draws, generator)
         return [labelled_like(X, cells) for cells in draws]
 

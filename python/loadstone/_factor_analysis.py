@@ -1,5 +1,6 @@
-"""Maximum-likelihood factor analysis."""
+"""Fitting a factor analysis."""
 
+import copy
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -17,17 +18,21 @@ from loadstone._arguments import (
     require_positive_noise,
     seed_from,
 )
-from loadstone._base import LatentModel, Monitor
-from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
-from loadstone._input import Names, Table, read_table, require_counts, require_two_rows
-from loadstone._moments import MOST_FEATURES, Moments
+from loadstone._base import Monitor
+from loadstone._bootstrap import Bootstrap, resample
+from loadstone._factor_model import FactorModel
+from loadstone._factor_scores import KINDS
+from loadstone._input import Names, Table, require_counts, require_two_rows
+from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
 from loadstone._native import core
+from loadstone._polychoric import PolychoricMoments, estimate_polychoric
+from loadstone._rotation import Rotation, as_rotation
 
-Parameters = tuple[Floats, Floats, Floats]  # mean, components, noise variance
+_MOST_DECOMPOSED_FEATURES = 500
 
 
-class FactorAnalysis(LatentModel):
-    """Maximum-likelihood factor analysis: x = mean + L f + e, with independent noise e.
+class FactorAnalysis(FactorModel):
+    """Factor analysis: x = mean + L f + e, with independent noise e.
 
     Results do not depend on the columns' units or offsets, so the data need no scaling.
 
@@ -35,6 +40,13 @@ class FactorAnalysis(LatentModel):
     ----------
     n_components : int, "auto" or None, default "auto"
         The number of factors, q. "auto" takes the number with the lowest BIC; None takes p.
+    method : {"ml", "minres", "principal_axis", "mdfa"}, default "ml"
+        Maximum likelihood, least squares (to which iterated principal axes converge too), or matrix
+        decomposition.
+    rotation : str or Rotation, optional
+        For instance "varimax", "oblimin" or "geomin".
+    scores : {"regression", "bartlett", "anderson_rubin", "ten_berge"}, default "regression"
+        What `transform` returns.
     solver : {"auto", "em"}, default "auto"
         "auto" is accelerated EM with a Newton finish and restarts. "em" is plain EM.
     min_uniqueness : float, default 1e-6
@@ -42,7 +54,8 @@ class FactorAnalysis(LatentModel):
     n_init : int or "auto", default "auto"
         The number of starts. "auto" tries more where the first shows signs of a local maximum.
     tol : float, default 1e-8
-        The fit stops when the log-likelihood per row can rise by less than this.
+        The fit stops when the log-likelihood per row can rise by less than this. Other methods stop
+        when no standardised parameter moves by more.
     max_iter : int, default 1000
         The most iterations for each start.
     noise_variance_init : array of shape (p,), optional
@@ -59,7 +72,15 @@ class FactorAnalysis(LatentModel):
     noise_variance_, mean_ : arrays of shape (p,)
         On the data's scale. A constant column has zero noise variance.
     loadings_ : array of shape (p, q)
-        L for standardised features.
+        L for standardised features: the pattern.
+    structure_ : array of shape (p, q)
+        The correlations of features with factors.
+    factor_correlation_, rotation_matrix_ : arrays of shape (q, q)
+        Phi, and the matrix that takes the unrotated loadings to `loadings_`.
+    variance_explained_, factor_determinacy_ : arrays of shape (q,)
+        Each factor's part of the communalities, and its correlation with its regression score.
+    fit_indices_ : dict
+        As `fit_indices(X)`, if the fit formed the moments.
     communalities_, uniquenesses_ : arrays of shape (p,)
         The shares of each feature's variance that the factors do and do not explain.
     n_components_ : int
@@ -82,14 +103,15 @@ class FactorAnalysis(LatentModel):
     (178, 2)
     """
 
-    _moments: Moments | None = None
-    _mean_is_known = True
     _evidence = 0.0  # the number of complete rows that the fitted ones are worth
 
     def __init__(
         self,
         n_components: int | Literal["auto"] | None = "auto",
         *,
+        method: Literal["ml", "minres", "principal_axis", "mdfa"] = "ml",
+        rotation: str | Rotation | None = None,
+        scores: Literal["regression", "bartlett", "anderson_rubin", "ten_berge"] = "regression",
         solver: Literal["auto", "em"] = "auto",
         min_uniqueness: float = 1e-6,
         n_init: int | Literal["auto"] = "auto",
@@ -100,6 +122,9 @@ class FactorAnalysis(LatentModel):
         random_state: Any = 0,
     ) -> None:
         self.n_components = n_components
+        self.method = method
+        self.rotation = rotation
+        self.scores = scores
         self.solver = solver
         self.min_uniqueness = min_uniqueness
         self.n_init = n_init
@@ -111,9 +136,13 @@ class FactorAnalysis(LatentModel):
 
     @classmethod
     def from_parameters(
-        cls, components: ArrayLike, noise_variance: ArrayLike, mean: ArrayLike | None = None
+        cls,
+        components: ArrayLike,
+        noise_variance: ArrayLike,
+        mean: ArrayLike | None = None,
+        factor_correlation: ArrayLike | None = None,
     ) -> Self:
-        """A fitted model with these components (q, p), noise variances (p,) and means (p,)."""
+        """A fitted model with these components (q, p), noise variances (p,), means and Phi."""
         components = finite_array("components", components, (None, None))
         q, p = components.shape
         noise_variance = finite_array("noise_variance", noise_variance, (p,))
@@ -121,7 +150,12 @@ class FactorAnalysis(LatentModel):
         require_positive_noise(noise_variance, components)
         mean = np.zeros(p) if mean is None else finite_array("mean", mean, (p,))
         model = cls(q)
-        model._set_parameters((mean, components, noise_variance))
+        if factor_correlation is None:
+            model._set_parameters((mean, components, noise_variance))
+        else:
+            phi, root = checked_correlation("factor_correlation", factor_correlation, q)
+            model._set_parameters((mean, root.T @ components, noise_variance))
+            model._set_rotation(np.linalg.inv(root), phi)
         return model
 
     @with_callbacks
@@ -163,6 +197,10 @@ class FactorAnalysis(LatentModel):
                 and draft.n_features_in_ <= MOST_FEATURES
             ):
                 data = Moments._if_complete(data) or data
+            if not first and isinstance(data, Table) and self.method != "ml":
+                raise ValueError('Chunks with holes, or without held moments, need method="ml".')
+            if not first and isinstance(self._moments, PolychoricMoments):
+                raise ValueError("Rows cannot be added to polychoric correlations.")
             if first:
                 draft._fit(data, self.n_components, monitor)
             elif isinstance(data, Table):
@@ -173,89 +211,76 @@ class FactorAnalysis(LatentModel):
                 raise ValueError("This model holds no moments to add Moments to. Pass the rows.")
         return self
 
-    def transform(self, X: ArrayLike) -> Floats:
-        """The expected factors of each row, of shape (n, q)."""
-        return self._factor_means(self._read(X))
-
-    def inverse_transform(self, X: ArrayLike) -> Floats:
-        """The expected row for each row of factors, of shape (n, p)."""
+    def rotate(self, rotation: str | Rotation | None) -> Self:
+        """A new fitted estimator with this rotation in place of any other. None undoes it."""
         self._require_fit()
-        factors = read_table(X)
-        if factors.cells.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {factors.cells.shape[1]} columns, for {self.n_components_} factors."
-            )
-        if not np.isfinite(factors.cells).all():
-            raise ValueError("X contains NaN or infinity, which no factor can be.")
-        rows = factors.result(self.n_features_in_)
-        np.matmul(factors.cells, self.components_.astype(rows.dtype), out=rows)
-        rows += self.mean_
-        return rows
+        rotated = copy.deepcopy(self, {id(self._moments): self._moments})
+        rotated._set_parameters(rotated._parameters())
+        rotated._variance, rotated.rotation = self._variance, rotation
+        if rotation is not None:
+            rotated._rotate(rotation)
+        return rotated
 
-    def posterior(self, X: ArrayLike) -> tuple[Floats, Floats]:
-        """The means (n, q) and covariances (n, q, q) of the factors, given each row.
+    def bootstrap(
+        self,
+        X: ArrayLike,
+        n_resamples: int = 1000,
+        confidence: float = 0.95,
+        sample_weight: ArrayLike | None = None,
+        random_state: Any = None,
+    ) -> Bootstrap:
+        """Intervals for the loadings and Phi, from resamples of the rows that were fitted.
 
-        Complete rows share one covariance. If all are complete, the second array is a read-only
-        view of it.
+        Each resample is fitted and rotated from the estimate, and its factors are matched with the
+        estimate's in order and sign. The seed defaults to the model's.
         """
-        table = self._read(X)
-        if table.has_holes():
-            q = self.n_components_
-            means, covariances = table.result(q), table.result(q, q)
-            self._score(table, factor_means=means, factor_covariances=covariances)
-            return means, covariances
-        means = self._factor_means(table)
-        covariance = core.factor_covariance(self._parameters()).astype(means.dtype)
-        return means, np.broadcast_to(covariance, (len(means), *covariance.shape))
-
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
-        """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
-        generator = self._generator(n_samples, random_state)
-        return self.mean_ + draw_deviations(
-            self.components_, self.noise_variance_, n_samples, generator
+        check_count("n_resamples", n_resamples, least=2)
+        check_number("confidence", confidence, 0.01, below=1)
+        table = super(FactorModel, self)._read(X, sample_weight)  # items, not their latent scores
+        if self._method is None:
+            raise ValueError("This model was not fitted, so it has no sampling error.")
+        require_counts(table.total_weight(), "leave them out")
+        require_memory(
+            2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
         )
+        options = self._options(self.n_components_, table.total_weight())
+        options |= {"method": self._method, "starts": 1, "tol": max(self.tol, 1e-7)}
+        options |= {
+            "noise_variance": self.noise_variance_,
+            "components": self._parameters()[1],
+            "mean": self.mean_,
+        }
 
-    def get_covariance(self) -> Floats:
-        """The model's covariance, L L' + diag(noise variance), of shape (p, p)."""
-        self._require_square_matrix()
-        covariance = self.components_.T @ self.components_
-        covariance.flat[:: len(covariance) + 1] += self.noise_variance_
-        return covariance
+        def refit(counts: Floats) -> tuple[Floats, bool]:
+            data: Table | Moments = Table(table.cells, table.names, counts)
+            if isinstance(self._moments, PolychoricMoments):
+                items = [j for j, cuts in enumerate(self._moments.thresholds) if cuts is not None]
+                data = estimate_polychoric(
+                    Table(table.cells.repeat(counts.astype(int), axis=0), table.names), items
+                )
+            result = _solve(data, options, None)[0]
+            _, components, noise = result["parameters"]
+            return (components / np.sqrt(np.where(noise > 0, result["variance"], 1))).T, result[
+                "stop"
+            ] == "converged"
 
-    def get_precision(self) -> Floats:
-        """The inverse of the covariance, with zeros for constant columns."""
-        self._require_square_matrix()
-        noise = self.noise_variance_
-        precisions = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
-        root = np.linalg.cholesky(core.factor_covariance(self._parameters()))
-        half = root.T @ (self.components_ * precisions)
-        precision = half.T @ half
-        precision *= -1
-        precision.flat[:: len(precision) + 1] += precisions
-        return precision
-
-    @property
-    def loadings_(self) -> Floats:
-        self._require_fit()
-        return (self.components_ / np.sqrt(self._feature_variance())).T
-
-    @property
-    def communalities_(self) -> Floats:
-        return np.square(self.loadings_).sum(axis=1)
-
-    @property
-    def uniquenesses_(self) -> Floats:
-        self._require_fit()
-        return np.where(
-            self.noise_variance_ > 0, self.noise_variance_ / self._feature_variance(), 1
+        weights = np.ones(len(table.cells)) if table.weights is None else table.weights
+        generator = np.random.default_rng(
+            seed_from(self.random_state if random_state is None else random_state)
         )
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.n_components_
+        estimates = self.loadings_, self.factor_correlation_
+        return resample(
+            refit, weights, estimates, self._rotation, n_resamples, confidence, generator
+        )
 
     def _check_settings(self) -> None:
         check_count("n_components", self.n_components, also=["auto", None])
+        check_choice("method", self.method, ["ml", "minres", "principal_axis", "mdfa"])
+        if self.rotation is not None:
+            as_rotation(self.rotation)
+        check_choice("scores", self.scores, KINDS)
+        if self.solver == "em" and self.method != "ml":
+            raise ValueError('solver="em" is for method="ml".')
         check_choice("solver", self.solver, ["auto", "em"])
         check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
         check_count("n_init", self.n_init, also=["auto"])
@@ -266,10 +291,7 @@ class FactorAnalysis(LatentModel):
     def _read_for_fit(self, X: Any, sample_weight: Any, reset: bool) -> Table | Moments:
         continues = not reset or (self.warm_start and self.__sklearn_is_fitted__())
         if isinstance(X, Moments):
-            if sample_weight is not None:
-                raise ValueError(
-                    "Moments have no rows to weight. Weight them in Moments.from_data."
-                )
+            as_moments(X, sample_weight)
             self._match_features(X._as_columns(), reset=not continues)
             return X
         table = self._read_rows_to_fit(X, sample_weight, reset=not continues)
@@ -286,16 +308,22 @@ class FactorAnalysis(LatentModel):
             raise ValueError(f"n_components={factors} is more than the {p} feature(s) of X.")
         else:
             require_memory(12.0 * p * factors, f"A fit of {factors:,} factors", "Ask for fewer.")
+        if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
+            raise ValueError(
+                f'method="mdfa" takes at most {_MOST_DECOMPOSED_FEATURES} features, since each '
+                f'of its steps costs p cubed; X has {p:,}. Use "ml" or "minres".'
+            )
         noise_variance = components = None
         if self.warm_start and self.__sklearn_is_fitted__():
             noise_variance = self.noise_variance_
-            components = self.components_ if factors == self.n_components_ else None
+            components = self._parameters()[1] if factors == self.n_components_ else None
         elif self.noise_variance_init is not None:
             noise_variance = finite_array("noise_variance_init", self.noise_variance_init, (p,))
             if noise_variance.min() <= 0:
                 raise ValueError("noise_variance_init must be positive.")
         return {
             "factors": None if factors == "auto" else factors,
+            "method": self.method,
             "solver": self.solver,
             "min_uniqueness": self.min_uniqueness,
             "starts": None if self.n_init == "auto" else self.n_init,
@@ -314,25 +342,28 @@ class FactorAnalysis(LatentModel):
         monitor: Monitor | None,
         online: bool = False,
     ) -> None:
-        if isinstance(data, Moments):
-            names, options = data.feature_names, self._options(n_components, data.n_samples)
-            result = core.fit_factors_to_moments(data._native(), options, monitor)
-            self._moments, self._mean_is_known = data, data.mean is not None
-        else:
-            names, options = data.names, self._options(n_components, data.total_weight())
-            if online:
-                if not self._mean_is_known:
-                    raise ValueError("Rows cannot be added to Moments that have no mean.")
-                options |= {"past": self._parameters(), "past_weight": self._evidence}
-            with data:
-                result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)
-            self._moments = result["moments"] and Moments._from_native(result["moments"], names)
-            self._mean_is_known = True
+        names, n = (
+            (data.feature_names, data.n_samples)
+            if isinstance(data, Moments)
+            else (data.names, data.total_weight())
+        )
+        options = self._options(n_components, n)
+        if online:
+            if not self._mean_is_known:
+                raise ValueError("Rows cannot be added to Moments that have no mean.")
+            options |= {"past": self._parameters(), "past_weight": self._evidence}
+        result, self._moments = _solve(data, options, monitor)
+        self._mean_is_known = self._moments is None or self._moments.mean is not None
+        self._method, self._bound = self.method, self.min_uniqueness
+        self._observed_share = result["observed_share"]
+        self._beats_independence = result["beats_independence"]
         self._set_parameters(result["parameters"])
         self._variance = result["variance"]
         self._record_progress(result)
         self._count_evidence(result, self._evidence if online else 0.0)
         self._report(result, names, chosen=n_components == "auto")
+        if self.rotation is not None:
+            self._rotate(self.rotation)
 
     def _count_evidence(self, result: dict[str, Any], earlier: float) -> None:
         # What a row says of a loading falls with its observed share, and again, more slowly, as its
@@ -345,6 +376,7 @@ class FactorAnalysis(LatentModel):
 
     def _report(self, result: dict[str, Any], names: Names, chosen: bool) -> None:
         _warnings.report_constant_columns(self.noise_variance_, names)
+        _warnings.report_scarce_columns(result["scarce_columns"], names)
         _warnings.report_dependent_columns(result["dependent_columns"], names)
         _warnings.report_identification(self._n_varying(), self.n_components_)
         if chosen and not result["beats_independence"]:
@@ -359,54 +391,15 @@ class FactorAnalysis(LatentModel):
         )
         _warnings.report_stop(result["stop"], self.max_iter, remedy)
 
-    def _set_parameters(self, parameters: Parameters) -> None:
-        self.mean_, self.components_, self.noise_variance_ = parameters
-        self.n_components_, self.n_features_in_ = self.components_.shape
-        self._variance = None
 
-    def _parameters(self) -> Parameters:
-        return self.mean_, self.components_, self.noise_variance_
-
-    def _as_mixture(self) -> MixtureParameters:
-        self._warn_if_mean_unknown()
-        return as_gaussian(*self._parameters())
-
-    def _feature_variance(self) -> Floats:
-        """The data's, or else the model's. A constant gets 1, to divide by."""
-        variance = self._variance
-        if variance is None:
-            variance = np.square(self.components_).sum(axis=0) + self.noise_variance_
-        return np.where(self.noise_variance_ > 0, variance, 1)
-
-    def _n_varying(self) -> int:
-        return int(np.count_nonzero(self.noise_variance_))
-
-    def _n_parameters(self) -> int:
-        p = self._n_varying()
-        q = min(p, self.n_components_)
-        return p * (q + 2) - q * (q - 1) // 2
-
-    def _warn_if_mean_unknown(self) -> None:
-        if not self._mean_is_known:
-            _warnings.warn(
-                "This model was fitted to Moments without a mean, so X is taken to be centred, and "
-                "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
-                _warnings.DataWarning,
-            )
-
-    def _score(self, table: Table, **outputs: Floats) -> None:
-        self._warn_if_mean_unknown()
-        with table:
-            core.score_factors(self._parameters(), table.cells, outputs)
-
-    def _factor_means(self, table: Table) -> Floats:
-        means = table.result(self.n_components_)
-        self._score(table, factor_means=means)
-        return means
-
-    def _require_square_matrix(self) -> None:
-        self._require_fit()
-        p = self.n_features_in_
-        require_memory(
-            p * p, f"A {p:,} x {p:,} matrix", "Work with components_ and noise_variance_ instead."
-        )
+def _solve(
+    data: Table | Moments, options: dict[str, Any], monitor: Monitor | None
+) -> tuple[dict[str, Any], Moments | None]:
+    """The core's result, and the moments if they were formed."""
+    if isinstance(data, Table) and options["method"] != "ml" and data.has_holes():
+        data = Moments._through_holes(data)
+    if isinstance(data, Moments):
+        return core.fit_factors_to_moments(data._native(), options, monitor), data
+    with data:
+        result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)
+    return result, result["moments"] and Moments._from_native(result["moments"], data.names)

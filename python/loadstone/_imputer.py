@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from loadstone._arguments import Floats
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._imputation import impute
-from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
+from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 
 class FactorImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
@@ -40,8 +40,8 @@ class FactorImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         model = FactorAnalysis(self.n_components, random_state=self.random_state)
         with warnings.catch_warnings():
-            # These concern the reading of factors. The conditional means are sound regardless.
-            for category in (DataWarning, HeywoodWarning, IdentificationWarning):
+            # These concern the reading of factors, not the imputations.
+            for category in (HeywoodWarning, IdentificationWarning):
                 warnings.simplefilter("ignore", category)
             self.model_ = model.fit(X, sample_weight=sample_weight)
         return self

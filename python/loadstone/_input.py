@@ -27,6 +27,17 @@ def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
     return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
 
 
+def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int) -> list[int]:
+    """Of columns that are given by name or by position."""
+    known = [] if names is None else list(names)
+    listed = [columns] if isinstance(columns, str) else columns
+    positions: list[Any] = [known.index(column) if column in known else column for column in listed]
+    for position in positions:
+        if isinstance(position, bool | np.bool_) or position not in range(p):
+            raise ValueError(f"{setting} lists {position!r}, which is not a column of X.")
+    return positions
+
+
 @dataclass(slots=True)
 class Table:
     """Rows of numbers. As a context, it explains the core's refusal of a cell."""
@@ -94,7 +105,7 @@ def labelled_like(X: Any, cells: Floats) -> Any:
 def require_counts(total_weight: float, alternative: str) -> None:
     if total_weight < 2:
         raise ValueError(
-            f"sample_weight sums to {total_weight:g}. Weights count rows, and BIC needs that "
+            f"sample_weight sums to {total_weight:g}. Weights count rows, and this needs that "
             f"count: scale them to sum to it, or {alternative}."
         )
 
@@ -114,7 +125,7 @@ def _is_readable(array: NDArray[Any]) -> bool:
 def _read_frame(frame: Any) -> Table:
     labels = np.fromiter(frame.columns, dtype=object)
     kinds = list(frame.dtypes)
-    if all(isinstance(kind, np.dtype) and kind == kinds[0] for kind in kinds):
+    if all(isinstance(kind, np.dtype) and kind == kinds[0] != "O" for kind in kinds):
         cells = _to_numbers(frame.to_numpy(), labels)
     else:
         # Column by column, since a mixed frame would otherwise become one array of objects.

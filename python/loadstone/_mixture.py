@@ -21,6 +21,7 @@ from loadstone._base import LatentModel
 from loadstone._imputation import MixtureParameters, draw_deviations
 from loadstone._input import Names, Table, require_two_rows
 from loadstone._native import core
+from loadstone._summary import Summary, summarise_mixture
 
 Labels = NDArray[np.intp]
 
@@ -226,6 +227,11 @@ class MixtureOfFactorAnalyzers(LatentModel):
                 drawn /= np.sqrt(generator.chisquare(degrees, (len(members), 1)) / degrees)
             rows[members] = drawn + self.means_[k]
         return rows, labels
+
+    def summary(self) -> Summary:
+        """Tables of the components, their means and the fit."""
+        self._require_fit()
+        return summarise_mixture(self)
 
     @property
     def _n_features_out(self) -> int:

@@ -40,8 +40,8 @@ class Moments:
         As given. `from_data` and `+` give the maximum-likelihood covariance, with `ddof` 0.
     correlation : array of shape (p, p)
     feature_names : array of shape (p,), or None
-    kind : {"complete", "missing"}
-        "missing" if they were estimated through missing cells. Those do not add.
+    kind : {"complete", "missing", "polychoric"}
+        "missing" if they were estimated through missing cells. Only complete ones add.
 
     Examples
     --------
@@ -52,6 +52,7 @@ class Moments:
     """
 
     kind = "complete"
+    _likelihoods: tuple[float, float]  # with holes: of these moments, and of independent columns
 
     def __init__(
         self,
@@ -64,7 +65,7 @@ class Moments:
         check_number("ddof", ddof, 0, below=n_samples)
         table = read_table(covariance)
         p = table.cells.shape[1]
-        _require_few_features(p)
+        require_few_features(p)
         matrix = finite_array("covariance", table.cells, (p, p))
         _check_covariance(matrix, table.names, single=table.cells.dtype == np.float32)
         self.covariance: Floats = (matrix + matrix.T) / 2
@@ -82,19 +83,19 @@ class Moments:
         If X has missing cells, they are the mean and covariance of highest likelihood, by EM.
         """
         table = read_table(X, sample_weight)
-        _require_few_features(table.cells.shape[1])
+        require_few_features(table.cells.shape[1])
         return cls._if_complete(table) or cls._through_holes(table)
 
     @property
     def correlation(self) -> Floats:
         """A constant feature is uncorrelated with every other."""
-        return _to_correlation(self.covariance)
+        return to_correlation(self.covariance)
 
     def __add__(self, other: "Moments") -> Self:
         if not isinstance(other, Moments):
             return NotImplemented
         if not self.kind == other.kind == "complete":
-            raise ValueError("Moments that were estimated through missing cells do not add.")
+            raise ValueError("Polychoric moments, and those of rows with holes, do not add.")
         if self.mean is None or other.mean is None:
             raise ValueError("Moments add only if both have means. Pass mean= to Moments.")
         if len(self.mean) != len(other.mean):
@@ -120,23 +121,28 @@ class Moments:
 
     @classmethod
     def _through_holes(cls, table: Table) -> Self:
-        n, p = table.cells.shape
-        if n <= p and table.has_holes():
+        rows, p = table.cells.shape
+        if rows <= p and table.has_holes():
             raise ValueError(
-                f"With missing cells, a covariance of {p:,} features needs more than {n:,} rows. "
+                f"With missing cells, a covariance of {p:,} columns needs more than {rows:,} rows. "
                 "Pass the rows to fit instead."
             )
         with table:
             result = core.complete_moments(table.cells, table.weights, _MOST_ITERATIONS)
         _report_unpaired(table)
-        if result["stop"] != "converged":
+        moments = cls._from_native(result["moments"], table.names)
+        # The likelihood has no maximum if a column is seen too seldom to regress on the others.
+        sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
+        if not sound:
             warn(
                 "The moments did not converge: too few cells are observed, or columns are nearly "
                 "dependent. A model that is fitted to the rows themselves needs no such estimate.",
                 ConvergenceWarning,
             )
-        moments = cls._from_native(result["moments"], table.names)
         moments.kind = "missing"
+        n = moments.n_samples
+        saturated = n * result["log_likelihoods"][-1] if sound else np.inf
+        moments._likelihoods = saturated, n * result["independent"]
         return moments
 
     @classmethod
@@ -161,6 +167,27 @@ class Moments:
         return self.n_samples, mean, self.covariance * shrink if self.ddof else self.covariance
 
 
+def as_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Moments:
+    if not isinstance(X, Moments):
+        return Moments.from_data(X, sample_weight)
+    if sample_weight is not None:
+        raise ValueError("Moments have no rows to weight. Weight them in Moments.from_data.")
+    return X
+
+
+def varying_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Moments:
+    """Of two features or more, none of them constant."""
+    moments = as_moments(X, sample_weight)
+    constant = np.flatnonzero(np.diag(moments.covariance) == 0)
+    if constant.size:
+        raise ValueError(
+            f"X is constant in {name_columns(moments.feature_names, constant)}. Drop it."
+        )
+    if len(moments.covariance) < 2:
+        raise ValueError("X must have at least two features.")
+    return moments
+
+
 def _report_unpaired(table: Table) -> None:
     n, p = table.cells.shape
     together = np.zeros((p, p), bool)
@@ -179,7 +206,7 @@ def _report_unpaired(table: Table) -> None:
     )
 
 
-def _require_few_features(p: int) -> None:
+def require_few_features(p: int) -> None:
     if p > MOST_FEATURES:
         raise ValueError(
             f"Moments hold a p x p matrix, for at most {MOST_FEATURES:,} features; "
@@ -199,7 +226,7 @@ def _require_same_names(first: Any, second: Any, owners: str) -> None:
             )
 
 
-def _to_correlation(covariance: Floats) -> Floats:
+def to_correlation(covariance: Floats) -> Floats:
     deviations = np.sqrt(np.diag(covariance))
     deviations[deviations == 0] = 1
     correlation = covariance / deviations / deviations[:, None]
@@ -207,11 +234,22 @@ def _to_correlation(covariance: Floats) -> Floats:
     return correlation
 
 
+def checked_correlation(name: str, values: ArrayLike, size: int) -> tuple[Floats, Floats]:
+    """The matrix, and its Cholesky factor."""
+    matrix = finite_array(name, values, (size, size))
+    valid = np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1)
+    if not valid or np.linalg.eigvalsh(matrix)[0] < 1e-12:
+        raise ValueError(
+            f"{name} must be symmetric and positive definite, with a diagonal of ones."
+        )
+    return matrix, np.linalg.cholesky(matrix)
+
+
 def _check_covariance(matrix: Floats, names: Names, single: bool) -> None:
     negative = np.flatnonzero(np.diag(matrix) < 0)
     if negative.size:
         raise ValueError(f"covariance has a negative variance in {name_columns(names, negative)}.")
-    correlation, rounding = _to_correlation(matrix), 1e-5 if single else 1e-9
+    correlation, rounding = to_correlation(matrix), 1e-5 if single else 1e-9
     skew = np.abs(correlation - correlation.T)
     if skew.max() > rounding:
         pair = name_columns(names, map(int, np.unravel_index(skew.argmax(), skew.shape)))

@@ -61,6 +61,15 @@ def report_constant_columns(noise_variance: Floats, names: Names) -> None:
         )
 
 
+def report_scarce_columns(columns: list[int], names: Names) -> None:
+    if columns:
+        warn(
+            f"X has too few observed cells in {name_columns(names, columns)} for this many "
+            "factors, so its loadings and imputations are unreliable. Drop such columns.",
+            DataWarning,
+        )
+
+
 def report_dependent_columns(sets: list[list[int]], names: Names, most: int = 5) -> None:
     if sets:
         listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])

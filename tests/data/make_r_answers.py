@@ -1,4 +1,4 @@
-"""Hands the real data sets to r_answers.R, which writes r_answers.json."""
+"""Hands the real data sets to the R scripts, which write the JSON files of the same names."""
 
 import subprocess
 import sys
@@ -15,3 +15,4 @@ with tempfile.TemporaryDirectory() as folder:
     for name, _ in BEST_KNOWN:
         real(name).to_csv(Path(folder) / f"{name}.csv", index=False)
     subprocess.run(["Rscript", "r_answers.R", folder, *cases], cwd=HERE, check=True)
+    subprocess.run(["Rscript", "r_exploratory.R", folder], cwd=HERE, check=True)

@@ -147,8 +147,15 @@ Completion complete_moments(const std::vector<Table>& parts, const ObservedMomen
   const Index p = observed.mean.size();
   Completer completer(parts, observed);
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
-  Completion completion{{}, run_em(completer, model, rule)};
+  Completion completion{{}, run_em(completer, model, rule), 0};
   const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
+  double constant = 0, cells = 0;
+  for (Index j : varying_columns(observed)) {
+    constant += 0.5 * observed.shares[j] * (kLogTwoPi + std::log(observed.variance[j]));
+    cells += observed.shares[j];
+  }
+  for (double& log_likelihood : completion.summary.log_likelihoods) log_likelihood -= constant;
+  completion.independent_log_likelihood = -constant - cells / 2;
   Moments& moments = completion.moments;
   moments.weight = observed.weight;
   moments.mean = observed.mean + deviations.cwiseProduct(model.mean);

@@ -18,6 +18,7 @@ namespace loadstone {
 struct Completion {
   Moments moments;
   Summary summary;
+  double independent_log_likelihood;  // per row, of columns that are independent
 };
 
 // It starts from `start`, a covariance of the standardised columns, or else from independence.

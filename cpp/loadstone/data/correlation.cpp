@@ -142,6 +142,12 @@ void Correlation::store(const Moments& moments) {
     for (Index i = 0; i < size(); ++i) matrix_(i, j) = column[columns_[i]] * (scale[i] * scale[j]);
   }
   matrix_.diagonal().setOnes();
+  if (reduction_.size() > 0) matrix_.diagonal() -= reduction_;
+}
+
+void Correlation::reduce_diagonal(const Vector& amounts) {
+  reduction_ = amounts;
+  if (is_stored()) matrix_.diagonal() = 1 - amounts.array();
 }
 
 const Matrix& Correlation::matrix() {
@@ -181,6 +187,7 @@ void Correlation::apply_from_rows(const ConstMatrixRef& b, MatrixRef result) con
     result = padded_result(columns_, Eigen::all);
   }
   result /= weight_;
+  if (reduction_.size() > 0) result -= reduction_.asDiagonal() * b;
 }
 
 }  // namespace loadstone

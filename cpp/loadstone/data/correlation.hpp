@@ -35,6 +35,9 @@ class Correlation {
   // Stores the matrix if it is not stored yet.
   const Matrix& matrix();
 
+  // From now on it stands for R - diag(amounts).
+  void reduce_diagonal(const Vector& amounts);
+
   // result = R b. Threads may share the operator once it is stored.
   void apply(const ConstMatrixRef& b, MatrixRef result);
 
@@ -48,6 +51,7 @@ class Correlation {
   Indices columns_;
   double weight_ = 0;
   Matrix matrix_;
+  Vector reduction_;
   double work_on_rows_ = 0;
 };
 

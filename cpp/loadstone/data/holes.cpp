@@ -121,6 +121,7 @@ Condensed::Condensed(const Table& table) : cells_(table.columns, 0) {
     (fingerprints.rows[row] == Fingerprints::kComplete ? complete : others).push_back(row);
   }
   const Index p = table.columns, enough = p <= kMostCondensedColumns ? 4 * p + 50 : table.rows + 1;
+  complete_count_ = length(complete);
   if (!complete.empty()) complete_ = select_rows(table, std::move(complete));
 
   Indices rest;

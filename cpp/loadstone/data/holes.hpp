@@ -44,6 +44,7 @@ class Condensed {
   // The stand-ins, if there are any, and the other rows, if there are any.
   const std::vector<Table>& parts() const { return parts_; }
   bool has_own_rows() const { return length(parts_) > (cells_.cols() > 0); }
+  Index complete_count() const { return complete_count_; }
   // Complete rows, or their stand-ins.
   const std::optional<Table>& complete() const { return complete_; }
 
@@ -54,6 +55,7 @@ class Condensed {
   Vector weights_;
   std::vector<Table> parts_;
   std::optional<Table> complete_;
+  Index complete_count_ = 0;
 };
 
 }  // namespace loadstone

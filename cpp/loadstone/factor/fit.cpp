@@ -4,6 +4,7 @@
 #include "loadstone/data/holes.hpp"
 #include "loadstone/factor/em.hpp"
 #include "loadstone/factor/incomplete.hpp"
+#include "loadstone/factor/least_squares.hpp"
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/factor/selection.hpp"
@@ -35,7 +36,9 @@ class Fitter {
 
   Fit run() {
     Ascent ascent = first_ascent();
-    Fit fit = options_.solver == Solver::em ? by_em(ascent) : by_newton(ascent);
+    Fit fit = options_.method != Method::likelihood ? by_other_method(ascent)
+              : options_.solver == Solver::em       ? by_em(ascent)
+                                                    : by_newton(ascent);
     fit.beats_independence = beats_independence(fit.summary.log_likelihood(), correlation_.size(),
                                                 ascent.factors, correlation_.weight());
     const double jacobian = deviations_.array().log().sum();
@@ -163,6 +166,30 @@ class Fitter {
     return best;
   }
 
+  // From the first start, and from the maximum of the likelihood near it.
+  Fit by_other_method(Ascent& ascent) {
+    const auto extract =
+        options_.method == Method::least_squares ? by_least_squares : by_decomposition;
+    const bool cheap = ascent.spectrum.is_whole();
+    std::optional<Extraction> best;
+    for (Index start = 0; start < options_.starts.value_or(cheap ? 2 : 1); ++start) {
+      if (start == (cheap ? 1 : 0)) ascent.climb({1e-3, 10});
+      Standardised model = em_start(ascent, start == 0);
+      if (start > 1) model.uniquenesses = perturbed(model.uniquenesses, random_).cwiseMin(1.0);
+      Extraction next =
+          extract(correlation_, model, options_.min_uniqueness, options_.rule, monitor_);
+      const bool stopped = next.summary.stop == Stop::requested;
+      if (!best || next.loss < best->loss - 1e-10 * correlation_.size()) best = std::move(next);
+      if (!stopped) continue;
+      best->summary.stop = Stop::requested;
+      break;
+    }
+    Fit fit;
+    fit.parameters = on_data_scale(std::move(best->model));
+    fit.summary = std::move(best->summary);
+    return fit;
+  }
+
   Parameters on_data_scale(Standardised model) const {
     const Index p = moments_.mean.size(), fitted = model.loadings.cols();
     const Index q = options_.factors.value_or(fitted);
@@ -175,7 +202,11 @@ class Fitter {
     }
     parameters.noise_variance(correlation_.columns()) =
         model.uniquenesses.cwiseProduct(deviations_.cwiseAbs2());
-    orient(parameters);
+    if (options_.method == Method::likelihood) {
+      orient(parameters);
+    } else {
+      orient(parameters, standardiser_of(moments_).scale.cwiseAbs2());
+    }
     return parameters;
   }
 

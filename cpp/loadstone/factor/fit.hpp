@@ -1,4 +1,4 @@
-// Maximum-likelihood factor analysis: the entry point.
+// Factor analysis: the entry point.
 //
 // The solvers work on the correlation matrix of the varying columns, so nothing in them depends on
 // units or offsets. The result is put back on the data's scale here.
@@ -14,10 +14,14 @@
 
 namespace loadstone::factor {
 
+// The last two need complete data, and have one solver each.
+enum class Method { likelihood, least_squares, decomposition };
+
 enum class Solver { automatic, em };
 
 struct Options {
   std::optional<Index> factors;  // by BIC if not given
+  Method method = Method::likelihood;
   Solver solver = Solver::automatic;
   double min_uniqueness = 1e-6;  // a share of each feature's variance
   std::optional<Index> starts;   // as needed if not given
@@ -37,6 +41,7 @@ struct Fit {
   std::vector<Indices> dependent_columns;
   // From fit_rows. With holes, they are each column's mean and variance over its observed cells.
   Moments moments;
+  Indices scarce_columns;     // observed too seldom for this many factors
   double observed_share = 1;  // of the cells
 };
 

@@ -4,6 +4,7 @@
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/factor/quasi_newton.hpp"
+#include "loadstone/factor/reflections.hpp"
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/factor/selection.hpp"
 #include "loadstone/linalg/tall.hpp"
@@ -46,6 +47,8 @@ class IncompleteFitter {
                    const Monitor<Parameters>& monitor)
       : options_(options),
         rows_(table),
+        reflections_(table),
+        counted_rows_(counted_rows(table)),
         observed_(pooled_moments(rows_.parts(), past)),
         em_{rows_.parts(), standardiser_of(observed_), options.min_uniqueness, past},
         deviations_(em_.standardiser.scale.cwiseProduct(observed_.variance)),
@@ -76,7 +79,12 @@ class IncompleteFitter {
     fit.summary = std::move(best.summary);
     fit.moments = observed_;
     fit.observed_share = observed_.shares.mean();
-    if (!em_.past && rows_.complete() && rows_.complete()->rows > varying_) {
+    for (Index j = 0; !em_.past && j < observed_.shares.size(); ++j) {
+      const double count = observed_.shares[j] * std::max<double>(n(), counted_rows_);
+      if (observed_.shares[j] < 0.999 && count < fit.parameters.factors() + 3.5)
+        fit.scarce_columns.push_back(j);
+    }
+    if (!em_.past && rows_.complete_count() > varying_) {
       fit.dependent_columns = dependent_columns(*rows_.complete());
     }
     return fit;
@@ -113,7 +121,8 @@ class IncompleteFitter {
   }
 
   // Means in the holes shrink a column's covariances by its observed share, and its variance too.
-  Parameters filled_start(std::optional<Index> factors, std::optional<Index> starts) {
+  Parameters filled_start(std::optional<Index> factors,
+                          std::optional<Index> starts = std::nullopt) {
     Options options;
     options.factors = factors;
     options.starts = starts;
@@ -145,8 +154,7 @@ class IncompleteFitter {
     if (options_.initial_loadings.size() > 0) {
       return as_start(standardised({options_.initial_mean, options_.initial_loadings, noise}), 0);
     }
-    Parameters model =
-        options_.factors ? filled_start(options_.factors, options_.starts) : select();
+    Parameters model = options_.factors ? filled_start(options_.factors, only_start()) : select();
     if (noise.size() > 0)
       model.noise_variance = noise.cwiseProduct(em_.standardiser.scale.cwiseAbs2());
     return as_start(std::move(model), 0);
@@ -181,14 +189,23 @@ class IncompleteFitter {
       return 2 * n() * solution.summary.log_likelihood() -
              covariance_parameters(varying_, solution.model.factors()) * std::log(n());
     };
-    Solution best = climb(filled_start(std::nullopt, options_.starts), rough);
-    const Index first = best.model.factors(), most = most_factors(varying_, n());
+    // A column that is observed about q times is fitted exactly, whatever it holds.
+    Vector counts = observed_.shares * std::min<double>(n(), counted_rows_);
+    std::sort(counts.begin(), counts.end());
+    const Index most = most_factors(varying_, counts[counts.size() / 10] - 1);
+    Parameters start = filled_start(std::nullopt, only_start());
+    if (start.factors() > most) start = filled_start(most, only_start());
+    Solution best = climb(std::move(start), rough);
+    untangle(best, rough);
+    const Index first = best.model.factors();
     for (Index direction : {1, -1}) {
-      if (best.model.factors() != first || (direction < 0 && plainly_needs_all(best.model))) break;
+      if (best.model.factors() != first) break;
+      if (direction < 0 && reflections_.size() == 0 && plainly_needs_all(best.model)) break;
       const Index patience = varying_ <= 64 ? 2 : 1;
       for (Index q = first + direction; q >= 1 && q <= most; q += direction) {
         if (std::abs(q - best.model.factors()) > patience) break;
         Solution next = climb(filled_start(q, 1), rough);
+        untangle(next, rough);
         if (score(next) > score(best)) best = std::move(next);
       }
     }
@@ -237,37 +254,72 @@ class IncompleteFitter {
     return distinct;
   }
 
-  void restart(Solution& best) {
-    const Index p = observed_.mean.size(), q = best.model.factors();
-    const bool localised = is_localised(best.model);
-    const bool wanted = options_.starts
-                            ? *options_.starts > 1
-                            : options_.solver != Solver::em && (in_trouble_ || localised);
-    if (!wanted || p > kMostCompletedColumns) return;
+  std::optional<Index> only_start() const {
+    return options_.starts == 1 ? options_.starts : std::nullopt;
+  }
+
+  // The number of further climbs that may be spent.
+  Index affordable_climbs(Index q) const {
     double cells = 0;
     for (const Table& part : rows_.parts()) cells += part.size();
-    const double climb_work = 50 * cells * (100 + q * (q + 10));
+    return 1 + static_cast<Index>(std::min(1e11 / (50 * cells * (100 + q * (q + 10))), 14.0));
+  }
+
+  bool improve(Solution& best, Parameters start, const StoppingRule& rule) {
+    Solution next = climb(std::move(start), rule);
+    if (next.summary.log_likelihood() <= best.summary.log_likelihood() + rule.tolerance)
+      return false;
+    best = std::move(next);
+    return true;
+  }
+
+  // Tries each reflection, until none of them helps.
+  void untangle(Solution& best, StoppingRule rule) {
+    if (options_.starts == 1 || options_.solver == Solver::em) return;
+    const Index count = reflections_.size();
+    rule = {std::min(rule.tolerance, 1e-4), 100};
+    for (Index tried = 0, failures = 0; failures < count && tried < 3 * count; ++tried) {
+      failures =
+          improve(best, reflections_.apply(tried % count, best.model), rule) ? 1 : failures + 1;
+    }
+  }
+
+  Parameters random_start(const Parameters& like) {
+    const Index p = like.features();
+    return as_start({like.mean, Matrix::Zero(p, like.factors()), Vector::Ones(p)}, 0);
+  }
+
+  void restart(Solution& best) {
+    const Index p = observed_.mean.size();
+    const bool localised = is_localised(best.model), tangled = reflections_.size() > 0;
+    const bool wanted =
+        options_.starts ? *options_.starts > 1
+                        : options_.solver != Solver::em && (in_trouble_ || localised || tangled);
+    if (!wanted) return;
     const Index climbs =
-        options_.starts.value_or(2 + static_cast<Index>(std::min(1e11 / climb_work, 14.0))) - 1;
-    std::vector<Parameters> starts =
-        proposals(best.model, std::max(p <= 64 ? kProposals : 8, std::min<Index>(climbs, 1000)));
-    if (length(starts) == 1 && !localised) return;
+        options_.starts ? *options_.starts - 1 : affordable_climbs(best.model.factors());
+    std::vector<Parameters> starts;
+    if (p <= kMostCompletedColumns && n() > p)
+      starts = proposals(best.model, p <= 64 ? kProposals : 8);
+    if (length(starts) == 1 && !localised) starts.clear();
 
     const StoppingRule rough{std::max(options_.rule.tolerance, 1e-5), options_.rule.max_iterations};
-    for (Index i = 0; i < std::min(climbs, length(starts)); ++i) {
-      Solution next = climb(std::move(starts[i]), rough);
-      if (next.summary.log_likelihood() <= best.summary.log_likelihood() + options_.rule.tolerance)
-        continue;
-      best = climb(std::move(next.model), options_.rule);
-      if (monitor_ && monitor_([&] { return best.model; })) {
-        best.summary.stop = Stop::requested;
-        return;
-      }
+    Solution leader = best;
+    untangle(leader, rough);
+    for (Index i = 0; i < climbs; ++i) {
+      if (i >= length(starts) && !options_.starts && !(tangled && i < 8)) break;
+      const Parameters start = i < length(starts) ? starts[i] : random_start(best.model);
+      if (improve(leader, start, rough)) untangle(leader, rough);
+    }
+    if (leader.summary.log_likelihood() > best.summary.log_likelihood()) {
+      best = climb(std::move(leader.model), options_.rule, monitor_);
     }
   }
 
   const Options& options_;
   Condensed rows_;
+  Reflections reflections_;
+  Index counted_rows_;
   ObservedMoments observed_;
   RowEm em_;
   Vector deviations_;  // zero for a constant column

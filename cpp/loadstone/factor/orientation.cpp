@@ -7,14 +7,13 @@
 
 namespace loadstone::factor {
 
-void orient(Parameters& parameters) {
+void orient(Parameters& parameters, const Vector& weights) {
   Matrix& loadings = parameters.loadings;
   const Index q = parameters.factors();
   if (q == 0) return;
   const auto noise = parameters.noise_variance.array();
-  const Vector precisions = parameters.noise_precision();
   recombine(loadings, loadings,
-            eigensystem(weighted_inner_products(loadings, precisions, loadings)).vectors);
+            eigensystem(weighted_inner_products(loadings, weights, loadings)).vectors);
 
   Eigen::ArrayXd scale = noise;
   for (Index k = 0; k < q; ++k) scale += loadings.col(k).array().square();

@@ -1,0 +1,63 @@
+#include "conversions.hpp"
+#include "loadstone/factor/spectrum.hpp"
+#include "loadstone/ordinal/polychoric.hpp"
+#include "loadstone/rotation/rotate.hpp"
+
+namespace loadstone::bindings {
+namespace {
+
+rotation::Criterion to_criterion(const std::string& name, const py::object& parameter) {
+  if (name == "crawford_ferguson") return rotation::crawford_ferguson(parameter.cast<double>());
+  if (name == "oblimin") return rotation::oblimin(parameter.cast<double>());
+  if (name == "geomin") return rotation::geomin(parameter.cast<double>());
+  if (name == "simplimax") return rotation::simplimax(parameter.cast<Index>());
+  if (name == "bifactor") return rotation::bifactor();
+  if (name == "target") return rotation::target(parameter.cast<Matrix>());
+  throw py::value_error("Unknown criterion.");
+}
+
+using Codes = py::array_t<std::uint8_t, py::array::c_style>;
+
+}  // namespace
+
+void bind_exploratory(py::module_& module) {
+  module.def("rotation_criterion",
+             [](const Matrix& loadings, const std::string& name, const py::object& parameter) {
+               Matrix gradient;
+               const double value = to_criterion(name, parameter)(loadings, gradient);
+               return std::pair(value, gradient);
+             });
+  module.def("rotate",
+             [](const Matrix& loadings, const std::string& name, const py::object& parameter,
+                bool oblique, const Matrix& first_axes, Index starts, std::uint64_t seed) {
+               const rotation::Criterion criterion = to_criterion(name, parameter);
+               const rotation::Rotated rotated = released([&] {
+                 return rotation::rotate(loadings, criterion, {oblique, first_axes, starts, seed});
+               });
+               return std::tuple(rotated.axes, rotated.value, rotated.converged);
+             });
+  // `codes` has a row for each item, and `continuous` one for each other column.
+  module.def("polychoric", [](const Codes& codes, const std::vector<Vector>& thresholds,
+                              const Doubles& continuous) {
+    std::vector<ordinal::Item> items;
+    for (Index j = 0; j < length(thresholds); ++j) items.push_back({codes.data(j), thresholds[j]});
+    const Eigen::Map<const Matrix> columns(continuous.data(), codes.shape(1), continuous.shape(0));
+    return released([&] {
+      return std::pair(ordinal::polychoric(items, columns.rows()),
+                       ordinal::polyserial(items, columns));
+    });
+  });
+  module.def("leading_eigenvalues",
+             [](const py::array& cells, const Weights& weights, Index count, int steps) {
+               const Table table = to_table(cells, weights);
+               return released([&] {
+                 Correlation correlation(compute_moments(table, Second::diagonal), table);
+                 factor::Spectrum spectrum(correlation, count, Random(0));
+                 for (int step = 0; step < steps; ++step)
+                   spectrum.move_to(Vector::Ones(correlation.size()));
+                 return Vector(spectrum.values());
+               });
+             });
+}
+
+}  // namespace loadstone::bindings

@@ -1,0 +1,337 @@
+"""A fitted factor model, and all that can be read from it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loadstone import _fit_indices, _warnings
+from loadstone._arguments import Floats, check_choice, require_memory, seed_from
+from loadstone._base import LatentModel
+from loadstone._factor_scores import KINDS, decomposition_scores, score_map
+from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
+from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
+from loadstone._input import Table, name_columns, read_table
+from loadstone._moments import MOST_FEATURES, Moments, as_moments
+from loadstone._native import core
+from loadstone._polychoric import PolychoricMoments
+from loadstone._rotation import Rotation, rotate, variance_explained
+from loadstone._summary import Summary, feature_labels, summarise_factors
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Parameters = tuple[Floats, Floats, Floats]  # mean, unrotated components, noise variance
+
+
+class FactorModel(LatentModel):
+    """The core sees only the unrotated model. Rotation is a q x q map of what it returns."""
+
+    scores: str
+    rotation_matrix_: Floats
+    factor_correlation_: Floats
+    _moments: Moments | None = None
+    _mean_is_known = True
+    _method: str | None = None  # None for a model that was written down
+    _bound = 0.0
+    _rotation: Rotation | None = None
+    _unrotated: Floats | None = None  # if `components_` is not
+
+    def transform(self, X: ArrayLike) -> Floats:
+        """The factor scores of each row, of shape (n, q). `scores` sets their kind."""
+        table = self._read(X)
+        if self.scores == "regression":
+            means = self._factor_means(table)
+            return means if self._unrotated is None else means @ self._to_rotated(means).T
+        check_choice("scores", self.scores, KINDS)
+        means = self._factor_means(table)
+        shared = core.factor_covariance(self._parameters())
+        scores = means @ score_map(self.scores, shared, self.rotation_matrix_).T.astype(means.dtype)
+        if table.has_holes():
+            incomplete = np.flatnonzero(np.isnan(table.cells).any(axis=1))
+            for rows in np.array_split(incomplete, 1 + len(incomplete) // 4096):
+                own, covariances = self._posterior(Table(table.cells[rows].astype(float)))
+                maps = score_map(self.scores, covariances, self.rotation_matrix_)
+                scores[rows] = (maps @ own[..., None])[..., 0]
+        return scores
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """The expected row for each row of factors, of shape (n, p)."""
+        self._require_fit()
+        factors = read_table(X)
+        if factors.cells.shape[1] != self.n_components_:
+            raise ValueError(
+                f"X has {factors.cells.shape[1]} columns, for {self.n_components_} factors."
+            )
+        if not np.isfinite(factors.cells).all():
+            raise ValueError("X contains NaN or infinity, which no factor can be.")
+        rows = factors.result(self.n_features_in_)
+        np.matmul(factors.cells, self.components_.astype(rows.dtype), out=rows)
+        rows += self.mean_
+        return rows
+
+    def posterior(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        """The means (n, q) and covariances (n, q, q) of the factors, given each row.
+
+        Complete rows share one covariance. If all are complete, the second array is a read-only
+        view of it.
+        """
+        means, covariances = self._posterior(self._read(X))
+        if self._unrotated is not None:
+            change = self._to_rotated(means)
+            means, covariances = means @ change.T, change @ covariances @ change.T
+        if covariances.ndim == 2:
+            covariances = np.broadcast_to(covariances, (len(means), *covariances.shape))
+        return means, covariances
+
+    def decomposition_scores(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        """The common (n, q) and unique (n, p) scores of `method="mdfa"`, for the fitted rows.
+
+        Together they are uncorrelated, apart from the factors' own correlations. The data do not
+        determine them fully; `random_state` picks one of the sets that fit equally well.
+        """
+        table = self._read(X)
+        if self._method != "mdfa" or not np.isfinite(table.cells).all():
+            raise ValueError('Decomposition scores need method="mdfa", and complete, finite rows.')
+        scale = np.sqrt(self._feature_variance())
+        rows, loadings = (
+            (table.cells - table.cells.mean(axis=0, dtype=float)) / scale,
+            (self._parameters()[1] / scale).T,
+        )
+        common, unique = decomposition_scores(
+            rows, loadings, self.uniquenesses_, seed_from(self.random_state)
+        )
+        return common @ self._to_rotated(common).T, unique
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
+        """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
+        generator = self._generator(n_samples, random_state)
+        return self.mean_ + draw_deviations(
+            self._parameters()[1], self.noise_variance_, n_samples, generator
+        )
+
+    def get_covariance(self) -> Floats:
+        """The model's covariance, L Phi L' + diag(noise variance), of shape (p, p)."""
+        self._require_square_matrix()
+        components = self._parameters()[1]
+        covariance = components.T @ components
+        covariance.flat[:: len(covariance) + 1] += self.noise_variance_
+        return covariance
+
+    def get_precision(self) -> Floats:
+        """The inverse of the covariance, with zeros for constant columns."""
+        self._require_square_matrix()
+        noise = self.noise_variance_
+        precisions = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
+        root = np.linalg.cholesky(core.factor_covariance(self._parameters()))
+        half = root.T @ (self._parameters()[1] * precisions)
+        precision = half.T @ half
+        precision *= -1
+        precision.flat[:: len(precision) + 1] += precisions
+        return precision
+
+    def fit_indices(
+        self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None
+    ) -> Statistics:
+        """Tests and indices of fit on the data that were fitted, by lavaan's names.
+
+        `chisq_bartlett` and `pvalue_bartlett` are R's `factanal`'s. One that does not hold is
+        absent, and the result's `withheld` has the reason.
+        """
+        if isinstance(X, Moments) or isinstance(self._moments, PolychoricMoments):
+            return self._indices_of(self._moments_of(X, sample_weight))
+        table = self._read(X, sample_weight)
+        (total, n), p = self._total_log_likelihood(table), self._n_varying()
+        if p < min(n, len(table.cells)) and self.n_features_in_ <= MOST_FEATURES:
+            moments = Moments.from_data(table.cells, table.weights)
+            return self._indices_of(moments, total if moments.kind == "missing" else None)
+        indices = _fit_indices.counts(p, self.n_components_, n, with_means=table.has_holes())
+        _fit_indices.add_likelihood(indices, total)
+        indices.withhold(
+            [*TESTS, *CORRECTED, "srmr"],
+            f"it needs more rows than features, and at most {MOST_FEATURES:,} features.",
+        )
+        return self._valid_for_method(indices)
+
+    def residual_correlations(self, X: ArrayLike | Moments | None = None) -> "DataFrame":
+        """The data's correlations less the model's. X is needed if the model holds no moments."""
+        import pandas as pd
+
+        moments = (
+            self._held_moments("residual_correlations") if X is None else self._moments_of(X, None)
+        )
+        sample, labels = moments._native()[2], feature_labels(self)
+        deviations = np.sqrt(
+            np.where(self.noise_variance_ * np.diag(sample) > 0, np.diag(sample), np.inf)
+        )
+        return pd.DataFrame(
+            (sample - self.get_covariance()) / deviations / deviations[:, None], labels, labels
+        )
+
+    def summary(self, X: ArrayLike | Moments | None = None) -> Summary:
+        """Tables of the loadings, the factors and the fit, with notes on what needs attention.
+
+        X is needed only for fit indices, and only if the model holds no moments.
+        """
+        self._require_fit()
+        held = self.fit_indices_ if self._moments else None
+        return summarise_factors(self, held if X is None else self.fit_indices(X))
+
+    @property
+    def fit_indices_(self) -> Statistics:
+        self._require_fit()
+        if self._moments is None:
+            raise AttributeError("This model holds no moments. Call fit_indices(X).")
+        return self._indices_of(self._moments)
+
+    @property
+    def structure_(self) -> Floats:
+        return self.loadings_ @ self.factor_correlation_
+
+    @property
+    def variance_explained_(self) -> Floats:
+        return variance_explained(self.loadings_, self.factor_correlation_)
+
+    @property
+    def factor_determinacy_(self) -> Floats:
+        self._require_fit()
+        change = np.linalg.inv(self.rotation_matrix_)
+        left = np.diag(change @ core.factor_covariance(self._parameters()) @ change.T)
+        return np.sqrt(np.maximum(1 - left, 0))
+
+    @property
+    def loadings_(self) -> Floats:
+        self._require_fit()
+        return (self.components_ / np.sqrt(self._feature_variance())).T
+
+    @property
+    def communalities_(self) -> Floats:
+        return np.sum(self.loadings_ * self.structure_, axis=1)
+
+    @property
+    def uniquenesses_(self) -> Floats:
+        self._require_fit()
+        return np.where(
+            self.noise_variance_ > 0, self.noise_variance_ / self._feature_variance(), 1
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _set_parameters(self, parameters: Parameters) -> None:
+        self.mean_, self.components_, self.noise_variance_ = parameters
+        self.n_components_, self.n_features_in_ = self.components_.shape
+        self._variance = self._unrotated = self._rotation = None
+        self.rotation_matrix_, self.factor_correlation_ = (np.eye(self.n_components_) for _ in "RP")
+
+    def _set_rotation(self, matrix: Floats, factor_correlation: Floats) -> None:
+        self._unrotated = self._parameters()[1]
+        self.components_ = matrix.T @ self._unrotated
+        self.rotation_matrix_, self.factor_correlation_ = matrix, factor_correlation
+
+    def _rotate(self, rotation: str | Rotation) -> None:
+        result = rotate((self._parameters()[1] / np.sqrt(self._feature_variance())).T, rotation)
+        self._set_rotation(result.rotation_matrix, result.factor_correlation)
+        self._rotation = result.rotation
+
+    def _to_rotated(self, like: Floats) -> Floats:
+        return (self.factor_correlation_ @ self.rotation_matrix_.T).astype(like.dtype)
+
+    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
+        table = super()._read(X, sample_weight)
+        return (
+            self._moments._to_latent(table)
+            if isinstance(self._moments, PolychoricMoments)
+            else table
+        )
+
+    def _held_moments(self, method: str) -> Moments:
+        self._require_fit()
+        if self._moments is None:
+            raise ValueError(f"This model holds no moments. Pass X to {method}.")
+        return self._moments
+
+    def _moments_of(self, X: Any, sample_weight: ArrayLike | None) -> Moments:
+        if isinstance(self._moments, PolychoricMoments) and not isinstance(X, Moments):
+            raise ValueError("This model is of polychoric correlations. Pass polychoric(X).")
+        self._require_fit()
+        moments = as_moments(X, sample_weight)
+        self._match_features(moments._as_columns(), reset=False)
+        return moments
+
+    def _indices_of(self, moments: Moments, total: float | None = None) -> Statistics:
+        varying = self.noise_variance_ > 0
+        if (constant := np.flatnonzero(varying & (np.diag(moments.covariance) == 0))).size:
+            raise ValueError(f"X is constant in {name_columns(moments.feature_names, constant)}.")
+        q = min(self.n_components_, self._n_varying())
+        return self._valid_for_method(
+            _fit_indices.against_moments(
+                moments, varying, self.mean_, self.get_covariance(), q, total
+            )
+        )
+
+    def _valid_for_method(self, indices: Statistics) -> Statistics:
+        if self._method not in ("ml", None):
+            indices.withhold(TESTS + CORRECTED + LIKELIHOODS, "it needs maximum likelihood.")
+        return indices
+
+    def _posterior(self, table: Table) -> tuple[Floats, Floats]:
+        """Unrotated. Complete rows get one covariance between them."""
+        if not table.has_holes():
+            means = self._factor_means(table)
+            return means, core.factor_covariance(self._parameters()).astype(means.dtype)
+        q = self.n_components_
+        means, covariances = table.result(q), table.result(q, q)
+        self._score(table, factor_means=means, factor_covariances=covariances)
+        return means, covariances
+
+    def _parameters(self) -> Parameters:
+        components = self.components_ if self._unrotated is None else self._unrotated
+        return self.mean_, components, self.noise_variance_
+
+    def _as_mixture(self) -> MixtureParameters:
+        if isinstance(self._moments, PolychoricMoments):
+            raise ValueError("A model of polychoric correlations cannot give values for items.")
+        self._warn_if_mean_unknown()
+        return as_gaussian(*self._parameters())
+
+    def _feature_variance(self) -> Floats:
+        """The data's, or else the model's. A constant gets 1, to divide by."""
+        variance = self._variance
+        if variance is None:
+            variance = np.square(self._parameters()[1]).sum(axis=0) + self.noise_variance_
+        return np.where(self.noise_variance_ > 0, variance, 1)
+
+    def _n_varying(self) -> int:
+        return int(np.count_nonzero(self.noise_variance_))
+
+    def _n_parameters(self) -> int:
+        p = self._n_varying()
+        q = min(p, self.n_components_)
+        return p * (q + 2) - q * (q - 1) // 2
+
+    def _warn_if_mean_unknown(self) -> None:
+        if not self._mean_is_known:
+            _warnings.warn(
+                "This model was fitted to Moments without a mean, so X is taken to be centred, and "
+                "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
+                _warnings.DataWarning,
+            )
+
+    def _score(self, table: Table, **outputs: Floats) -> None:
+        self._warn_if_mean_unknown()
+        with table:
+            core.score_factors(self._parameters(), table.cells, outputs)
+
+    def _factor_means(self, table: Table) -> Floats:
+        means = table.result(self.n_components_)
+        self._score(table, factor_means=means)
+        return means
+
+    def _require_square_matrix(self) -> None:
+        self._require_fit()
+        p = self.n_features_in_
+        require_memory(
+            p * p, f"A {p:,} x {p:,} matrix", "Work with components_ and noise_variance_ instead."
+        )

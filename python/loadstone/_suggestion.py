@@ -1,0 +1,239 @@
+"""How many factors: four criteria, and one recommendation."""
+
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import eigvalsh_tridiagonal
+
+from loadstone._arguments import Floats, check_count, require_memory, seed_from
+from loadstone._factor_analysis import FactorAnalysis
+from loadstone._input import Table, read_table
+from loadstone._moments import Moments
+from loadstone._native import core
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_MOST_DENSE_FEATURES = 256
+_CRITERIA = ("parallel", "map", "bic", "held_out")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Suggestion:
+    """`table` has each criterion's number, or why it has none. `curves` has its values."""
+
+    n_factors: int
+    reason: str
+    table: "DataFrame"
+    curves: "DataFrame"
+    seed: int
+    n_draws: int
+
+    def __repr__(self) -> str:
+        return f"Suggested: {self.n_factors}. {self.reason}\n\n{self.table.to_string()}"
+
+
+def suggest_n_factors(
+    X: ArrayLike | Moments,
+    sample_weight: ArrayLike | None = None,
+    *,
+    n_draws: int = 100,
+    random_state: Any = 0,
+) -> Suggestion:
+    """Parallel analysis, Velicer's MAP, BIC and held-out likelihood.
+
+    It recommends BIC's number, which is right when a factor model holds. If the chi-square test
+    rejects even that model, BIC is counting minor factors, and it recommends that of parallel
+    analysis. The number is 0 if the data support no factor.
+    """
+    import pandas as pd
+
+    check_count("n_draws", n_draws, least=10)
+    seed = seed_from(random_state)
+    generator = np.random.default_rng(seed)
+    table = None if isinstance(X, Moments) else read_table(X, sample_weight)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        best = FactorAnalysis(random_state=seed % 2**62).fit(X, sample_weight=sample_weight)
+        study = _Study(best, table)
+        study.parallel(n_draws, generator)
+        study.average_partial()
+        study.bic()
+        study.held_out(generator)
+        n_factors, reason = study.recommend()
+    summary = pd.DataFrame(
+        {
+            "n_factors": pd.array([study.numbers.get(name) for name in _CRITERIA], "Int64"),
+            "withheld": [study.withheld.get(name, "") for name in _CRITERIA],
+        },
+        index=_CRITERIA,
+    )
+    curves = pd.DataFrame(
+        {
+            name: pd.Series(values, range(1, len(values) + 1))
+            for name, values in study.curves.items()
+        }
+    )
+    return Suggestion(n_factors, reason, summary, curves.rename_axis("n_factors"), seed, n_draws)
+
+
+class _Study:
+    def __init__(self, best: FactorAnalysis, table: Table | None) -> None:
+        self.best, self.table, self.moments = best, table, best._moments
+        self.n, self.p = best._n_samples, best._n_varying()
+        self.holes = table is not None and self.moments is None and table.has_holes()
+        if (
+            table is not None
+            and self.holes
+            and best.n_features_in_ <= min(_MOST_DENSE_FEATURES, self.n - 1)
+        ):
+            self.moments = Moments.from_data(table.cells, table.weights)
+        self.kind = self.moments.kind if self.moments else "missing" if self.holes else "complete"
+        self.values = self.vectors = None
+        if self.moments:
+            varying = best.noise_variance_ > 0
+            values, vectors = np.linalg.eigh(self.moments.correlation[np.ix_(varying, varying)])
+            self.values, self.vectors = values[::-1], vectors[:, ::-1]
+        identified = int((2 * self.p + 1 - np.sqrt(8 * self.p + 1)) / 2)
+        self.most = max(
+            best.n_components_, min(best.n_components_ + 4, identified, int(self.n) // 3)
+        )
+        self.numbers: dict[str, int] = {}
+        self.withheld: dict[str, str] = {}
+        self.curves: dict[str, Floats] = {}
+
+    def parallel(self, n_draws: int, generator: np.random.Generator) -> None:
+        """The leading eigenvalues that exceed the 95th percentile of those of noise."""
+        values = self.values
+        if values is None and self.table is not None and not self.holes:
+            values = core.leading_eigenvalues(self.table.cells, self.table.weights, self.most, 8)
+        if values is not None:
+            self.curves["eigenvalue"] = values = values[: min(max(self.most, 50), int(self.n) - 1)]
+        if self.kind == "polychoric" or (self.kind == "missing" and self.table is None):
+            self.withheld["parallel"] = "these correlations are noisier than n says; pass the rows"
+        elif values is None:
+            self.withheld["parallel"] = "too many features to complete the correlations"
+        else:
+            # A correlation rests on the rows that show both features.
+            share = self.best._observed_share
+            n = max(round(self.n * share**2), len(values) + 1)
+            noise = np.quantile(
+                _noise_eigenvalues(n, self.p, len(values), n_draws, generator), 0.95, axis=0
+            )
+            self.curves["noise_eigenvalue"] = noise
+            self.numbers["parallel"] = int(np.cumprod(values > noise).sum())
+
+    def average_partial(self) -> None:
+        """The number of components that leaves the smallest partial correlations."""
+        if self.values is None or self.vectors is None or self.values[-1] < 1e-10 or self.p < 3:
+            self.withheld["map"] = "it needs the whole correlation matrix, of full rank"
+            return
+        axes = self.vectors * np.sqrt(self.values)
+        rest, averages = axes @ axes.T, []
+        for axis in axes.T[: min(self.p - 1, max(2 * self.most, 20))]:
+            precisions = 1 / np.maximum(np.diag(rest), 1e-12)
+            averages.append(
+                (precisions @ np.square(rest) @ precisions - self.p) / (self.p * (self.p - 1))
+            )
+            rest -= np.outer(axis, axis)
+        self.curves["map"], self.numbers["map"] = np.array(averages[1:]), int(np.argmin(averages))
+
+    def bic(self) -> None:
+        if self.kind == "polychoric" or (self.kind == "missing" and self.table is None):
+            self.withheld["bic"] = "these moments are not those of n complete rows"
+            return
+        self.numbers["bic"] = self.best.n_components_ if self.best._beats_independence else 0
+        if self.best._moments and self.p <= 64:
+            fits = [
+                FactorAnalysis(q, n_init=1).fit(self.best._moments) for q in range(1, self.most + 1)
+            ]
+            fits[self.best.n_components_ - 1] = self.best
+            self.curves["bic"] = np.array(
+                [np.log(self.n) * fit._n_parameters() - 2 * fit.loglike_[-1] for fit in fits]
+            )
+
+    def held_out(self, generator: np.random.Generator) -> None:
+        """The likelihood per row of a random fifth of the rows, fitted on the rest."""
+        if self.table is None or len(self.table.cells) < 20:
+            self.withheld["held_out"] = "it needs rows, at least 20"
+            return
+        cells = self.table.cells
+        weights = np.ones(len(cells)) if self.table.weights is None else self.table.weights
+        rows = np.sort(generator.permutation(len(cells))[: min(len(cells) // 5, 20_000)])
+        training = weights.copy()
+        training[rows] = 0
+        try:
+            models = self._fit_every_number(cells, training)
+            held = cells[rows]
+            scores = np.array([model.score(held, sample_weight=weights[rows]) for model in models])
+        except ValueError as error:
+            self.withheld["held_out"] = f"after the split: {error}"
+            return
+        self.curves["held_out"], self.numbers["held_out"] = scores[1:], int(np.argmax(scores))
+
+    def _fit_every_number(self, cells: Floats, weights: Floats) -> list[FactorAnalysis]:
+        """From none on. Where fits are dear, they are the leading factors of the largest."""
+        refits = self.best._moments is not None and self.p <= 64
+        largest = FactorAnalysis(
+            self.most, n_init=1, max_iter=100 if self.p <= 256 else 5, tol=1e-4
+        )
+        largest.fit(cells, sample_weight=weights)
+        models = []
+        for q in range(self.most + 1):
+            if refits and q > 0:
+                models.append(FactorAnalysis(q, n_init=1, tol=1e-5).fit(largest._moments))
+                continue
+            kept, dropped = np.split(largest.components_, [q])
+            noise = largest.noise_variance_ + np.square(dropped).sum(axis=0)
+            models.append(
+                FactorAnalysis.from_parameters(kept if q else 0 * dropped[:1], noise, largest.mean_)
+            )
+        return models
+
+    def recommend(self) -> tuple[int, str]:
+        if "bic" not in self.numbers:
+            if "map" not in self.numbers:
+                raise ValueError("No criterion holds for these moments. Pass the rows.")
+            return self.numbers["map"], "Only MAP holds for these moments."
+        indices: dict[str, float] = {}
+        if self.best._moments:
+            indices = self.best.fit_indices_
+        elif self.moments and self.table is not None:
+            indices = self.best._indices_of(self.moments, self.best.loglike_[-1])
+        rejected = indices.get("pvalue_bartlett", indices.get("pvalue", 1)) < 0.001
+        if rejected and 0 < self.numbers.get("parallel", 0) < self.numbers["bic"]:
+            return self.numbers[
+                "parallel"
+            ], "No factor model fits exactly; parallel analysis counts the major factors."
+        return self.numbers["bic"], "It has the lowest BIC."
+
+
+def _noise_eigenvalues(
+    n: int, p: int, count: int, n_draws: int, generator: np.random.Generator
+) -> Floats:
+    """Of correlations among n independent normal rows, drawn without drawing the rows."""
+    rank, larger = min(n - 1, p), max(n - 1, p)
+    require_memory(n_draws * count, "Parallel analysis", "Lower n_draws.")
+    draws = np.empty((n_draws, count))
+    for draw in draws:
+        if p <= _MOST_DENSE_FEATURES:
+            # Bartlett's triangular factor of a Wishart matrix.
+            root = np.tril(generator.standard_normal((p, rank)))
+            np.fill_diagonal(root, np.sqrt(generator.chisquare(n - 1 - np.arange(rank))))
+            root /= np.linalg.norm(root, axis=1, keepdims=True)
+            draw[:] = np.linalg.eigvalsh(root.T @ root)[::-1][:count]
+        else:
+            # Its bidiagonal form, whose corner fixes the leading eigenvalues. At this size those of
+            # correlations and covariances hardly differ.
+            steps = np.arange(min(rank, 200 + 5 * count))
+            main, below = (
+                generator.chisquare(larger - steps),
+                generator.chisquare(rank - 1 - steps[:-1]),
+            )
+            values = eigvalsh_tridiagonal(
+                main + np.r_[0, below], np.sqrt(main[:-1] * below), lapack_driver="sterf"
+            )
+            draw[:] = values[::-1][:count] / (n - 1)
+    return draws

@@ -1,0 +1,159 @@
+"""Tables of a fitted model, for a terminal or a notebook."""
+
+from dataclasses import dataclass
+from html import escape
+from textwrap import fill
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loadstone._input import name_columns
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_SHOWN = {
+    "max_rows": 60,
+    "max_cols": 14,
+    "float_format": lambda value: f"{round(value, 3) + 0:.3f}",
+}
+_SALIENT = 0.3
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Summary:
+    """`tables` holds data frames, which are attributes too. `notes` holds what needs attention."""
+
+    title: str
+    tables: dict[str, "DataFrame"]
+    notes: list[str]
+
+    def __getattr__(self, name: str) -> "DataFrame":
+        if name not in self.__dict__.get("tables", {}):
+            raise AttributeError(name)
+        return self.tables[name]
+
+    def __repr__(self) -> str:
+        parts = [
+            f"{_heading(name)}\n{table.to_string(**_SHOWN)}" for name, table in self.tables.items()
+        ]
+        notes = "\n".join(fill(f"- {note}", 100, subsequent_indent="  ") for note in self.notes)
+        return "\n\n".join([self.title, *parts, *([f"Notes\n{notes}"] if notes else [])])
+
+    def _repr_html_(self) -> str:
+        parts = [
+            f"<h4>{_heading(name)}</h4>{table.to_html(border=0, **_SHOWN)}"
+            for name, table in self.tables.items()
+        ]
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        title = escape(self.title).replace("\n", "<br>")
+        return f"<p><b>{title}</b></p>{''.join(parts)}" + (
+            f"<h4>Notes</h4><ul>{notes}</ul>" if notes else ""
+        )
+
+
+def _heading(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def feature_labels(model: Any) -> list[str]:
+    return [str(name) for name in getattr(model, "feature_names_in_", range(model.n_features_in_))]
+
+
+def factor_labels(q: int) -> list[str]:
+    return [f"F{k + 1}" for k in range(q)]
+
+
+def _common_notes(model: Any, noise_variance: Any) -> list[str]:
+    notes = [] if getattr(model, "converged_", True) else ["The fit did not converge."]
+    if (noise_variance == 0).any():
+        constant = name_columns(
+            getattr(model, "feature_names_in_", None), np.flatnonzero(noise_variance == 0)
+        )
+        notes.append(f"Constant, and left out: {constant}.")
+    return notes
+
+
+def _size(model: Any) -> str:
+    rows = f"{model._n_samples:,.10g} rows, " if hasattr(model, "_n_samples") else ""
+    return f"{rows}{model.n_features_in_:,} features"
+
+
+def summarise_factors(model: Any, indices: Any) -> Summary:
+    import pandas as pd
+
+    factors, explained = factor_labels(model.n_components_), model.variance_explained_
+    share = explained / model._n_varying()
+    tables = {
+        "loadings": pd.DataFrame(model.loadings_, feature_labels(model), factors).assign(
+            communality=model.communalities_, uniqueness=model.uniquenesses_
+        ),
+        "factors": pd.DataFrame(
+            [explained, share, np.cumsum(share), model.factor_determinacy_],
+            ["variance", "share", "cumulative", "determinacy"],
+            factors,
+        ),
+    }
+    if not np.array_equal(model.factor_correlation_, np.eye(len(factors))):
+        tables["factor_correlation"] = pd.DataFrame(model.factor_correlation_, factors, factors)
+    notes = _common_notes(model, model.noise_variance_) + _factor_notes(model, factors)
+    if indices is None:
+        notes.append("The model holds no moments. For fit indices, call summary(X).")
+    else:
+        tables["fit_indices"] = pd.DataFrame({"value": pd.Series(dict(indices), dtype=float)})
+        for reason in dict.fromkeys(indices.withheld.values()):
+            keys = ", ".join(key for key, own in indices.withheld.items() if own == reason)
+            notes.append(f"Withheld ({keys}): {reason}")
+    method = f" ({model._method})" if model._method else ""
+    rotation = model._rotation or "Unrotated"
+    title = f"Factor analysis{method}: {_size(model)}, q = {len(factors)}\n{rotation}"
+    return Summary(title, tables, notes)
+
+
+def _factor_notes(model: Any, factors: list[str]) -> list[str]:
+    notes, p, q = [], model._n_varying(), len(factors)
+    if (p - min(p, q)) ** 2 < p + q:
+        notes.append("The model is not identified: other loadings fit as well.")
+    heywood = np.flatnonzero(model.uniquenesses_ <= model._bound * (1 + 1e-6))
+    if heywood.size:
+        columns = name_columns(getattr(model, "feature_names_in_", None), heywood)
+        notes.append(f"Heywood case: the uniqueness of {columns} is at its bound.")
+    few = np.count_nonzero(np.abs(model.loadings_) >= _SALIENT, axis=0) < 3
+    # Among very many features, small loadings add up to a well-determined factor.
+    weak = few & ((model.factor_determinacy_ < 0.9) | (model.variance_explained_ < 3))
+    if weak.any():
+        listed = ", ".join(np.array(factors)[weak])
+        notes.append(f"Weak, with fewer than three loadings of {_SALIENT} or more: {listed}.")
+    return notes
+
+
+def summarise_mixture(model: Any) -> Summary:
+    import pandas as pd
+
+    count, q, _ = model.components_.shape
+    varying = model.noise_variance_[0] > 0
+    common = np.square(model.components_).sum(axis=1)[:, varying]
+    communality = common / (common + model.noise_variance_[:, varying])
+    table = pd.DataFrame({"weight": model.weights_, "mean_communality": communality.mean(axis=1)})
+    notes = _common_notes(model, model.noise_variance_[0])
+    if np.isfinite(model.degrees_of_freedom_).any():
+        table["degrees_of_freedom"] = model.degrees_of_freedom_
+    tables = {"components": table, "means": pd.DataFrame(model.means_.T, feature_labels(model))}
+    if hasattr(model, "loglike_"):
+        n, total, free = model._n_samples, model.loglike_[-1], model._n_parameters()
+        table.insert(1, "rows", n * model.weights_)
+        values = {
+            "logl": total,
+            "npar": free,
+            "aic": 2 * free - 2 * total,
+            "bic": np.log(n) * free - 2 * total,
+        }
+        tables["fit_indices"] = pd.DataFrame({"value": values})
+        if (small := np.flatnonzero(table["rows"] < 2 * (q + 2))).size:
+            notes.append(
+                f"Too few rows to estimate {q} factors well: components {small[:20].tolist()}."
+            )
+    title = (
+        f"Mixture of factor analyzers: {_size(model)}\nK = {count}, q = {q}, {model._form[0]} noise"
+    )
+    return Summary(title, tables, notes)

@@ -1,0 +1,60 @@
+"""Summaries and plots."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import loadstone as ls
+from datasets import named, random_mixture, real, simulate, two_factors
+
+
+def test_a_summary_holds_the_models_numbers_under_its_labels():
+    model = ls.FactorAnalysis(5, rotation="oblimin").fit(real("bfi"))
+    summary = model.summary()
+    np.testing.assert_array_equal(summary.loadings.loc["N1"][:5], model.loadings_[15])
+    assert summary.factors.loc["variance"].sum() == pytest.approx(model.communalities_.sum())
+    assert summary.fit_indices.value["df"] == 185
+    assert summary.factor_correlation.shape == (5, 5) and not summary.notes
+    assert "normalize=False" in repr(summary)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_summary_flags_what_is_wrong():
+    notes = " ".join(ls.FactorAnalysis(6).fit(two_factors()).summary().notes)
+    assert "not identified" in notes and "Weak" in notes and "no degrees of freedom" in notes
+    assert "Heywood case" in repr(ls.FactorAnalysis(5).fit(real("diabetes")).summary())
+
+
+def test_a_mixture_has_a_summary():
+    X = random_mixture(3, 6, 1, spread=3).sample(300)[0]
+    model = ls.MixtureOfFactorAnalyzers(3, 1).fit(X)
+    assert model.summary().components.rows.sum() == pytest.approx(300)
+    assert model.summary().fit_indices.value["bic"] == pytest.approx(model.bic(X))
+    assert "K = 3" in repr(random_mixture(3, 6, 0).summary())
+
+
+def test_a_column_name_stays_text_in_a_notebook():
+    X = named(two_factors()).assign(**{"<script>": 1})
+    with pytest.warns(ls.DataWarning):
+        page = ls.FactorAnalysis(2).fit(X).summary()._repr_html_()
+    assert "<script>" not in page and page.count("&lt;script&gt;") == 2
+
+
+@pytest.mark.parametrize(("p", "q"), [(5, 1), (5, 2), (500, 6)])
+@pytest.mark.parametrize("name", ls.plot.__all__)
+@pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
+def test_a_plot_draws_on_its_axes_with_few_labels(name, p, q):
+    X = named(simulate(600, p, q)).rename(columns={"v0": r"$\cost$"})
+    model = ls.FactorAnalysis(q, rotation="oblimin").fit(X)
+    arguments = (
+        [X]
+        if name == "scree"
+        else [model, X]
+        if name in ("scores", "biplot", "residuals")
+        else [model]
+    )
+    ax = Figure().subplots()
+    assert getattr(ls.plot, name)(*arguments, ax=ax) is ax
+    ax.figure.draw_without_rendering()
+    assert ax.has_data()
+    assert len(ax.texts) <= 90 and len(ax.get_yticklabels()) <= 30
