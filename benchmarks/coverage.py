@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 import loadstone as ls
 
-SAMPLES, RESAMPLES, ROWS = 150, 200, 400
+SAMPLES, RESAMPLES, ROWS = 300, 300, 400
 
 pattern = np.kron(np.eye(3), [[0.8], [0.7], [0.6], [0.5]]) + 0.15 * np.eye(12, 3, -5)
 phi = 0.3 + 0.7 * np.eye(3)

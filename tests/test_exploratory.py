@@ -9,7 +9,17 @@ from scipy.special import ndtr
 from scipy.stats import zscore
 
 import loadstone as ls
-from datasets import DATA, R_EXPLORATORY, aligned, blanked, named, real, simulate, two_factors
+from datasets import (
+    DATA,
+    R_EXPLORATORY,
+    aligned,
+    blanked,
+    blocks,
+    named,
+    real,
+    simulate,
+    two_factors,
+)
 from loadstone._factor_scores import KINDS
 from loadstone._suggestion import _noise_eigenvalues
 from workloads import factor_data
@@ -293,3 +303,10 @@ def test_the_whole_path_works_with_holes(method):
     assert interval.lower[0, 1] < whole.factor_correlation_[0, 1] < interval.upper[0, 1]
     assert ls.adequacy(X).bartlett.p_value < 1e-10
     assert ("chisq" in model.summary(X).fit_indices.index) == (method == "ml")
+
+
+@pytest.mark.parametrize("cuts", [[0.3], [-0.8, 0, 1]])
+@pytest.mark.parametrize("seed", range(4))
+def test_the_default_finds_the_factors_behind_coarse_items(cuts, seed):
+    latent = blocks(1500, [6, 6, 6], [0.75, 0.7, 0.65], seed)
+    assert ls.FactorAnalysis().fit(ls.polychoric(np.digitize(latent, cuts))).n_components_ == 3

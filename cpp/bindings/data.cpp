@@ -32,6 +32,7 @@ void bind_data(py::module_& module) {
                                          {1e-10, max_iterations});
                });
                py::dict result = from_summary(completion.summary);
+               result["observed_share"] = completion.observed_share;
                result["independent"] = completion.independent_log_likelihood;
                result["moments"] = from_moments(std::move(completion.moments));
                return result;

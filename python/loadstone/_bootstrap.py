@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.special import ndtr, ndtri
 
 from loadstone._arguments import Floats
 from loadstone._rotation import Rotation, find_rotation
@@ -20,7 +21,7 @@ class Intervals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
-    """Percentile intervals for `loadings` (p, q) and `factor_correlation` (q, q)."""
+    """Bias-corrected percentile intervals for `loadings` (p, q) and `factor_correlation` (q, q)."""
 
     loadings: Intervals
     factor_correlation: Intervals
@@ -64,16 +65,26 @@ def resample(
         )
         unconverged += not converged
 
-    def intervals(estimate: Floats, draws: Floats) -> Intervals:
-        lower, upper = np.quantile(
-            draws, [(1 - confidence) / 2, (1 + confidence) / 2], axis=0, method="weibull"
-        )
-        return Intervals(estimate, lower, upper, draws.std(axis=0, ddof=1))
-
     return Bootstrap(
-        intervals(pattern, patterns),
-        intervals(correlation, correlations),
+        _intervals(pattern, patterns, confidence),
+        _intervals(correlation, correlations, confidence),
         confidence,
         n_resamples,
         unconverged,
     )
+
+
+def _intervals(estimate: Floats, draws: Floats, confidence: float) -> Intervals:
+    # Rotation shrinks factor correlations in every sample, and plain percentiles would double that.
+    count = len(draws)
+    draws.sort(axis=0)
+    below = (np.sum(draws < estimate, axis=0) + 0.5) / (count + 1)
+    ends = []
+    for tail in ((1 - confidence) / 2, (1 + confidence) / 2):
+        rank = np.clip(ndtr(2 * ndtri(below) + ndtri(tail)) * (count + 1) - 1, 0, count - 1)
+        low, high = (
+            np.take_along_axis(draws, to(rank).astype(int)[None], 0)[0]
+            for to in (np.floor, np.ceil)
+        )
+        ends.append(low + rank % 1 * (high - low))
+    return Intervals(estimate, ends[0], ends[1], draws.std(axis=0, ddof=1))

@@ -399,6 +399,14 @@ def _solve(
     if isinstance(data, Table) and options["method"] != "ml" and data.has_holes():
         data = Moments._through_holes(data)
     if isinstance(data, Moments):
+        if options["factors"] is None and data._efficiency < 1:
+            # BIC would take the extra noise of these correlations for factors.
+            n, mean, covariance = data._native()
+            noisier = max(n * data._efficiency, 2), mean, covariance
+            choice = core.fit_factors_to_moments(
+                noisier, options | {"method": "ml", "starts": 1}, None
+            )
+            options = options | {"factors": len(choice["parameters"][1])}
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)

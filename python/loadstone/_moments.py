@@ -52,6 +52,7 @@ class Moments:
     """
 
     kind = "complete"
+    _efficiency = 1.0  # what a row says of a correlation, beside a complete, continuous one
     _likelihoods: tuple[float, float]  # with holes: of these moments, and of independent columns
 
     def __init__(
@@ -139,7 +140,7 @@ class Moments:
                 "dependent. A model that is fitted to the rows themselves needs no such estimate.",
                 ConvergenceWarning,
             )
-        moments.kind = "missing"
+        moments.kind, moments._efficiency = "missing", result["observed_share"] ** 2
         n = moments.n_samples
         saturated = n * result["log_likelihoods"][-1] if sound else np.inf
         moments._likelihoods = saturated, n * result["independent"]

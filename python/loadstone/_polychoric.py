@@ -125,6 +125,13 @@ def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMom
     moments = PolychoricMoments._from_native((n, np.zeros(p), smooth), table.names)
     moments.categories, moments.thresholds = categories, thresholds
     moments._centres, moments._spreads = centres, spreads
+    kept = [
+        1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
+        for cuts in thresholds
+    ]
+    moments._efficiency = float(
+        np.mean(kept * np.mean(~np.isnan(columns), axis=1) * len(table.cells) / n) ** 2
+    )
     moments._smoothed = float(np.abs(smooth - correlation).max())
     return moments
 
@@ -136,6 +143,10 @@ def _smoothed(correlation: Floats) -> Floats:
     return to_correlation(vectors * np.maximum(values, _SMALLEST_EIGENVALUE) @ vectors.T)
 
 
+def _stretch_shares(thresholds: Floats) -> Floats:
+    return np.diff(np.r_[0, ndtr(thresholds), 1])
+
+
 def _stretch_means(thresholds: Floats) -> Floats:
     densities = np.r_[0, np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi), 0]
-    return -np.diff(densities) / np.diff(np.r_[0, ndtr(thresholds), 1])
+    return -np.diff(densities) / _stretch_shares(thresholds)
