@@ -310,3 +310,58 @@ def test_the_whole_path_works_with_holes(method):
 def test_the_default_finds_the_factors_behind_coarse_items(cuts, seed):
     latent = blocks(1500, [6, 6, 6], [0.75, 0.7, 0.65], seed)
     assert ls.FactorAnalysis().fit(ls.polychoric(np.digitize(latent, cuts))).n_components_ == 3
+
+
+def test_a_total_score_is_reported_and_does_not_inflate_the_suggestion():
+    with pytest.warns(ls.DataWarning, match="dependent"):
+        assert ls.suggest_n_factors(BFI.assign(total=BFI.sum(axis=1))).n_factors <= 6
+
+
+def test_noisy_moments_get_the_true_suggestion():
+    latent = blocks(1500, [3, 3, 3], [0.65, 0.65, 0.65])
+    for moments in (ls.polychoric(latent > 0), ls.Moments.from_data(blanked(latent, 0.2))):
+        assert ls.suggest_n_factors(moments).n_factors == 3
+
+
+def test_parallel_analysis_keeps_its_error_rate_on_noise_with_uneven_holes():
+    samples = np.random.default_rng(0).normal(size=(20, 500, 12))
+    samples[:, 40:, :2] = np.nan
+    alarms = sum(ls.suggest_n_factors(X).table.n_factors["parallel"] > 0 for X in samples)
+    assert alarms <= 3  # the 98th percentile, at a rate of 5%
+
+
+def test_other_data_than_the_fitted_get_a_warning():
+    weights = np.where(BFI.N1 > 3, 10, 1)
+    model = ls.FactorAnalysis(5).fit(BFI, sample_weight=weights)
+    assert model.summary(BFI, weights).fit_indices.value["chisq"] == pytest.approx(
+        model.fit_indices_["chisq"]
+    )
+    rescaled = ls.Moments(BFI.corr(), weights.sum())
+    for call in (
+        lambda: model.summary(BFI),
+        lambda: model.bootstrap(BFI, 2),
+        lambda: model.fit_indices(rescaled),
+    ):
+        with pytest.warns(ls.DataWarning, match="not what the model was fitted to"):
+            call()
+
+
+def test_weights_that_are_not_counts_get_no_tests():
+    assert ls.adequacy(BFI, 1 / len(BFI)).bartlett is None
+    assert "chisq" not in ls.FactorAnalysis(5).fit(BFI, sample_weight=1 / len(BFI)).fit_indices_
+
+
+def test_ordered_categories_keep_their_order():
+    items, words = (
+        HOLED.iloc[:, 15:20],
+        ["never", "rarely", "seldom", "at times", "often", "always"],
+    )
+    worded = items.assign(
+        N1=pd.Categorical.from_codes(items.N1.fillna(0).astype(int) - 1, words, True)
+    )
+    ours, expected = (
+        ls.FactorAnalysis(1).fit(ls.polychoric(X)).transform(X) for X in (worded, items)
+    )
+    assert_allclose(ours, expected)
+    backwards = items.assign(N1=pd.Categorical(items.N1, np.arange(6.0, 0, -1), ordered=True))
+    assert ls.polychoric(backwards).correlation[0, 1] < -0.7

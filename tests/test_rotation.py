@@ -105,6 +105,11 @@ def test_rotation_ignores_units_constants_and_one_factor(rotation):
     assert_allclose(one.rotate(rotation).loadings_, one.loadings_)
 
 
+def test_a_rotation_that_merges_factors_is_an_error():
+    with pytest.raises(ValueError, match="merged two factors"):
+        ls.rotate(SETS["bfi"]["loadings"], ls.Rotation("oblimin", gamma=0.8))
+
+
 def test_a_target_keeps_its_order_and_signs():
     target = np.kron([[0, -1], [1, 0]], np.full((4, 1), 0.65))
     model = ls.FactorAnalysis(2, rotation=ls.Rotation("target", target=target)).fit(

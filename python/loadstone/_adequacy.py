@@ -55,19 +55,18 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
     shared, unshared = shared + 1e-24, unshared + 1e-24
 
     test, withheld = None, {}
-    if moments.kind == "complete":
-        statistic, df = -determinant * (n - 1 - (2 * p + 5) / 6), p * (p - 1) // 2
-        test = SphericityTest(statistic, df, float(chdtrc(df, statistic)))
-    elif moments.kind == "missing":
-        # The same likelihood ratio, on the observed cells.
-        statistic = 2 * (moments._likelihoods[0] - moments._likelihoods[1])
-        df = p * (p - 1) // 2
-        if isinstance(X, Moments):
-            withheld["bartlett"] = "it needs the rows when cells are missing."
-        else:
-            statistic *= (n - 1 - (2 * p + 5) / 6) / n
-            test = SphericityTest(statistic, df, float(chdtrc(df, statistic)))
-    else:
+    if moments.kind == "polychoric":
         withheld["bartlett"] = "it does not hold for polychoric correlations."
+    elif n <= p:
+        withheld["bartlett"] = "it needs more rows than features; weights count rows."
+    else:
+        ratio = -determinant  # twice the log-likelihood ratio, per row
+        if moments.kind == "missing":
+            ratio = 2 * (moments._likelihoods[0] - moments._likelihoods[1]) / n
+        statistic, df = ratio * (n - 1 - (2 * p + 5) / 6), p * (p - 1) // 2
+        if np.isfinite(statistic):
+            test = SphericityTest(statistic, df, float(chdtrc(df, statistic)))
+        else:
+            withheld["bartlett"] = "the moments did not converge."
     by_feature = pd.Series(shared / (shared + unshared), moments.feature_names, name="kmo")
     return Adequacy(float(shared.sum() / (shared + unshared).sum()), by_feature, test, withheld)

@@ -49,7 +49,12 @@ def resample(
             if equal
             else generator.multinomial(n, weights / weights.sum())
         )
-        loadings, converged = refit(counts.astype(float))
+        try:
+            loadings, converged = refit(counts.astype(float))
+        except ValueError as error:
+            raise ValueError(
+                f"X has too few rows, or too rare a value, to resample. In one resample: {error}"
+            ) from None
         phi: Floats = np.eye(len(correlation))
         if rotation is not None:
             rotated = find_rotation(loadings, rotation, near=pattern)

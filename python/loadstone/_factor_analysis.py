@@ -236,10 +236,11 @@ class FactorAnalysis(FactorModel):
         """
         check_count("n_resamples", n_resamples, least=2)
         check_number("confidence", confidence, 0.01, below=1)
-        table = super(FactorModel, self)._read(X, sample_weight)  # items, not their latent scores
+        table = self._read_items(X, sample_weight)
         if self._method is None:
             raise ValueError("This model was not fitted, so it has no sampling error.")
         require_counts(table.total_weight(), "leave them out")
+        self._warn_unless_fitted_to(self._total_log_likelihood(self._read(X, sample_weight))[1])
         require_memory(
             2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
         )
@@ -355,7 +356,7 @@ class FactorAnalysis(FactorModel):
         result, self._moments = _solve(data, options, monitor)
         self._mean_is_known = self._moments is None or self._moments.mean is not None
         self._method, self._bound = self.method, self.min_uniqueness
-        self._observed_share = result["observed_share"]
+        self._online, self._dependent = online, result["dependent_columns"]
         self._beats_independence = result["beats_independence"]
         self._set_parameters(result["parameters"])
         self._variance = result["variance"]
@@ -406,7 +407,8 @@ def _solve(
             choice = core.fit_factors_to_moments(
                 noisier, options | {"method": "ml", "starts": 1}, None
             )
-            options = options | {"factors": len(choice["parameters"][1])}
+            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
+            return result | {"beats_independence": choice["beats_independence"]}, data
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)

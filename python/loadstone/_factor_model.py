@@ -1,5 +1,6 @@
 """A fitted factor model, and all that can be read from it."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviation
 from loadstone._input import Table, name_columns, read_table
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
-from loadstone._polychoric import PolychoricMoments
+from loadstone._polychoric import PolychoricMoments, in_declared_order
 from loadstone._rotation import Rotation, rotate, variance_explained
 from loadstone._summary import Summary, feature_labels, summarise_factors
 
@@ -34,6 +35,9 @@ class FactorModel(LatentModel):
     _mean_is_known = True
     _method: str | None = None  # None for a model that was written down
     _bound = 0.0
+    _online = False
+    _beats_independence = _rotation_converged = True
+    _dependent: Sequence[list[int]] = ()
     _rotation: Rotation | None = None
     _unrotated: Floats | None = None  # if `components_` is not
 
@@ -139,9 +143,12 @@ class FactorModel(LatentModel):
         absent, and the result's `withheld` has the reason.
         """
         if isinstance(X, Moments) or isinstance(self._moments, PolychoricMoments):
-            return self._indices_of(self._moments_of(X, sample_weight))
+            moments = self._moments_of(X, sample_weight)
+            self._warn_unless_fitted_to(moments.n_samples, np.diag(moments._native()[2]))
+            return self._indices_of(moments)
         table = self._read(X, sample_weight)
         (total, n), p = self._total_log_likelihood(table), self._n_varying()
+        self._warn_unless_fitted_to(n)
         if p < min(n, len(table.cells)) and self.n_features_in_ <= MOST_FEATURES:
             moments = Moments.from_data(table.cells, table.weights)
             return self._indices_of(moments, total if moments.kind == "missing" else None)
@@ -168,14 +175,16 @@ class FactorModel(LatentModel):
             (sample - self.get_covariance()) / deviations / deviations[:, None], labels, labels
         )
 
-    def summary(self, X: ArrayLike | Moments | None = None) -> Summary:
+    def summary(
+        self, X: ArrayLike | Moments | None = None, sample_weight: ArrayLike | None = None
+    ) -> Summary:
         """Tables of the loadings, the factors and the fit, with notes on what needs attention.
 
         X is needed only for fit indices, and only if the model holds no moments.
         """
         self._require_fit()
         held = self.fit_indices_ if self._moments else None
-        return summarise_factors(self, held if X is None else self.fit_indices(X))
+        return summarise_factors(self, held if X is None else self.fit_indices(X, sample_weight))
 
     @property
     def fit_indices_(self) -> Statistics:
@@ -233,18 +242,38 @@ class FactorModel(LatentModel):
     def _rotate(self, rotation: str | Rotation) -> None:
         result = rotate((self._parameters()[1] / np.sqrt(self._feature_variance())).T, rotation)
         self._set_rotation(result.rotation_matrix, result.factor_correlation)
-        self._rotation = result.rotation
+        self._rotation, self._rotation_converged = result.rotation, result.converged
 
     def _to_rotated(self, like: Floats) -> Floats:
         return (self.factor_correlation_ @ self.rotation_matrix_.T).astype(like.dtype)
 
     def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
-        table = super()._read(X, sample_weight)
+        table = self._read_items(X, sample_weight)
         return (
             self._moments._to_latent(table)
             if isinstance(self._moments, PolychoricMoments)
             else table
         )
+
+    def _read_items(self, X: Any, sample_weight: ArrayLike | None) -> Table:
+        ordinal = isinstance(self._moments, PolychoricMoments)
+        return super()._read(in_declared_order(X) if ordinal else X, sample_weight)
+
+    def _warn_unless_fitted_to(self, n: float, variance: Floats | None = None) -> None:
+        if self._method is None or self._online:
+            return
+        fitted = self._variance
+        rescaled = (
+            variance is not None
+            and fitted is not None
+            and not np.allclose(variance, fitted, 1e-4, 0)
+        )
+        if rescaled or not np.isclose(n, self._n_samples):
+            _warnings.warn(
+                "X is not what the model was fitted to: its number of rows, weights or variances "
+                "differ. Tests and intervals hold only for the fitted data.",
+                _warnings.DataWarning,
+            )
 
     def _held_moments(self, method: str) -> Moments:
         self._require_fit()

@@ -43,7 +43,9 @@ def log_determinant(covariance: Floats) -> float | None:
 
 def counts(p: int, q: int, n: float, with_means: bool) -> Statistics:
     indices, free = Statistics(), p * (q + 1) - q * (q - 1) // 2
-    indices.update({"ntotal": n, "npar": free + p * with_means, "df": p * (p + 1) // 2 - free})
+    indices.update(
+        {"ntotal": round(n, 9), "npar": free + p * with_means, "df": p * (p + 1) // 2 - free}
+    )
     return indices
 
 
@@ -93,7 +95,9 @@ def against_moments(
         saturated = np.inf if determinant is None else independent - n / 2 * determinant
     add_likelihood(indices, total)
 
-    if np.isinf(saturated):
+    if n <= p:
+        indices.withhold(TESTS + CORRECTED, "it needs more rows than features; weights count rows.")
+    elif np.isinf(saturated):
         indices.withhold(TESTS + CORRECTED, "the sample covariance is singular.")
     elif indices["df"] <= 0:
         indices.withhold(TESTS + CORRECTED, "the model has no degrees of freedom.")

@@ -59,7 +59,7 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
     11 different values. Each correlation uses the rows that show both columns. If together they are
     not positive definite, they are smoothed, with a warning.
     """
-    table = read_table(X)
+    table = read_table(in_declared_order(X))
     require_few_features(table.cells.shape[1])
     chosen = (
         None
@@ -74,6 +74,17 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
             DataWarning,
         )
     return moments
+
+
+def in_declared_order(X: Any) -> Any:
+    """Ordered categories of pandas as their ranks, unless they are numbers that ascend."""
+    for j, kind in enumerate(X.dtypes if hasattr(X, "isetitem") else []):
+        if not getattr(kind, "ordered", False):
+            continue
+        if kind.categories.dtype.kind not in "iuf" or not kind.categories.is_monotonic_increasing:
+            codes, X = X.iloc[:, j].cat.codes, X.copy(deep=False)
+            X.isetitem(j, codes.where(codes >= 0))
+    return X
 
 
 def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMoments:

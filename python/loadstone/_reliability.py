@@ -42,6 +42,8 @@ def reliability(
     covariance, correlation = (
         matrix * signs * signs[:, None] for matrix in (moments.covariance, moments.correlation)
     )
+    if min(covariance.sum() / np.trace(covariance), correlation.sum() / p) < 1e-12:
+        raise ValueError("The items' sum is constant. List those keyed the other way in reverse=.")
     against = np.flatnonzero(correlation.sum(axis=0) < 1)
     if against.size:
         warn(
@@ -53,8 +55,13 @@ def reliability(
     keyed = Moments._from_native((moments.n_samples, np.zeros(p), correlation), names)
     model, hierarchical = FactorAnalysis(n_factors, rotation="oblimin").fit(keyed), None
     if n_factors >= 3:
-        with warnings.catch_warnings(action="ignore", category=IdentificationWarning):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             general = FactorAnalysis(1).fit(Moments(model.factor_correlation_, moments.n_samples))
+        if general.uniquenesses_.min() < 0.01 or not general._beats_independence:
+            warn(
+                "The factors do not determine a general one, so omega_hierarchical means little.",
+                IdentificationWarning,
+            )
         hierarchical = float((model.loadings_ @ general.loadings_).sum() ** 2 / correlation.sum())
     alphas = (
         float(p / (p - 1) * (1 - np.trace(matrix) / matrix.sum()))

@@ -180,6 +180,10 @@ def rotate(loadings: ArrayLike, rotation: str | Rotation = "varimax") -> Rotatio
     if not 0 < loadings.shape[1] <= len(loadings):
         raise ValueError(f"loadings must have shape (features, factors); got {loadings.shape}.")
     result = _in_order(find_rotation(loadings, as_rotation(rotation)))
+    if np.linalg.eigvalsh(result.factor_correlation)[0] < 1e-8:
+        raise ValueError(
+            f"The {result.rotation.name} rotation merged two factors. Use fewer, or another one."
+        )
     if not result.converged:
         warn(
             f"The {result.rotation.name} rotation did not converge. Factors may be merging: try "

@@ -13,6 +13,7 @@ from loadstone._factor_analysis import FactorAnalysis
 from loadstone._input import Table, read_table
 from loadstone._moments import Moments
 from loadstone._native import core
+from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,8 +47,8 @@ def suggest_n_factors(
     """Parallel analysis, Velicer's MAP, BIC and held-out likelihood.
 
     It recommends BIC's number, which is right when a factor model holds. If the chi-square test
-    rejects even that model, BIC is counting minor factors, and it recommends that of parallel
-    analysis. The number is 0 if the data support no factor.
+    rejects that model or does not hold, BIC may be counting minor factors, and it recommends that
+    of parallel analysis. The number is 0 if the data support no factor.
     """
     import pandas as pd
 
@@ -55,8 +56,12 @@ def suggest_n_factors(
     seed = seed_from(random_state)
     generator = np.random.default_rng(seed)
     table = None if isinstance(X, Moments) else read_table(X, sample_weight)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
+    with warnings.catch_warnings():
+        # What is wrong with the data matters here; what is wrong with one model does not.
+        warnings.simplefilter("ignore", HeywoodWarning)
+        warnings.simplefilter("ignore", IdentificationWarning)
         best = FactorAnalysis(random_state=seed % 2**62).fit(X, sample_weight=sample_weight)
+        warnings.simplefilter("ignore", UserWarning)
         study = _Study(best, table)
         study.parallel(n_draws, generator)
         study.average_partial()
@@ -90,7 +95,6 @@ class _Study:
             and best.n_features_in_ <= min(_MOST_DENSE_FEATURES, self.n - 1)
         ):
             self.moments = Moments.from_data(table.cells, table.weights)
-        self.kind = self.moments.kind if self.moments else "missing" if self.holes else "complete"
         self.values = self.vectors = None
         if self.moments:
             varying = best.noise_variance_ > 0
@@ -111,14 +115,11 @@ class _Study:
             values = core.leading_eigenvalues(self.table.cells, self.table.weights, self.most, 8)
         if values is not None:
             self.curves["eigenvalue"] = values = values[: min(max(self.most, 50), int(self.n) - 1)]
-        if self.kind == "polychoric" or (self.kind == "missing" and self.table is None):
-            self.withheld["parallel"] = "these correlations are noisier than n says; pass the rows"
-        elif values is None:
+        if values is None:
             self.withheld["parallel"] = "too many features to complete the correlations"
         else:
-            # A correlation rests on the rows that show both features.
-            share = self.best._observed_share
-            n = max(round(self.n * share**2), len(values) + 1)
+            efficiency = self.moments._efficiency if self.moments else 1
+            n = max(round(self.n * efficiency), len(values) + 1)
             noise = np.quantile(
                 _noise_eigenvalues(n, self.p, len(values), n_draws, generator), 0.95, axis=0
             )
@@ -141,11 +142,8 @@ class _Study:
         self.curves["map"], self.numbers["map"] = np.array(averages[1:]), int(np.argmin(averages))
 
     def bic(self) -> None:
-        if self.kind == "polychoric" or (self.kind == "missing" and self.table is None):
-            self.withheld["bic"] = "these moments are not those of n complete rows"
-            return
         self.numbers["bic"] = self.best.n_components_ if self.best._beats_independence else 0
-        if self.best._moments and self.p <= 64:
+        if self.best._moments and self.best._moments.kind == "complete" and self.p <= 64:
             fits = [
                 FactorAnalysis(q, n_init=1).fit(self.best._moments) for q in range(1, self.most + 1)
             ]
@@ -193,20 +191,17 @@ class _Study:
         return models
 
     def recommend(self) -> tuple[int, str]:
-        if "bic" not in self.numbers:
-            if "map" not in self.numbers:
-                raise ValueError("No criterion holds for these moments. Pass the rows.")
-            return self.numbers["map"], "Only MAP holds for these moments."
         indices: dict[str, float] = {}
         if self.best._moments:
             indices = self.best.fit_indices_
         elif self.moments and self.table is not None:
             indices = self.best._indices_of(self.moments, self.best.loglike_[-1])
-        rejected = indices.get("pvalue_bartlett", indices.get("pvalue", 1)) < 0.001
-        if rejected and 0 < self.numbers.get("parallel", 0) < self.numbers["bic"]:
-            return self.numbers[
-                "parallel"
-            ], "No factor model fits exactly; parallel analysis counts the major factors."
+        # With no more rows than features there is no test, and little danger of minor factors.
+        untested = 0 if self.moments and self.n > self.p else 1
+        doubted = indices.get("pvalue_bartlett", indices.get("pvalue", untested)) < 0.001
+        if doubted and 0 < self.numbers.get("parallel", 0) < self.numbers["bic"]:
+            reason = "No test upholds BIC's model, and parallel analysis counts the major factors."
+            return self.numbers["parallel"], reason
         return self.numbers["bic"], "It has the lowest BIC."
 
 

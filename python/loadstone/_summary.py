@@ -114,6 +114,13 @@ def _factor_notes(model: Any, factors: list[str]) -> list[str]:
     notes, p, q = [], model._n_varying(), len(factors)
     if (p - min(p, q)) ** 2 < p + q:
         notes.append("The model is not identified: other loadings fit as well.")
+    if not model._beats_independence:
+        notes.append("BIC prefers independent features to this model.")
+    if model._rotation and not model._rotation_converged:
+        notes.append("The rotation did not converge.")
+    for dependent in model._dependent[:5]:
+        columns = name_columns(getattr(model, "feature_names_in_", None), dependent)
+        notes.append(f"Linearly dependent: {columns}.")
     heywood = np.flatnonzero(model.uniquenesses_ <= model._bound * (1 + 1e-6))
     if heywood.size:
         columns = name_columns(getattr(model, "feature_names_in_", None), heywood)

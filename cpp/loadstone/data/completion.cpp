@@ -147,7 +147,8 @@ Completion complete_moments(const std::vector<Table>& parts, const ObservedMomen
   const Index p = observed.mean.size();
   Completer completer(parts, observed);
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
-  Completion completion{{}, run_em(completer, model, rule), observed.shares.mean(), 0};
+  Completion completion{
+      {}, run_em(completer, model, rule), 1 / observed.shares.cwiseInverse().mean(), 0};
   const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
   double constant = 0, cells = 0;
   for (Index j : varying_columns(observed)) {

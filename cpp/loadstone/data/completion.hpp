@@ -18,7 +18,7 @@ namespace loadstone {
 struct Completion {
   Moments moments;
   Summary summary;
-  double observed_share;
+  double observed_share;              // the harmonic mean over the columns
   double independent_log_likelihood;  // per row, of columns that are independent
 };
 
