@@ -85,7 +85,7 @@ def draw(rows: list[Row], path: Path) -> None:
     ax.bar_label(bars, [_ratio(row.ratio) for row in rows], padding=3)
     ax.set(xscale="log", xlabel="the peer's time divided by loadstone's")
     ratios = [row.ratio for row in rows]
-    ax.set_xlim(min(1, min(ratios) / 2), 3 * max(1, *ratios))
+    ax.set_xlim(min(1, min(ratios) / 3), 3 * max(1, *ratios))
     ax.axvline(1, color="black", linewidth=0.8)
     ax.invert_yaxis()
     ax.spines[["top", "right"]].set_visible(False)
