@@ -111,9 +111,8 @@ class LatentModel(
         blank = suspects[np.isnan(table.cells[suspects]).all(axis=1)]
         if table.weights is None:
             return float(values.sum()), len(values) - len(blank)
-        return float((values * table.weights).sum()), table.total_weight() - table.weights[
-            blank
-        ].sum()
+        counted = table.total_weight() - table.weights[blank].sum()
+        return float((values * table.weights).sum()), counted
 
     def _record_progress(self, result: dict[str, Any]) -> None:
         self._n_samples: float = result["weight"]
@@ -145,11 +144,15 @@ class LatentModel(
         return table
 
     def _generator(self, n_samples: int, random_state: Any) -> np.random.Generator:
-        """For drawing this many rows. The seed defaults to the model's."""
+        """For drawing this many rows."""
         self._require_fit()
         check_count("n_samples", n_samples)
         cells = 2.0 * n_samples * self.n_features_in_
         require_memory(cells, f"A sample of {n_samples:,} rows", "Draw it in parts.")
+        return self._seeded(random_state)
+
+    def _seeded(self, random_state: Any) -> np.random.Generator:
+        """The seed defaults to the model's."""
         return np.random.default_rng(
             seed_from(self.random_state if random_state is None else random_state)
         )

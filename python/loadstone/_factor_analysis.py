@@ -245,8 +245,10 @@ class FactorAnalysis(FactorModel):
             2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
         )
         options = self._options(self.n_components_, table.total_weight())
-        options |= {"method": self._method, "starts": 1, "tol": max(self.tol, 1e-7)}
         options |= {
+            "method": self._method,
+            "starts": 1,
+            "tol": max(self.tol, 1e-7),
             "noise_variance": self.noise_variance_,
             "components": self._parameters()[1],
             "mean": self.mean_,
@@ -261,14 +263,10 @@ class FactorAnalysis(FactorModel):
                 )
             result = _solve(data, options, None)[0]
             _, components, noise = result["parameters"]
-            return (components / np.sqrt(np.where(noise > 0, result["variance"], 1))).T, result[
-                "stop"
-            ] == "converged"
+            deviations = np.sqrt(np.where(noise > 0, result["variance"], 1))
+            return (components / deviations).T, result["stop"] == "converged"
 
-        weights = np.ones(len(table.cells)) if table.weights is None else table.weights
-        generator = np.random.default_rng(
-            seed_from(self.random_state if random_state is None else random_state)
-        )
+        weights, generator = table.row_weights(), self._seeded(random_state)
         estimates = self.loadings_, self.factor_correlation_
         return resample(
             refit, weights, estimates, self._rotation, n_resamples, confidence, generator

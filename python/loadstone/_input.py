@@ -46,6 +46,9 @@ class Table:
     names: Names = None
     weights: Floats | None = None
 
+    def row_weights(self) -> Floats:
+        return np.ones(len(self.cells)) if self.weights is None else self.weights
+
     def total_weight(self) -> float:
         return len(self.cells) if self.weights is None else float(self.weights.sum())
 

@@ -66,7 +66,7 @@ def select_mixture(
 
     # Rows are held out by a weight of zero, so X is never copied.
     table = read_table(X, sample_weight)
-    weights = np.ones(len(table.cells)) if table.weights is None else table.weights
+    weights = table.row_weights()
     fitted = weights.copy()
     if criterion == "held_out":
         generator = np.random.default_rng(seed_from(candidates[0].random_state))

@@ -158,7 +158,7 @@ class _Study:
             self.withheld["held_out"] = "it needs rows, at least 20"
             return
         cells = self.table.cells
-        weights = np.ones(len(cells)) if self.table.weights is None else self.table.weights
+        weights = self.table.row_weights()
         rows = np.sort(generator.permutation(len(cells))[: min(len(cells) // 5, 20_000)])
         training = weights.copy()
         training[rows] = 0

@@ -39,8 +39,9 @@ class Fitter {
     Fit fit = options_.method != Method::likelihood ? by_other_method(ascent)
               : options_.solver == Solver::em       ? by_em(ascent)
                                                     : by_newton(ascent);
-    fit.beats_independence = beats_independence(fit.summary.log_likelihood(), correlation_.size(),
-                                                ascent.factors, correlation_.weight());
+    const Index p = correlation_.size();
+    fit.beats_independence = beats_independence(fit.summary.log_likelihood(), p, p, ascent.factors,
+                                                correlation_.weight());
     const double jacobian = deviations_.array().log().sum();
     for (double& log_likelihood : fit.summary.log_likelihoods) log_likelihood -= jacobian;
     // With a handful of rows, columns match by chance.

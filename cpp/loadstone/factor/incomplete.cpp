@@ -69,10 +69,8 @@ class IncompleteFitter {
     if (!em_.past && best.summary.stop != Stop::requested) restart(best);
 
     const auto shares = (deviations_.array() > 0).select(observed_.shares.array(), 0.0);
-    const double independent = -0.5 * shares.sum() * (kLogTwoPi + 1);
-    const double extra = covariance_parameters(varying_, best.model.factors()) - varying_;
-    fit.beats_independence =
-        2 * n() * (best.summary.log_likelihood() - independent) > extra * std::log(n());
+    fit.beats_independence = beats_independence(best.summary.log_likelihood(), shares.sum(),
+                                                varying_, best.model.factors(), n());
     const double jacobian = (shares * deviations_.array().max(1e-300).log()).sum();
     for (double& log_likelihood : best.summary.log_likelihoods) log_likelihood -= jacobian;
     fit.parameters = on_data_scale(std::move(best.model));
@@ -110,12 +108,11 @@ class IncompleteFitter {
   }
 
   // A standardised model, made safe to start from.
-  Parameters as_start(Parameters model, double least_noise) {
+  Parameters as_start(Parameters model) {
     const auto noise = model.noise_variance.array();
     const Vector varying = (deviations_.array() > 0).cast<double>();
     model.noise_variance =
-        (noise > 0).select(noise.max(least_noise), 1.0).max(options_.min_uniqueness) *
-        varying.array();
+        (noise > 0).select(noise, 1.0).max(options_.min_uniqueness) * varying.array();
     revive_factors(model, random_);
     return model;
   }
@@ -145,19 +142,19 @@ class IncompleteFitter {
     const Eigen::ArrayXd common = model.loadings.rowwise().squaredNorm();
     model.loadings.array().colwise() *= (0.95 / common.max(0.95)).sqrt();
     model.noise_variance = 1 - common.min(0.95);
-    return as_start(std::move(model), 0);
+    return as_start(std::move(model));
   }
 
   Parameters first_start() {
-    if (em_.past) return as_start(em_.past->model, 0);
+    if (em_.past) return as_start(em_.past->model);
     const Vector& noise = options_.initial_noise_variance;
     if (options_.initial_loadings.size() > 0) {
-      return as_start(standardised({options_.initial_mean, options_.initial_loadings, noise}), 0);
+      return as_start(standardised({options_.initial_mean, options_.initial_loadings, noise}));
     }
     Parameters model = options_.factors ? filled_start(options_.factors, only_start()) : select();
     if (noise.size() > 0)
       model.noise_variance = noise.cwiseProduct(em_.standardiser.scale.cwiseAbs2());
-    return as_start(std::move(model), 0);
+    return as_start(std::move(model));
   }
 
   Solution climb(Parameters model, const StoppingRule& rule,
@@ -249,7 +246,7 @@ class IncompleteFitter {
     for (Index i = 0; i < count; ++i) {
       if (i > 0 && fits[i - 1].summary.log_likelihood() - fits[i].summary.log_likelihood() < 3e-5)
         continue;
-      distinct.push_back(as_start(standardised(std::move(fits[i].parameters)), 0));
+      distinct.push_back(as_start(standardised(std::move(fits[i].parameters))));
     }
     return distinct;
   }
@@ -286,7 +283,7 @@ class IncompleteFitter {
 
   Parameters random_start(const Parameters& like) {
     const Index p = like.features();
-    return as_start({like.mean, Matrix::Zero(p, like.factors()), Vector::Ones(p)}, 0);
+    return as_start({like.mean, Matrix::Zero(p, like.factors()), Vector::Ones(p)});
   }
 
   void restart(Solution& best) {

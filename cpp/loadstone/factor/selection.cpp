@@ -162,8 +162,8 @@ void select_factors(Ascent& ascent, Correlation& correlation, Random& random) {
   ascent.summary = {};
 }
 
-bool beats_independence(double log_likelihood, Index p, Index q, double n) {
-  const double independent = -0.5 * p * (kLogTwoPi + 1);
+bool beats_independence(double log_likelihood, double cells, Index p, Index q, double n) {
+  const double independent = -0.5 * cells * (kLogTwoPi + 1);
   return 2 * n * (log_likelihood - independent) > (covariance_parameters(p, q) - p) * std::log(n);
 }
 

@@ -28,7 +28,8 @@ Index promising_factors(const Ascent& ascent, double n);
 // Moves the ascent to the best number of factors, at least one, and near its maximum.
 void select_factors(Ascent& ascent, Correlation& correlation, Random& random);
 
-// Whether BIC prefers this model to independent features.
-bool beats_independence(double log_likelihood, Index p, Index q, double n);
+// Whether BIC prefers this model to independent features. `cells` is the mean number that a row
+// shows.
+bool beats_independence(double log_likelihood, double cells, Index p, Index q, double n);
 
 }  // namespace loadstone::factor
