@@ -52,24 +52,29 @@ def _measure_here(
     with threadpool_limits(threads):
         call = contender(X)
         time.sleep(0.2)  # OpenBLAS threads spin for a while after a product
-        if _STATUS.exists():
-            Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _peak_bytes()
-        result, seconds = _timed(call)
-        peak = _peak_bytes() - before
+        before = reset_peak()
+        result, seconds = timed(call)
+        peak = peak_bytes() - before
         spent = seconds
         while spent < SECONDS_OF_REPEATS:
-            again = _timed(call)[1]
+            again = timed(call)[1]
             seconds, spent = min(seconds, again), spent + again
     return Measurement(seconds, threads, peak, likelihood(result, X) if likelihood else np.nan)
 
 
-def _timed(call: Callable[[], Any]) -> tuple[Any, float]:
+def timed(call: Callable[[], Any]) -> tuple[Any, float]:
     start = time.perf_counter()
     result = call()
     return result, time.perf_counter() - start
 
 
-def _peak_bytes() -> float:
+def peak_bytes() -> float:
     found = re.search(r"VmHWM:\s*(\d+)", _STATUS.read_text()) if _STATUS.exists() else None
     return 1024 * int(found[1]) if found else np.nan
+
+
+def reset_peak() -> float:
+    """Returns the resident memory now."""
+    if _STATUS.exists():
+        Path("/proc/self/clear_refs").write_text("5")
+    return peak_bytes()

@@ -8,7 +8,6 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 
 import loadstone as ls
 from datasets import layouts, named, simulate, two_factors
@@ -103,7 +102,6 @@ def with_cell(value):
         (named(B * np.r_[1e-155, np.ones(7)]), None, "column 'v0' of X are too small"),
         (B, np.ma.masked_less(np.arange(300.0), 1), "sample_weight contains NaN"),
         (B + 1j, None, "Complex"),
-        (sparse.csr_array(B), None, "dense data is required"),
         (B, np.r_[1, -1, np.ones(298)], "negative in row 1"),
         (B, np.zeros(300), "zero in every row"),
         (B, np.eye(300)[5], "leaves 1 sample"),

@@ -21,25 +21,60 @@ Element to_element(const py::dtype& dtype) {
   throw py::type_error("The core cannot read this dtype.");
 }
 
+class PythonStream final : public Stream {
+ public:
+  explicit PythonStream(const py::object& stream)
+      : stream_(stream),
+        columns_(stream.attr("n_features").cast<Index>()),
+        can_repeat_(stream.attr("can_repeat").cast<bool>()) {}
+
+  Index columns() const override { return columns_; }
+  bool can_repeat() const override { return can_repeat_; }
+  std::string reduce(const std::string& request) override {
+    const py::gil_scoped_acquire acquire;
+    return stream_.attr("reduce")(py::bytes(request)).cast<std::string>();
+  }
+
+ private:
+  py::object stream_;
+  Index columns_;
+  bool can_repeat_;
+};
+
 }  // namespace
 
-Table to_table(const py::array& cells, const Weights& weights) {
-  if (cells.ndim() != 2 || (weights && weights->size() != cells.shape(0))) {
+Table to_table(const py::object& cells, const Weights& weights) {
+  const bool sparse = !py::isinstance<py::array>(cells);
+  const py::array values = sparse ? py::object(cells.attr("data")) : cells;
+  const py::tuple shape = cells.attr("shape");
+  if (shape.size() != 2 || (weights && weights->size() != shape[0].cast<Index>())) {
     throw py::value_error("The core needs a two-dimensional array and a weight for each row.");
   }
   Table table;
-  table.cells = cells.data();
-  table.element = to_element(cells.dtype());
-  table.rows = cells.shape(0);
-  table.columns = cells.shape(1);
-  table.row_stride = cells.strides(0) / cells.itemsize();
-  table.column_stride = cells.strides(1) / cells.itemsize();
+  table.cells = values.data();
+  table.element = to_element(values.dtype());
+  table.rows = shape[0].cast<Index>();
+  table.columns = shape[1].cast<Index>();
   if (weights) table.weights = weights->data();
+  if (sparse) {
+    const py::array starts = cells.attr("indptr"), columns = cells.attr("indices");
+    table.row_starts = starts.data();
+    table.stored_columns = columns.data();
+    table.long_indices = starts.itemsize() == 8;
+    table.density = values.size() / std::max(table.size(), 1.0);
+  } else {
+    table.row_stride = values.strides(0) / values.itemsize();
+    table.column_stride = values.strides(1) / values.itemsize();
+  }
   return table;
 }
 
-void require_features(const Table& table, Index features) {
-  if (table.columns != features) {
+Input::Input(const py::object& rows, const Weights& weights)
+    : stream_(py::hasattr(rows, "can_repeat") ? std::make_unique<PythonStream>(rows) : nullptr),
+      source_(stream_ ? Source(*stream_) : Source(to_table(rows, weights))) {}
+
+void require_features(const Source& source, Index features) {
+  if (source.columns() != features) {
     throw py::value_error("The model and X disagree on the number of features.");
   }
 }

@@ -21,8 +21,21 @@ namespace py = pybind11;
 using Doubles = py::array_t<double, py::array::c_style | py::array::forcecast>;
 using Weights = std::optional<Doubles>;
 
-Table to_table(const py::array& cells, const Weights& weights = std::nullopt);
-void require_features(const Table& table, Index features);
+// From an array or a CSR matrix.
+Table to_table(const py::object& cells, const Weights& weights = std::nullopt);
+
+// From those, or from a stream: an object with `n_features`, `can_repeat` and `reduce`.
+class Input {
+ public:
+  Input(const py::object& rows, const Weights& weights);
+  const Source& source() const { return source_; }
+
+ private:
+  std::unique_ptr<Stream> stream_;
+  Source source_;
+};
+
+void require_features(const Source& source, Index features);
 // The array of that name, if there is one.
 Output to_output(const py::dict& arrays, const char* name, Index rows, Index width);
 Vector to_vector(const Doubles& array);

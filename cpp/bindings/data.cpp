@@ -1,34 +1,38 @@
 #include "conversions.hpp"
 #include "loadstone/data/completion.hpp"
+#include "loadstone/data/fingerprints.hpp"
 
 namespace loadstone::bindings {
 
 void bind_data(py::module_& module) {
-  // Python knows the column's name, so the exception carries only its number.
+  // Python knows the column's name, so the exception carries only its number, and whether it is
+  // blank.
   static const py::handle not_finite =
       py::exception<NotFinite>(module, "NotFinite", PyExc_ValueError).release();
   py::register_local_exception_translator([](std::exception_ptr failure) {
     try {
       if (failure) std::rethrow_exception(failure);
     } catch (const NotFinite& error) {
-      py::set_error(not_finite, py::int_(error.column));
+      py::set_error(not_finite, py::make_tuple(error.column, error.blank));
     }
   });
 
   module.def("cap_threads", &cap_threads);
   module.def("thread_count", [] { return thread_count(1 << 20, kInfinity); });
   module.def("moments_if_complete",
-             [](const py::array& cells, const Weights& weights) -> py::object {
-               const Table table = to_table(cells, weights);
-               auto moments = released([&] { return moments_if_complete(table, Second::full); });
+             [](const py::object& cells, const Weights& weights) -> py::object {
+               const Input input(cells, weights);
+               const Source& source = input.source();
+               auto moments = released([&] { return moments_if_complete(source, Second::full); });
                return moments ? py::object(from_moments(std::move(*moments))) : py::none();
              });
   module.def("complete_moments",
-             [](const py::array& cells, const Weights& weights, Index max_iterations) {
-               const Table table = to_table(cells, weights);
+             [](const py::object& cells, const Weights& weights, Index max_iterations) {
+               const Input input(cells, weights);
+               const Source& source = input.source();
                Completion completion = released([&] {
-                 const Condensed rows(table);
-                 return complete_moments(rows.parts(), observed_moments(rows.parts()),
+                 const Condensed rows(source);
+                 return complete_moments(rows.rows(), observed_moments({rows.rows()}),
                                          {1e-10, max_iterations});
                });
                py::dict result = from_summary(completion.summary);
@@ -38,8 +42,30 @@ void bind_data(py::module_& module) {
                return result;
              });
   module.def("merge_moments", [](const py::tuple& a, const py::tuple& b) {
-    return from_moments(merge(to_moments(a), to_moments(b)));
+    Moments both = to_moments(a);
+    both += to_moments(b);
+    return from_moments(std::move(both));
   });
+
+  module.def("limit_own_threads", &limit_own_threads);
+  module.def("checksum", [](const py::object& cells, const Weights& weights) {
+    const Table table = to_table(cells, weights);
+    return released([&] { return checksum(table); });
+  });
+  py::class_<std::any>(module, "Cache", py::module_local())
+      .def(py::init())
+      .def_property_readonly("is_used", &std::any::has_value);
+  py::class_<Reduction>(module, "Reduction", py::module_local())
+      .def(py::init<std::string_view>())
+      .def("add_part",
+           [](Reduction& self, const py::object& cells, const Weights& weights, Index number,
+              std::any& cache) {
+             const Table table = to_table(cells, weights);
+             released([&] { self.add_part(table, number, cache); });
+           })
+      .def("add_reply", &Reduction::add_reply)
+      .def_property_readonly("bad_column", &Reduction::bad_column)
+      .def("reply", [](Reduction& self) { return py::bytes(self.reply()); });
 }
 
 }  // namespace loadstone::bindings

@@ -48,7 +48,7 @@ void bind_exploratory(py::module_& module) {
     });
   });
   module.def("leading_eigenvalues",
-             [](const py::array& cells, const Weights& weights, Index count, int steps) {
+             [](const py::object& cells, const Weights& weights, Index count, int steps) {
                const Table table = to_table(cells, weights);
                return released([&] {
                  Correlation correlation(compute_moments(table, Second::diagonal), table);

@@ -68,17 +68,18 @@ py::dict fit_factors(const py::dict& given, const py::object& callback, Solve&& 
 }  // namespace
 
 void bind_factor(py::module_& module) {
-  module.def("fit_factors_to_rows", [](const py::array& cells, const Weights& weights,
+  module.def("fit_factors_to_rows", [](const py::object& cells, const Weights& weights,
                                        const py::dict& given, const py::object& callback) {
-    const Table table = to_table(cells, weights);
+    const Input input(cells, weights);
+    const Source& source = input.source();
     std::optional<factor::Past> past;
     if (given.contains("past")) {
       past = {to_factor_parameters(given["past"]), given["past_weight"].cast<double>()};
-      require_features(table, past->model.features());
+      require_features(source, past->model.features());
     }
     return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
-      return past ? factor::fit_incomplete(table, options, past, monitor)
-                  : factor::fit_rows(table, options, monitor);
+      return past ? factor::fit_incomplete(source, options, past, monitor)
+                  : factor::fit_rows(source, options, monitor);
     });
   });
   module.def("fit_factors_to_moments",
@@ -91,7 +92,7 @@ void bind_factor(py::module_& module) {
                });
              });
   module.def(
-      "score_factors", [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+      "score_factors", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
         const factor::Parameters parameters = to_factor_parameters(model);
         const Table table = to_table(cells);
         require_features(table, parameters.features());

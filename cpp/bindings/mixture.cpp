@@ -1,5 +1,5 @@
 #include "conversions.hpp"
-#include "loadstone/mixture/fit.hpp"
+#include "loadstone/mixture/online.hpp"
 #include "loadstone/mixture/scores.hpp"
 #include "loadstone/mixture/signal.hpp"
 
@@ -64,13 +64,18 @@ mixture::Options to_mixture_options(const py::dict& given) {
 }  // namespace
 
 void bind_mixture(py::module_& module) {
-  module.def("fit_mixture", [](const py::array& cells, const Weights& weights,
+  module.def("fit_mixture", [](const py::object& cells, const Weights& weights,
                                const py::dict& given, const py::object& callback) {
-    const Table table = to_table(cells, weights);
+    const Input input(cells, weights);
+    const Source& source = input.source();
     const mixture::Options options = to_mixture_options(given);
-    if (options.initial) require_features(table, options.initial->features());
+    if (options.initial) require_features(source, options.initial->features());
     const auto monitor = to_monitor<mixture::Parameters>(callback, from_mixture_parameters);
-    const mixture::Fit fit = released([&] { return mixture::fit(table, options, monitor); });
+    const auto memory = given["memory"].cast<std::optional<std::pair<double, double>>>();
+    const mixture::Fit fit = released([&] {
+      return memory ? mixture::step_online(source, options, {memory->first, memory->second})
+                    : mixture::fit(source, options, monitor);
+    });
     py::dict result = from_summary(fit.summary);
     result["parameters"] = from_mixture_parameters(fit.parameters);
     result["objectives"] = fit.objectives;
@@ -80,7 +85,7 @@ void bind_mixture(py::module_& module) {
     return result;
   });
   module.def("estimate_signal",
-             [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+             [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
                const mixture::Parameters parameters = to_mixture_parameters(model);
                const Table table = to_table(cells);
                require_features(table, parameters.features());
@@ -89,7 +94,7 @@ void bind_mixture(py::module_& module) {
                released([&] { mixture::estimate_signal(parameters, table, signal, deviation); });
              });
   module.def(
-      "score_mixture", [](const py::tuple& model, const py::array& cells, const py::dict& arrays) {
+      "score_mixture", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
         const mixture::Parameters parameters = to_mixture_parameters(model);
         const Table table = to_table(cells);
         require_features(table, parameters.features());

@@ -13,12 +13,15 @@ from loadstone._native import instruction_set
 from loadstone._polychoric import polychoric
 from loadstone._reliability import congruence, reliability
 from loadstone._rotation import Rotation, rotate
+from loadstone._sources.chunks import Chunks
+from loadstone._sources.scan import scan
 from loadstone._suggestion import suggest_n_factors
 from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
 
 __version__ = version("loadstone")
 
 __all__ = [
+    "Chunks",
     "DataWarning",
     "FactorAnalysis",
     "FactorImputer",
@@ -35,6 +38,7 @@ __all__ = [
     "polychoric",
     "reliability",
     "rotate",
+    "scan",
     "select_mixture",
     "suggest_n_factors",
 ]

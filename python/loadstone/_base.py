@@ -15,16 +15,59 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from loadstone import _imputation
 from loadstone._arguments import Floats, check_count, require_memory, seed_from
 from loadstone._imputation import MixtureParameters
-from loadstone._input import Table, labelled_like, read_table
+from loadstone._input import labelled_like, read_table
+from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
+from loadstone._table import Table, columns_like
 
 # The core calls it after each iteration, with a function that gives the present parameters.
 # It returns whether to stop.
 Monitor = Callable[[Callable[[], Any]], bool]
 
 
-class LatentModel(
-    CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
-):
+_ROW_METHODS = (
+    *("transform", "inverse_transform", "posterior", "factor_scores", "score_samples"),
+    *("predict", "predict_proba", "impute", "denoise"),
+)
+
+
+class Transformer(TransformerMixin, BaseEstimator):
+    """Its per-row methods take chunks, files and Dask collections, and are lazy on them."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # These go outside scikit-learn's wrappers, which would make a data frame of a lazy result.
+        super().__init_subclass__(**kwargs)
+        for name in _ROW_METHODS:
+            if name in cls.__dict__:
+                setattr(cls, name, row_by_row(cls.__dict__[name]))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _snapshot(self) -> Self:
+        """A fitted copy that a later fit does not change."""
+        check_is_fitted(self)
+        return self._draft()
+
+    def _draft(self) -> Self:
+        draft = type(self).__new__(type(self))
+        draft.__dict__.update(self.__dict__)
+        return draft
+
+
+def _fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
+    """Fits, and returns `transform(X)`."""
+    require_repeatable(X)
+    return self.fit(X, y, **fit_params).transform(X)
+
+
+# Set after the class is made, so that only `transform` is wrapped.
+Transformer.fit_transform = _fit_transform
+
+
+class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transformer):
     """A density with latent variables, as a scikit-learn estimator."""
 
     _labels: list[Any] | None = None
@@ -38,17 +81,17 @@ class LatentModel(
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows."""
-        table = self._read(X, sample_weight)
-        return self._total_log_likelihood(table)[0] / table.total_weight()
+        total, _, weight = self._total_log_likelihood(self._open(X, sample_weight))
+        return total / weight
 
     def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Akaike's information criterion on X. Lower is better."""
-        total, _ = self._total_log_likelihood(self._read(X, sample_weight))
+        total, _, _ = self._total_log_likelihood(self._open(X, sample_weight))
         return -2 * total + 2 * self._n_parameters()
 
     def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The Bayesian information criterion on X. Lower is better."""
-        total, n = self._total_log_likelihood(self._read(X, sample_weight))
+        total, n, _ = self._total_log_likelihood(self._open(X, sample_weight))
         return -2 * total + float(np.log(n)) * self._n_parameters()
 
     def impute(self, X: ArrayLike, return_std: bool = False) -> Any:
@@ -67,8 +110,10 @@ class LatentModel(
     ) -> list[Any]:
         """Copies of X whose missing cells are drawn, given the observed ones."""
         table = self._read(X)
+        if table.is_sparse:
+            raise TypeError("Draws need dense rows. Pass X.toarray(), a part at a time.")
         check_count("n_draws", n_draws)
-        generator = self._generator(n_draws * len(table.cells), random_state)
+        generator = self._generator(n_draws * table.n_rows, random_state)
         if random_state is None:
             # Models that share a seed, such as bootstrap refits, must not share their noise.
             fingerprint = zlib.crc32(self.components_.tobytes() + self.noise_variance_.tobytes())
@@ -79,12 +124,6 @@ class LatentModel(
     def denoise(self, X: ArrayLike) -> Any:
         """The expected signal, mean + L f, in every cell, whether observed or missing."""
         return labelled_like(X, _imputation.signal(self._read(X), self._as_mixture())[0])
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def __sklearn_is_fitted__(self) -> bool:
         return "components_" in self.__dict__
@@ -103,16 +142,19 @@ class LatentModel(
     def _as_mixture(self) -> MixtureParameters:
         raise NotImplementedError
 
-    def _total_log_likelihood(self, table: Table) -> tuple[float, float]:
-        """And the number of rows that are not blank."""
-        values = np.empty(len(table.cells))
-        self._score(table, log_density=values)
-        suspects = np.flatnonzero((values < 1e-9) & (values > -1e-9))  # a blank row has density 1
-        blank = suspects[np.isnan(table.cells[suspects]).all(axis=1)]
-        if table.weights is None:
-            return float(values.sum()), len(values) - len(blank)
-        counted = table.total_weight() - table.weights[blank].sum()
-        return float((values * table.weights).sum()), counted
+    def _total_log_likelihood(self, rows: Rows) -> tuple[float, float, float]:
+        """And the weight of the rows that are not blank, and of all."""
+        return tuple(rows.total(self._sum_log_likelihood).tolist())
+
+    def _sum_log_likelihood(self, table: Table) -> Floats:
+        values = np.empty(table.n_rows)
+        self._score(self._prepared(table), log_density=values)
+        # A blank row has density 1.
+        blank = table.blank_among(np.flatnonzero((values < 1e-9) & (values > -1e-9)))
+        if table.weights is not None:
+            values *= table.weights
+        unseen, weight = table.taking(blank).total_weight(), table.total_weight()
+        return np.array([values.sum(), weight - unseen, weight])
 
     def _record_progress(self, result: dict[str, Any]) -> None:
         self._n_samples: float = result["weight"]
@@ -124,24 +166,38 @@ class LatentModel(
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
 
-    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
-        """Rows for a fitted model."""
+    def _read(self, X: Any) -> Table:
+        """Rows in memory, ready for a fitted model."""
+        return self._prepared(self._read_as_given(X))
+
+    def _prepared(self, table: Table) -> Table:
+        return table
+
+    def _read_as_given(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
         self._require_fit()
         # scikit-learn's check costs far more than scoring a row, so a plain match skips it.
         plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if plain and X.shape[1:] == (self.n_features_in_,):
             return read_table(X, sample_weight)
-        if hasattr(X, "columns"):
+        if hasattr(X, "columns") and not is_lazy(X):
             self._match_features(X, reset=False)  # a wrong name says more than a wrong cell
             return read_table(X, sample_weight)
-        table = read_table(X, sample_weight)
+        table = read_table(X, sample_weight, sparse=True)
         self._match_features(table.cells, reset=False)
         return table
 
-    def _read_rows_to_fit(self, X: Any, sample_weight: ArrayLike | None, reset: bool) -> Table:
-        table = read_table(X, sample_weight)
-        self._match_features(X if table.names is not None else table.cells, reset=reset)
-        return table
+    def _open(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
+        """Rows of any kind, for a fitted model."""
+        self._require_fit()
+        if is_lazy(X):
+            return self._open_matched(X, sample_weight, reset=False)
+        return self._read_as_given(X, sample_weight)
+
+    def _open_matched(self, X: Any, sample_weight: Any, reset: bool, one_pass: bool = True) -> Rows:
+        rows = open_rows(X, sample_weight, one_pass)
+        is_frame = rows.names is not None and not is_lazy(X)
+        self._match_features(X if is_frame else columns_like(rows.names, rows.n_features), reset)
+        return rows
 
     def _generator(self, n_samples: int, random_state: Any) -> np.random.Generator:
         """For drawing this many rows."""
@@ -167,11 +223,6 @@ class LatentModel(
             labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
         ):
             raise ValueError("The columns of X must be in the same order as they were in fit.")
-
-    def _draft(self) -> Self:
-        draft = type(self).__new__(type(self))
-        draft.__dict__.update(self.__dict__)
-        return draft
 
     @contextmanager
     def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Self, Monitor | None]]:

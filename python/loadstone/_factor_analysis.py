@@ -22,11 +22,13 @@ from loadstone._base import Monitor
 from loadstone._bootstrap import Bootstrap, resample
 from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
-from loadstone._input import Names, Table, require_counts, require_two_rows
+from loadstone._input import require_counts
 from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
 from loadstone._native import core
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
 from loadstone._rotation import Rotation, as_rotation
+from loadstone._sources import Rows
+from loadstone._table import Names, Table
 
 _MOST_DECOMPOSED_FEATURES = 500
 
@@ -192,18 +194,18 @@ class FactorAnalysis(FactorModel):
         with self._fitting(X, y, sample_weight) as (draft, monitor):
             data = draft._read_for_fit(X, sample_weight, reset=first)
             if (
-                isinstance(data, Table)
+                not isinstance(data, Moments)
                 and (first or self._moments)
                 and draft.n_features_in_ <= MOST_FEATURES
             ):
                 data = Moments._if_complete(data) or data
-            if not first and isinstance(data, Table) and self.method != "ml":
+            if not first and not isinstance(data, Moments) and self.method != "ml":
                 raise ValueError('Chunks with holes, or without held moments, need method="ml".')
             if not first and isinstance(self._moments, PolychoricMoments):
                 raise ValueError("Rows cannot be added to polychoric correlations.")
             if first:
                 draft._fit(data, self.n_components, monitor)
-            elif isinstance(data, Table):
+            elif not isinstance(data, Moments):
                 draft._fit(data, self.n_components_, monitor, online=True)
             elif self._moments:
                 draft._fit(self._moments + data, self.n_components_, monitor)
@@ -236,15 +238,15 @@ class FactorAnalysis(FactorModel):
         """
         check_count("n_resamples", n_resamples, least=2)
         check_number("confidence", confidence, 0.01, below=1)
-        table = self._read_items(X, sample_weight)
+        table = self._read_as_given(X, sample_weight)
         if self._method is None:
             raise ValueError("This model was not fitted, so it has no sampling error.")
         require_counts(table.total_weight(), "leave them out")
-        self._warn_unless_fitted_to(self._total_log_likelihood(self._read(X, sample_weight))[1])
+        self._warn_unless_fitted_to(self._total_log_likelihood(table)[1])
         require_memory(
             2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
         )
-        options = self._options(self.n_components_, table.total_weight())
+        options = self._options(self.n_components_)
         options |= {
             "method": self._method,
             "starts": 1,
@@ -287,25 +289,23 @@ class FactorAnalysis(FactorModel):
         check_count("max_iter", self.max_iter)
         check_choice("warm_start", self.warm_start, [False, True])
 
-    def _read_for_fit(self, X: Any, sample_weight: Any, reset: bool) -> Table | Moments:
+    def _read_for_fit(self, X: Any, sample_weight: Any, reset: bool) -> Rows | Moments:
         continues = not reset or (self.warm_start and self.__sklearn_is_fitted__())
         if isinstance(X, Moments):
             as_moments(X, sample_weight)
             self._match_features(X._as_columns(), reset=not continues)
             return X
-        table = self._read_rows_to_fit(X, sample_weight, reset=not continues)
+        rows = self._open_matched(X, sample_weight, reset=not continues)
         if reset:
-            require_two_rows(table)
-        return table
+            rows.require_two_rows()
+        return rows
 
-    def _options(self, n_components: int | str | None, n: float) -> dict[str, Any]:
+    def _options(self, n_components: int | str | None) -> dict[str, Any]:
         p = self.n_features_in_
         factors = p if n_components is None else n_components
-        if isinstance(factors, str):
-            require_counts(n, "set n_components")
-        elif factors > p:
-            raise ValueError(f"n_components={factors} is more than the {p} feature(s) of X.")
-        else:
+        if not isinstance(factors, str):
+            if factors > p:
+                raise ValueError(f"n_components={factors} is more than the {p} feature(s) of X.")
             require_memory(12.0 * p * factors, f"A fit of {factors:,} factors", "Ask for fewer.")
         if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
             raise ValueError(
@@ -336,22 +336,20 @@ class FactorAnalysis(FactorModel):
 
     def _fit(
         self,
-        data: Table | Moments,
+        data: Rows | Moments,
         n_components: int | str | None,
         monitor: Monitor | None,
         online: bool = False,
     ) -> None:
-        names, n = (
-            (data.feature_names, data.n_samples)
-            if isinstance(data, Moments)
-            else (data.names, data.total_weight())
-        )
-        options = self._options(n_components, n)
+        names = data.feature_names if isinstance(data, Moments) else data.names
+        options = self._options(n_components)
         if online:
             if not self._mean_is_known:
                 raise ValueError("Rows cannot be added to Moments that have no mean.")
             options |= {"past": self._parameters(), "past_weight": self._evidence}
         result, self._moments = _solve(data, options, monitor)
+        if n_components == "auto":
+            require_counts(result["weight"], "set n_components")
         self._mean_is_known = self._moments is None or self._moments.mean is not None
         self._method, self._bound = self.method, self.min_uniqueness
         self._online, self._dependent = online, result["dependent_columns"]
@@ -392,11 +390,14 @@ class FactorAnalysis(FactorModel):
 
 
 def _solve(
-    data: Table | Moments, options: dict[str, Any], monitor: Monitor | None
+    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
 ) -> tuple[dict[str, Any], Moments | None]:
     """The core's result, and the moments if they were formed."""
-    if isinstance(data, Table) and options["method"] != "ml" and data.has_holes():
-        data = Moments._through_holes(data)
+    if not isinstance(data, Moments) and options["method"] != "ml":
+        if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
+            data = Moments._of(data)  # in one pass, where a look for holes would take another
+        elif data.has_holes():
+            data = Moments._through_holes(data)
     if isinstance(data, Moments):
         if options["factors"] is None and data._efficiency < 1:
             # BIC would take the extra noise of these correlations for factors.
@@ -409,5 +410,5 @@ def _solve(
             return result | {"beats_independence": choice["beats_independence"]}, data
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
-        result = core.fit_factors_to_rows(data.cells, data.weights, options, monitor)
+        result = core.fit_factors_to_rows(*data.native, options, monitor)
     return result, result["moments"] and Moments._from_native(result["moments"], data.names)

@@ -12,12 +12,14 @@ from loadstone._base import LatentModel
 from loadstone._factor_scores import KINDS, decomposition_scores, score_map
 from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
 from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
-from loadstone._input import Table, name_columns, read_table
+from loadstone._input import read_table
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._polychoric import PolychoricMoments, in_declared_order
 from loadstone._rotation import Rotation, rotate, variance_explained
+from loadstone._sources import require_repeatable
 from loadstone._summary import Summary, feature_labels, summarise_factors
+from loadstone._table import Table, name_columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -52,9 +54,8 @@ class FactorModel(LatentModel):
         shared = core.factor_covariance(self._parameters())
         scores = means @ score_map(self.scores, shared, self.rotation_matrix_).T.astype(means.dtype)
         if table.has_holes():
-            incomplete = np.flatnonzero(np.isnan(table.cells).any(axis=1))
-            for rows in np.array_split(incomplete, 1 + len(incomplete) // 4096):
-                own, covariances = self._posterior(Table(table.cells[rows].astype(float)))
+            for rows, cells in table.dense_pieces(table.incomplete_rows()):
+                own, covariances = self._posterior(Table(cells.astype(float)))
                 maps = score_map(self.scores, covariances, self.rotation_matrix_)
                 scores[rows] = (maps @ own[..., None])[..., 0]
         return scores
@@ -95,8 +96,10 @@ class FactorModel(LatentModel):
         determine them fully; `random_state` picks one of the sets that fit equally well.
         """
         table = self._read(X)
-        if self._method != "mdfa" or not np.isfinite(table.cells).all():
-            raise ValueError('Decomposition scores need method="mdfa", and complete, finite rows.')
+        if self._method != "mdfa" or table.is_sparse or not np.isfinite(table.cells).all():
+            raise ValueError(
+                'Decomposition scores need method="mdfa", and complete, finite, dense rows.'
+            )
         scale = np.sqrt(self._feature_variance())
         rows, loadings = (
             (table.cells - table.cells.mean(axis=0, dtype=float)) / scale,
@@ -146,13 +149,14 @@ class FactorModel(LatentModel):
             moments = self._moments_of(X, sample_weight)
             self._warn_unless_fitted_to(moments.n_samples, np.diag(moments._native()[2]))
             return self._indices_of(moments)
-        table = self._read(X, sample_weight)
-        (total, n), p = self._total_log_likelihood(table), self._n_varying()
+        require_repeatable(X)
+        rows = self._open(X, sample_weight)
+        (total, n, _), p = self._total_log_likelihood(rows), self._n_varying()
         self._warn_unless_fitted_to(n)
-        if p < min(n, len(table.cells)) and self.n_features_in_ <= MOST_FEATURES:
-            moments = Moments.from_data(table.cells, table.weights)
+        if p < min(n, rows.n_rows) and self.n_features_in_ <= MOST_FEATURES:
+            moments = Moments._of(rows)
             return self._indices_of(moments, total if moments.kind == "missing" else None)
-        indices = _fit_indices.counts(p, self.n_components_, n, with_means=table.has_holes())
+        indices = _fit_indices.counts(p, self.n_components_, n, with_means=rows.has_holes())
         _fit_indices.add_likelihood(indices, total)
         indices.withhold(
             [*TESTS, *CORRECTED, "srmr"],
@@ -247,17 +251,16 @@ class FactorModel(LatentModel):
     def _to_rotated(self, like: Floats) -> Floats:
         return (self.factor_correlation_ @ self.rotation_matrix_.T).astype(like.dtype)
 
-    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
-        table = self._read_items(X, sample_weight)
-        return (
-            self._moments._to_latent(table)
-            if isinstance(self._moments, PolychoricMoments)
-            else table
-        )
+    def _prepared(self, table: Table) -> Table:
+        if not isinstance(self._moments, PolychoricMoments):
+            return table
+        if table.is_sparse:
+            raise TypeError("A model of polychoric correlations needs dense rows.")
+        return self._moments._to_latent(table)
 
-    def _read_items(self, X: Any, sample_weight: ArrayLike | None) -> Table:
+    def _read_as_given(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
         ordinal = isinstance(self._moments, PolychoricMoments)
-        return super()._read(in_declared_order(X) if ordinal else X, sample_weight)
+        return super()._read_as_given(in_declared_order(X) if ordinal else X, sample_weight)
 
     def _warn_unless_fitted_to(self, n: float, variance: Floats | None = None) -> None:
         if self._method is None or self._online:

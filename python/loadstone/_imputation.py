@@ -1,12 +1,13 @@
 """Missing cells under a fitted model. A factor analysis comes here as a mixture of one."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
-from loadstone._arguments import Floats
-from loadstone._input import Table
+from loadstone._arguments import Floats, require_memory
 from loadstone._native import core
+from loadstone._table import Table
 
 # weights, means, components, noise variance, degrees of freedom
 MixtureParameters = tuple[Floats, Floats, Floats, Floats, Floats]
@@ -20,6 +21,9 @@ def signal(
     table: Table, model: MixtureParameters, with_std: bool = False
 ) -> tuple[Floats, Floats | None]:
     names = ["signal", "deviation"] if with_std else ["signal"]
+    cells = float(len(names)) * table.n_rows * table.n_features
+    if table.is_sparse:
+        require_memory(cells, "A dense result", "Pass the rows in parts, as ls.Chunks.")
     outputs = {name: table.result(table.cells.shape[1]) for name in names}
     with table:
         core.estimate_signal(model, table.cells, outputs)
@@ -27,19 +31,38 @@ def signal(
 
 
 def impute(table: Table, model: MixtureParameters, with_std: bool) -> tuple[Floats, Floats | None]:
+    if table.is_sparse:
+        return _impute_sparse(table, model, with_std)
     means, deviations = signal(table, model, with_std)
     np.copyto(means, table.cells, where=~np.isnan(table.cells))
     return means, deviations
+
+
+def _impute_sparse(table: Table, model: MixtureParameters, with_std: bool) -> tuple[Any, Any]:
+    means = table.cells.astype(table.result(0).dtype)
+    deviations = means.copy()
+    holes, done = np.flatnonzero(np.isnan(means.data)), 0
+    deviations.data[:] = 0
+    for _, cells in table.dense_pieces(table.incomplete_rows()):
+        missing = np.isnan(cells)
+        places = holes[done : (done := done + int(missing.sum()))]
+        for target, values in zip(
+            (means, deviations), signal(Table(cells), model, with_std), strict=True
+        ):
+            if values is not None:
+                target.data[places] = values[missing]
+    deviations.eliminate_zeros()
+    return means, deviations if with_std else None
 
 
 def draw(
     table: Table, model: MixtureParameters, n_draws: int, generator: np.random.Generator
 ) -> Iterator[Floats]:
     weights, means, components, noise_variance, degrees = model
-    shares = np.zeros((len(table.cells), len(weights)))
+    shares = np.zeros((table.n_rows, len(weights)))
     with table:
         core.score_mixture(model, table.cells, {"responsibilities": shares})
-    incomplete = np.flatnonzero(np.isnan(table.cells).any(axis=1))
+    incomplete = table.incomplete_rows()
     cumulative = np.cumsum(shares[incomplete], axis=1)
     for _ in range(n_draws):
         completed = table.result(table.cells.shape[1])

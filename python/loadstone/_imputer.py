@@ -4,17 +4,17 @@ import warnings
 from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loadstone._arguments import Floats
+from loadstone._base import Transformer
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._imputation import impute
 from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 
-class FactorImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class FactorImputer(OneToOneFeatureMixin, Transformer):
     """Fills each missing cell with its mean under a factor model, given the rest of its row.
 
     Parameters
@@ -58,9 +58,3 @@ class FactorImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     @property
     def feature_names_in_(self) -> Any:
         return self.model_.feature_names_in_
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags

@@ -1,30 +1,20 @@
 """From what users pass to an array that the core reads in place."""
 
+import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
-from types import TracebackType
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from loadstone._arguments import Floats, finite_array
-from loadstone._native import core
-
-Names = NDArray[np.object_] | None
+from loadstone._table import Names, Table, name_columns
 
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
-
-
-def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
-    """For a message: "column 3", or "columns 'age', 'height'"."""
-    columns = list(columns)
-    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
-    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
-    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
 
 
 def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int) -> list[int]:
@@ -38,59 +28,27 @@ def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int)
     return positions
 
 
-@dataclass(slots=True)
-class Table:
-    """Rows of numbers. As a context, it explains the core's refusal of a cell."""
-
-    cells: NDArray[Any]
-    names: Names = None
-    weights: Floats | None = None
-
-    def row_weights(self) -> Floats:
-        return np.ones(len(self.cells)) if self.weights is None else self.weights
-
-    def total_weight(self) -> float:
-        return len(self.cells) if self.weights is None else float(self.weights.sum())
-
-    def has_holes(self) -> bool:
-        return self.cells.dtype.kind == "f" and bool(np.isnan(self.cells.min()))
-
-    def result(self, *shape: int) -> Floats:
-        """Zeros of this shape for each row."""
-        single = self.cells.dtype == np.float32
-        return np.zeros((len(self.cells), *shape), np.float32 if single else np.float64)
-
-    def __enter__(self) -> "Table":
-        return self
-
-    def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
-        if isinstance(error, core.NotFinite):
-            raise ValueError(self._describe_bad_column(error.args[0])) from None
-
-    def _describe_bad_column(self, column: int) -> str:
-        values, where = self.cells[:, column], name_columns(self.names, [column])
-        if np.isinf(values).any():
-            row = np.isinf(values).argmax()
-            return (
-                f"X contains infinity in {where}, first in row {row}. Correct it, or make it NaN."
-            )
-        if np.isnan(values if self.weights is None else values[self.weights > 0]).all():
-            return f"X has no observed value in {where}: every cell is missing. Drop the column."
-        size = "large" if np.nanmax(np.abs(values)) > 1 else "small"
-        return f"The values in {where} of X are too {size} to square. Rescale the column."
-
-
-def read_table(X: Any, sample_weight: ArrayLike | None = None) -> Table:
+def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = False) -> Table:
+    """`sparse` says whether the caller takes sparse matrices."""
     if type(X) is np.ndarray and X.ndim == 2 and X.size and _is_readable(X):
         table = Table(X)
     elif hasattr(X, "columns") and hasattr(X, "to_numpy"):
         table = _read_frame(X)
     elif hasattr(X, "n_samples") and hasattr(X, "covariance"):
         raise TypeError("This call needs rows of data, and Moments hold none.")
+    elif hasattr(X, "__dask_graph__") or hasattr(X, "_tables"):
+        method = "read" if hasattr(X, "_tables") else "compute"
+        raise TypeError(f"This call needs the rows in memory. Pass X.{method}(), if they fit.")
+    elif isinstance(X, str | os.PathLike):
+        raise TypeError(f"X is a path. To read the file, pass ls.scan({os.fspath(X)!r}).")
     else:
-        table = Table(_to_numbers(X, None))
+        table = Table(_read_sparse(X) if sparse and issparse(X) else _to_numbers(X, None))
     if sample_weight is not None:
-        table.weights = _read_weights(sample_weight, len(table.cells))
+        table.weights = read_weights(sample_weight, table.n_rows)
+        if not table.weights.any():
+            raise ValueError(
+                "sample_weight is zero in every row; at least one weight must be non-zero."
+            )
     return table
 
 
@@ -113,12 +71,34 @@ def require_counts(total_weight: float, alternative: str) -> None:
         )
 
 
-def require_two_rows(table: Table) -> None:
-    if table.weights is None:
-        if len(table.cells) < 2:
-            raise ValueError("X has 1 sample, and a fit needs at least 2 rows.")
-    elif np.count_nonzero(table.weights) < 2:
-        raise ValueError("sample_weight leaves 1 sample, and a fit needs at least 2 rows.")
+def read_weights(
+    weights: Any, rows: int | None, name: str = "sample_weight", first_row: int = 0
+) -> Floats:
+    """Where the number of rows is not known, a single number stays one."""
+    single = np.asarray(weights).ndim == 0
+    values = finite_array(name, weights, () if single else (rows,))
+    if values.min(initial=0) < 0:
+        raise ValueError(f"{name} is negative in row {first_row + values.argmin()}.")
+    return np.full(rows, values) if single and rows is not None else values
+
+
+def _read_sparse(X: Any) -> Any:
+    """CSR is read in place. Other formats, and repeated or unsorted entries, take a copy."""
+    if X.format in ("csr", "csc") and X.ndim == 2:
+        starts, indices, limit = X.indptr, X.indices, X.shape[X.format == "csr"]
+        within = indices.min(initial=0) >= 0 and indices.max(initial=-1) < limit
+        stored = min(len(indices), len(X.data))
+        if not within or (np.diff(starts, prepend=0, append=stored) < 0).any():
+            raise ValueError("X is a damaged sparse matrix: its indices lie outside its shape.")
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if X.shape[1] >= 2**31:
+        raise ValueError(f"X has {X.shape[1]:,} columns, and at most 2**31 - 1 are read.")
+    arrays = X.data, X.indices, X.indptr
+    plain = all(array.flags.c_contiguous for array in arrays) and X.indices.dtype == X.indptr.dtype
+    if not (plain and _is_readable(X.data) and X.has_canonical_format):
+        X = type(X)(X.astype(X.dtype if _is_readable(X.data) else float, copy=True))
+        X.sum_duplicates()
+    return X
 
 
 def _is_readable(array: NDArray[Any]) -> bool:
@@ -187,16 +167,3 @@ def _is_time(value: Any) -> bool:
         or hasattr(value, "timetuple")
         or hasattr(value, "total_seconds")
     )
-
-
-def _read_weights(sample_weight: ArrayLike, rows: int) -> Floats:
-    if np.asarray(sample_weight).ndim == 0:
-        sample_weight = np.full(rows, sample_weight)
-    weights = finite_array("sample_weight", sample_weight, (rows,))
-    if weights.min() < 0:
-        raise ValueError(f"sample_weight is negative in row {weights.argmin()}.")
-    if not weights.any():
-        raise ValueError(
-            "sample_weight is zero in every row; at least one weight must be non-zero."
-        )
-    return weights

@@ -17,13 +17,16 @@ from loadstone._arguments import (
     require_positive_noise,
     seed_from,
 )
-from loadstone._base import LatentModel
+from loadstone._base import LatentModel, Monitor
 from loadstone._imputation import MixtureParameters, draw_deviations
-from loadstone._input import Names, Table, require_two_rows
 from loadstone._native import core
+from loadstone._sources import Rows
 from loadstone._summary import Summary, summarise_mixture
+from loadstone._table import Names, Table
 
 Labels = NDArray[np.intp]
+
+_FORGETTING = 0.3
 
 
 class MixtureOfFactorAnalyzers(LatentModel):
@@ -88,6 +91,8 @@ class MixtureOfFactorAnalyzers(LatentModel):
     """
 
     _prior: tuple[Floats, float] | None = None
+    _online = False
+    _held_weight = 0.0  # of the rows behind the last mini-batch step
 
     def __init__(
         self,
@@ -168,13 +173,29 @@ class MixtureOfFactorAnalyzers(LatentModel):
         self._check_settings()
         resumes = self.warm_start and self.__sklearn_is_fitted__()
         with self._fitting(X, y, sample_weight) as (draft, monitor):
-            table = draft._read_rows_to_fit(X, sample_weight, reset=not resumes)
-            require_two_rows(table)
-            options = draft._options(table, resumes)
-            with table:
-                result = core.fit_mixture(table.cells, table.weights, options, monitor)
-            draft._set_parameters(result["parameters"])
-            draft._record(result, table.names)
+            draft._fit(X, sample_weight, resumes, monitor)
+        return self
+
+    @with_callbacks
+    def partial_fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """One step of mini-batch EM. The first call is `fit`, so it should show every cluster.
+
+        The present model stands in for the earlier rows, and the oldest count for less. Batches
+        should come in random order.
+        """
+        self._check_settings()
+        fitted = self.__sklearn_is_fitted__()
+        if fitted and self._prior is None:
+            raise ValueError(
+                "This model was not fitted to rows, so partial_fit has none to add to."
+            )
+        with self._fitting(X, y, sample_weight) as (draft, monitor):
+            if fitted:
+                draft._step(draft._open_matched(X, sample_weight, reset=False, one_pass=False))
+            else:
+                draft._fit(X, sample_weight, False, monitor)
         return self
 
     def fit_predict(
@@ -186,7 +207,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
     def predict(self, X: ArrayLike) -> Labels:
         """The most probable component of each row."""
         table = self._read(X)
-        labels = np.empty(len(table.cells))
+        labels = np.empty(table.n_rows)
         self._score(table, labels=labels)
         return labels.astype(np.intp)
 
@@ -207,7 +228,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
     def factor_scores(self, X: ArrayLike) -> tuple[Labels, Floats]:
         """The most probable component of each row, and the row's (n, q) factors under it."""
         table = self._read(X)
-        labels, factors = np.empty(len(table.cells)), table.result(self.components_.shape[1])
+        labels, factors = np.empty(table.n_rows), table.result(self.components_.shape[1])
         self._score(table, labels=labels, factor_means=factors)
         return labels.astype(np.intp), factors
 
@@ -252,16 +273,50 @@ class MixtureOfFactorAnalyzers(LatentModel):
         check_count("max_iter", self.max_iter)
         check_choice("warm_start", self.warm_start, [False, True])
 
-    def _options(self, table: Table, resumes: bool) -> dict[str, Any]:
-        count, q, (n, p) = self.n_components, self.n_factors, table.cells.shape
+    def _fit(self, X: Any, sample_weight: Any, resumes: bool, monitor: Monitor | None) -> None:
+        rows = self._open_matched(X, sample_weight, reset=not resumes, one_pass=False)
+        rows.require_two_rows()
+        self._check_size(rows)
+        with rows:
+            result = core.fit_mixture(*rows.native, self._options(resumes), monitor)
+        self._set_parameters(result["parameters"])
+        self._record(result)
+        self._online, self._first_weight = False, self._n_samples
+        self._report(result, rows.names)
+
+    def _step(self, rows: Rows) -> None:
+        degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
+        fixed = degrees != "fit" and (self.degrees_of_freedom_ == degrees).all()
+        if self._form != (self.noise, not fixed):
+            raise ValueError(
+                "partial_fit keeps the model's noise and degrees_of_freedom. Call fit."
+            )
+        # Forgetting lets the early, worse responsibilities fade.
+        seen = self._n_samples
+        weight = seen * (self._first_weight / seen) ** _FORGETTING
+        forgotten = 1 - weight / self._held_weight if self._online else 0
+        options = self._options(resumes=True) | {"memory": (weight, forgotten)}
+        with rows:
+            result = core.fit_mixture(*rows.native, options, None)
+        if result["weight"] > 0:
+            self._set_parameters(result["parameters"])
+            self._record(result)
+            self._online, self._held_weight = True, weight + result["weight"]
+            self._n_samples += seen
+
+    def _check_size(self, rows: Rows) -> None:
+        count, q, p = self.n_components, self.n_factors, rows.n_features
         if q > p:
             raise ValueError(f"n_factors={q} is more than the {p} feature(s) of X.")
-        if count > n:
-            raise ValueError(f"n_components={count} is more than the {n} rows of X.")
+        if isinstance(rows, Table) and count > rows.n_rows:
+            raise ValueError(f"n_components={count} is more than the {rows.n_rows} rows of X.")
         require_memory(8.0 * count * p * (q + 2), "A model of this size", "Ask for a smaller one.")
+
+    def _options(self, resumes: bool) -> dict[str, Any]:
+        count, q = self.n_components, self.n_factors
         if resumes and self.components_.shape[:2] != (count, q):
             raise ValueError(
-                f"warm_start needs the n_components and n_factors of the last fit, "
+                f"warm_start and partial_fit need the n_components and n_factors of the last fit, "
                 f"{self.components_.shape[:2]}; got {(count, q)}."
             )
         degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
@@ -279,14 +334,16 @@ class MixtureOfFactorAnalyzers(LatentModel):
             "seed": seed_from(self.random_state),
             "initial": self._as_mixture() if resumes else None,
             "prior": self._prior if resumes else None,
+            "memory": None,
         }
 
-    def _record(self, result: dict[str, Any], names: Names) -> None:
+    def _record(self, result: dict[str, Any]) -> None:
         self._record_progress(result)
         self._prior = result["prior"]
         self.lower_bounds_ = result["objectives"]
         self.lower_bound_ = self.lower_bounds_[-1]
 
+    def _report(self, result: dict[str, Any], names: Names) -> None:
         _warnings.report_constant_columns(self.noise_variance_[0], names)
         _warnings.report_dependent_columns(result["dependent_columns"], names)
         if self.noise != "isotropic":

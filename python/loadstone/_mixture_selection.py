@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from loadstone._arguments import check_choice, check_number, seed_from
 from loadstone._input import read_table, require_counts
 from loadstone._mixture import MixtureOfFactorAnalyzers
+from loadstone._sources import open_rows
+from loadstone._table import Table
 from loadstone._warnings import warn
 
 if TYPE_CHECKING:
@@ -64,18 +66,18 @@ def select_mixture(
     for candidate in candidates:
         candidate._check_settings()
 
-    # Rows are held out by a weight of zero, so X is never copied.
-    table = read_table(X, sample_weight)
-    weights = table.row_weights()
-    fitted = weights.copy()
-    if criterion == "held_out":
-        generator = np.random.default_rng(seed_from(candidates[0].random_state))
-        rows = generator.permutation(np.flatnonzero(weights))
-        fitted[rows[: int(np.ceil(held_out_share * len(rows)))]] = 0
-
-    candidates[-1]._options(table, resumes=False)  # refuses the largest before any is fitted
+    rows = open_rows(X, sample_weight, one_pass=False)
+    candidates[-1]._check_size(rows)  # refuses the largest before any is fitted
+    fitted, held_out = sample_weight, None
     if criterion == "bic":
-        require_counts(float(weights.sum()), "use the held-out criterion")
+        require_counts(rows.total(Table.total_weight), "use the held-out criterion")
+    else:
+        # Rows are held out by a weight of zero, so X is never copied.
+        weights = read_table(X, sample_weight, sparse=True).row_weights()
+        generator = np.random.default_rng(seed_from(candidates[0].random_state))
+        order, kept = generator.permutation(np.flatnonzero(weights)), weights.copy()
+        kept[order[: int(np.ceil(held_out_share * len(order)))]] = 0
+        fitted, held_out = kept, weights - kept
 
     records, best = [], None
     while candidates:
@@ -83,9 +85,7 @@ def select_mixture(
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             model.fit(X, sample_weight=fitted)
-        value = (
-            model.bic(X, weights) if criterion == "bic" else model.score(X, None, weights - fitted)
-        )
+        value = model.bic(X, fitted) if criterion == "bic" else model.score(X, None, held_out)
         loss = value if criterion == "bic" else -value
         if best is None or loss < best[0]:
             best = loss, model, caught

@@ -8,8 +8,10 @@ from scipy.linalg import eigvalsh
 from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._arguments import Floats, check_number, finite_array
-from loadstone._input import Names, Table, name_columns, read_table
+from loadstone._input import read_table
 from loadstone._native import core
+from loadstone._sources import Rows, open_rows
+from loadstone._table import Names, Table, columns_like, name_columns
 from loadstone._warnings import IdentificationWarning, warn
 
 MOST_FEATURES = 8192
@@ -83,9 +85,7 @@ class Moments:
 
         If X has missing cells, they are the mean and covariance of highest likelihood, by EM.
         """
-        table = read_table(X, sample_weight)
-        require_few_features(table.cells.shape[1])
-        return cls._if_complete(table) or cls._through_holes(table)
+        return cls._of(open_rows(X, sample_weight))
 
     @property
     def correlation(self) -> Floats:
@@ -116,22 +116,27 @@ class Moments:
         return f"<Moments of {self.n_samples:,.10g} rows and {len(self.covariance):,} features>"
 
     @classmethod
-    def _if_complete(cls, table: Table) -> Self | None:
-        native = core.moments_if_complete(table.cells, table.weights)
-        return native and cls._from_native(native, table.names)
+    def _of(cls, rows: Rows) -> Self:
+        require_few_features(rows.n_features)
+        return cls._if_complete(rows) or cls._through_holes(rows)
 
     @classmethod
-    def _through_holes(cls, table: Table) -> Self:
-        rows, p = table.cells.shape
-        if rows <= p and table.has_holes():
+    def _if_complete(cls, rows: Rows) -> Self | None:
+        native = core.moments_if_complete(*rows.native)
+        return native and cls._from_native(native, rows.names)
+
+    @classmethod
+    def _through_holes(cls, rows: Rows) -> Self:
+        n, p = rows.n_rows, rows.n_features
+        if n <= p and rows.has_holes():
             raise ValueError(
-                f"With missing cells, a covariance of {p:,} columns needs more than {rows:,} rows. "
+                f"With missing cells, a covariance of {p:,} columns needs more than {n:,} rows. "
                 "Pass the rows to fit instead."
             )
-        with table:
-            result = core.complete_moments(table.cells, table.weights, _MOST_ITERATIONS)
-        _report_unpaired(table)
-        moments = cls._from_native(result["moments"], table.names)
+        with rows:
+            result = core.complete_moments(*rows.native, _MOST_ITERATIONS)
+        _report_unpaired(rows)
+        moments = cls._from_native(result["moments"], rows.names)
         # The likelihood has no maximum if a column is seen too seldom to regress on the others.
         sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
         if not sound:
@@ -141,9 +146,8 @@ class Moments:
                 ConvergenceWarning,
             )
         moments.kind, moments._efficiency = "missing", result["observed_share"] ** 2
-        n = moments.n_samples
-        saturated = n * result["log_likelihoods"][-1] if sound else np.inf
-        moments._likelihoods = saturated, n * result["independent"]
+        saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
+        moments._likelihoods = saturated, moments.n_samples * result["independent"]
         return moments
 
     @classmethod
@@ -154,13 +158,7 @@ class Moments:
         return moments
 
     def _as_columns(self) -> Any:
-        """A table with these features, for scikit-learn's check of their number and names."""
-        row = self.covariance[:1]
-        if self.feature_names is None:
-            return row
-        import pandas as pd
-
-        return pd.DataFrame(row, columns=self.feature_names)
+        return columns_like(self.feature_names, len(self.covariance))
 
     def _native(self) -> NativeMoments:
         mean = np.zeros(len(self.covariance)) if self.mean is None else self.mean
@@ -189,17 +187,21 @@ def varying_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> 
     return moments
 
 
-def _report_unpaired(table: Table) -> None:
-    n, p = table.cells.shape
-    together = np.zeros((p, p), bool)
-    for start in range(0, n, 2048):
-        seen = ~np.isnan(table.cells[start : start + 2048])
-        if table.weights is not None:
-            seen = seen[table.weights[start : start + 2048] > 0]
+def _seen_together(table: Table) -> Any:
+    together = np.zeros((table.n_features,) * 2, bool)
+    for _, cells in table.dense_pieces(np.flatnonzero(table.row_weights())):
+        seen = ~np.isnan(cells)
         together |= seen.T.astype(np.float32) @ seen > 0
         if together.all():
-            return
-    pair = name_columns(table.names, map(int, np.argwhere(~together)[0]))
+            break
+    return together
+
+
+def _report_unpaired(rows: Rows) -> None:
+    apart = np.argwhere(rows.total(_seen_together) == 0)
+    if not len(apart):
+        return
+    pair = name_columns(rows.names, map(int, apart[0]))
     warn(
         f"Some columns are never observed together, such as {pair}, so the data do not determine "
         "their covariance. Fit a model to the rows instead.",

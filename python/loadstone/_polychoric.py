@@ -8,9 +8,10 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
 from loadstone._arguments import Floats
-from loadstone._input import Table, column_positions, name_columns, read_table
+from loadstone._input import column_positions, read_table
 from loadstone._moments import Moments, require_few_features, to_correlation
 from loadstone._native import core
+from loadstone._table import Table, name_columns
 from loadstone._warnings import DataWarning, warn
 
 _USUAL_CATEGORIES, _MOST_CATEGORIES = 11, 50
@@ -141,7 +142,7 @@ def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMom
         for cuts in thresholds
     ]
     moments._efficiency = float(
-        np.mean(kept * np.mean(~np.isnan(columns), axis=1) * len(table.cells) / n) ** 2
+        np.mean(kept * np.mean(~np.isnan(columns), axis=1) * table.n_rows / n) ** 2
     )
     moments._smoothed = float(np.abs(smooth - correlation).max())
     return moments

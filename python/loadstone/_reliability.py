@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from loadstone._arguments import Floats, check_count, finite_array
 from loadstone._factor_analysis import FactorAnalysis
-from loadstone._input import column_positions, name_columns
+from loadstone._input import column_positions
 from loadstone._moments import Moments, varying_moments
+from loadstone._table import name_columns
 from loadstone._warnings import DataWarning, IdentificationWarning, warn
 
 

@@ -10,9 +10,10 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from loadstone._arguments import Floats, check_count, require_memory, seed_from
 from loadstone._factor_analysis import FactorAnalysis
-from loadstone._input import Table, read_table
+from loadstone._input import read_table
 from loadstone._moments import Moments
 from loadstone._native import core
+from loadstone._table import Table
 from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 if TYPE_CHECKING:
@@ -154,7 +155,7 @@ class _Study:
 
     def held_out(self, generator: np.random.Generator) -> None:
         """The likelihood per row of a random fifth of the rows, fitted on the rest."""
-        if self.table is None or len(self.table.cells) < 20:
+        if self.table is None or self.table.n_rows < 20:
             self.withheld["held_out"] = "it needs rows, at least 20"
             return
         cells = self.table.cells

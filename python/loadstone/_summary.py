@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loadstone._input import name_columns
+from loadstone._table import name_columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -146,7 +146,10 @@ def summarise_mixture(model: Any) -> Summary:
     if np.isfinite(model.degrees_of_freedom_).any():
         table["degrees_of_freedom"] = model.degrees_of_freedom_
     tables = {"components": table, "means": pd.DataFrame(model.means_.T, feature_labels(model))}
-    if hasattr(model, "loglike_"):
+    if model._online:
+        notes[:] = [note for note in notes if "converge" not in note]
+        notes.append("Fitted by mini-batches. For the likelihood of any rows, call score or bic.")
+    elif hasattr(model, "loglike_"):
         n, total, free = model._n_samples, model.loglike_[-1], model._n_parameters()
         table.insert(1, "rows", n * model.weights_)
         values = {

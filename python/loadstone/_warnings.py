@@ -9,7 +9,7 @@ import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._arguments import Floats
-from loadstone._input import Names, name_columns
+from loadstone._table import Names, name_columns
 
 
 class DataWarning(UserWarning):

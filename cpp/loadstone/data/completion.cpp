@@ -18,12 +18,15 @@ struct Gaussian {
 };
 
 struct CompletionSums {
-  explicit CompletionSums(Index p)
+  explicit CompletionSums(Index p = 0)
       : first(Vector::Zero(p)),
         sparse_first(first),
         products(Matrix::Zero(p, p)),
         spread(products),
         sparse(products) {}
+  void fields(Archive& archive) {
+    archive(first, sparse_first, products, spread, sparse, sparse_weight, deviance);
+  }
   void operator+=(const CompletionSums& other) {
     first += other.first;
     sparse_first += other.sparse_first;
@@ -47,51 +50,24 @@ struct CompletionSums {
   double log_determinant = 0;
 };
 
-class Completer {
- public:
-  struct Statistics {
-    Evaluation evaluation;
-    Gaussian next;
-  };
+struct CompletionJob {
+  static constexpr const char* kName = "completion";
+  using Result = CompletionSums;
 
-  Completer(const std::vector<Table>& parts, const ObservedMoments& observed)
-      : parts_(parts), standardiser_(standardiser_of(observed)), observed_(observed) {}
-
-  Statistics accumulate(const Gaussian& model) {
-    const Index p = model.mean.size();
-    mean_ = model.mean;
-    covariance_ = model.covariance + kRidge * Matrix::Identity(p, p);
-    // A constant column reads as zeros. As a standard normal one, it has no effect on the rest.
-    covariance_.diagonal() = (standardiser_.scale.array() > 0).select(covariance_.diagonal(), 1.0);
-    const Cholesky cholesky(covariance_);
-    const Matrix whitener = cholesky.whitener();
-    precision_ = product(whitener, whitener.transpose());
-    log_determinant_ = cholesky.log_determinant();
-
-    CompletionSums sums(p);
-    for (const Table& part : parts_) {
-      sums += reduce(
-          part, {48, 10.0 * p}, [&] { return CompletionSums(p); },
-          [&](Range rows, CompletionSums& own) { add_block(part, rows, own); });
-    }
-    const Matrix products = sums.products.selfadjointView<Eigen::Upper>();
-    const double n = observed_.weight;
-    const double value = -0.5 * (sums.deviance + precision_.cwiseProduct(products).sum()) / n;
-    const Vector shift = (sums.first + covariance_ * sums.sparse_first) / n;
-    const Matrix second = products + sums.spread + sums.sparse_weight * covariance_ +
-                          product(covariance_, product(sums.sparse, covariance_));
-    const double rounding = 1e-14 * precision_.trace() + kRidge;
-    return {{value, value, rounding},
-            {mean_ + shift, (second + second.transpose()) / (2 * n) - shift * shift.transpose()}};
+  CompletionSums run(const Part& part) const {
+    const Index p = mean.size();
+    return reduce(
+        part.table, {48, 10.0 * p}, [&] { return CompletionSums(p); },
+        [&](Range rows, CompletionSums& own) { add_block(part.table, rows, own); });
+  }
+  void fields(Archive& archive) {
+    archive(standardiser.centre, standardiser.scale, mean, covariance, precision, log_determinant);
   }
 
-  Gaussian update(const Gaussian&, const Statistics& statistics) const { return statistics.next; }
-
- private:
   void add_block(const Table& table, Range rows, CompletionSums& sums) const {
     auto block = sums.tile.shaped(table.columns, rows.size);
-    read_block(table, rows, {0, table.columns}, standardiser_, block);
-    block.colwise() -= mean_;
+    read_block(table, rows, {0, table.columns}, standardiser, block);
+    block.colwise() -= mean;
     for (Index i = 0; i < rows.size; ++i) {
       const double weight = table.weight(rows.first + i);
       complete_row(block.col(i), weight, sums);
@@ -107,7 +83,7 @@ class Completer {
     pattern.find(row.data(), row.size());
     const Eigen::Map<const Eigen::VectorXi> listed(pattern.begin(), pattern.size);
     if (!(pattern == sums.last)) {
-      const Cholesky cholesky((pattern.lists_observed ? covariance_ : precision_)(listed, listed));
+      const Cholesky cholesky((pattern.lists_observed ? covariance : precision)(listed, listed));
       const Matrix whitener = cholesky.whitener();
       sums.inverse.setZero(pattern.size, pattern.size);
       add_product(sums.inverse, whitener, whitener.transpose());
@@ -126,26 +102,60 @@ class Completer {
     }
     row(listed).setZero();
     Vector pull(pattern.size);
-    for (Index k = 0; k < pattern.size; ++k) pull[k] = -precision_.col(listed[k]).dot(row);
+    for (Index k = 0; k < pattern.size; ++k) pull[k] = -precision.col(listed[k]).dot(row);
     row(listed) = product(sums.inverse, pull);
     sums.spread(listed, listed) += weight * sums.inverse;
-    sums.deviance += weight * (log_determinant_ + sums.log_determinant);
+    sums.deviance += weight * (log_determinant + sums.log_determinant);
   }
 
-  const std::vector<Table>& parts_;
-  Standardiser standardiser_;
-  const ObservedMoments& observed_;
-  Vector mean_;
-  Matrix covariance_, precision_;
-  double log_determinant_ = 0;
+  Standardiser standardiser;
+  Vector mean;
+  Matrix covariance, precision;
+  double log_determinant;
+};
+
+struct Completer {
+  struct Statistics {
+    Evaluation evaluation;
+    Gaussian next;
+  };
+
+  Statistics accumulate(const Gaussian& model) const {
+    const Index p = model.mean.size();
+    const Standardiser standardiser = standardiser_of(observed);
+    Matrix covariance = model.covariance + kRidge * Matrix::Identity(p, p);
+    // A constant column reads as zeros. As a standard normal one, it has no effect on the rest.
+    covariance.diagonal() = (standardiser.scale.array() > 0).select(covariance.diagonal(), 1.0);
+    const Cholesky cholesky(covariance);
+    const Matrix whitener = cholesky.whitener();
+    const Matrix precision = product(whitener, whitener.transpose());
+    const CompletionSums sums = source.reduce(
+        CompletionJob{standardiser, model.mean, covariance, precision, cholesky.log_determinant()});
+
+    const Matrix products = sums.products.selfadjointView<Eigen::Upper>();
+    const double n = observed.weight;
+    const double value = -0.5 * (sums.deviance + precision.cwiseProduct(products).sum()) / n;
+    const Vector shift = (sums.first + covariance * sums.sparse_first) / n;
+    const Matrix second = products + sums.spread + sums.sparse_weight * covariance +
+                          product(covariance, product(sums.sparse, covariance));
+    const double rounding = 1e-14 * precision.trace() + kRidge;
+    return {
+        {value, value, rounding},
+        {model.mean + shift, (second + second.transpose()) / (2 * n) - shift * shift.transpose()}};
+  }
+
+  Gaussian update(const Gaussian&, const Statistics& statistics) const { return statistics.next; }
+
+  const Source& source;
+  const ObservedMoments& observed;
 };
 
 }  // namespace
 
-Completion complete_moments(const std::vector<Table>& parts, const ObservedMoments& observed,
+Completion complete_moments(const Source& source, const ObservedMoments& observed,
                             const StoppingRule& rule, const Matrix& start) {
   const Index p = observed.mean.size();
-  Completer completer(parts, observed);
+  Completer completer{source, observed};
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
   Completion completion{
       {}, run_em(completer, model, rule), 1 / observed.shares.cwiseInverse().mean(), 0};

@@ -23,7 +23,7 @@ struct Completion {
 };
 
 // It starts from `start`, a covariance of the standardised columns, or else from independence.
-Completion complete_moments(const std::vector<Table>& parts, const ObservedMoments& observed,
+Completion complete_moments(const Source& source, const ObservedMoments& observed,
                             const StoppingRule& rule, const Matrix& start = {});
 
 }  // namespace loadstone

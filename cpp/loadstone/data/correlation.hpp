@@ -14,13 +14,15 @@
 
 namespace loadstone {
 
+constexpr Index kMostStoredColumns = 8192;
+
 // Whether to store the matrix from the start, for products with about `width` columns.
-bool worth_storing(const Table& table, Index width);
+bool worth_storing(const Source& source, Index width);
 
 class Correlation {
  public:
-  // Stored if the moments have a covariance. Otherwise `table` must be given, and outlive this.
-  Correlation(const Moments& moments, const std::optional<Table>& table);
+  // Stored if the moments have a covariance. Otherwise `source` must be given, and outlive this.
+  Correlation(const Moments& moments, const std::optional<Source>& source);
 
   // The same for a subset of the rows, by their own means and variances.
   Correlation of_sample(const Table& sample) const;
@@ -28,7 +30,7 @@ class Correlation {
   Index size() const { return length(columns_); }
   double weight() const { return weight_; }
   // The rows that count, however they are weighted.
-  double rows() const { return table_ ? counted_rows(*table_) : weight_; }
+  double rows() const { return source_ ? source_->counted_rows() : weight_; }
   // The table's column for each of R's.
   const Indices& columns() const { return columns_; }
   bool is_stored() const { return matrix_.size() > 0; }
@@ -46,7 +48,7 @@ class Correlation {
   void store(const Moments& moments);
   void apply_from_rows(const ConstMatrixRef& b, MatrixRef result) const;
 
-  std::optional<Table> table_;
+  std::optional<Source> source_;
   Standardiser standardiser_;
   Indices columns_;
   double weight_ = 0;

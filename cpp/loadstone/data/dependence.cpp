@@ -53,14 +53,14 @@ std::vector<Indices> find_copies(const ConstMatrixRef& images) {
   return sets;
 }
 
-std::vector<Indices> dependent_columns(const Table& table) {
-  const auto search = [](const Table& rows) {
-    const bool narrow = rows.columns <= 256 && rows.columns < counted_rows(rows);
+std::vector<Indices> dependent_columns(const Table& at_hand, const Source& source) {
+  const auto search = [](const Source& rows) {
+    const bool narrow = rows.columns() <= 256 && rows.columns() < rows.counted_rows();
     Correlation correlation(compute_moments(rows, narrow ? Second::full : Second::diagonal), rows);
     std::vector<Indices> sets;
     if (const auto dependence = analyse_dependence(correlation)) {
       sets = dependence->sets;
-    } else if (counted_rows(rows) > 4 && correlation.size() > 0) {
+    } else if (rows.counted_rows() > 4 && correlation.size() > 0) {
       Random random(0);
       Matrix probes(correlation.size(), 3), images(correlation.size(), 3);
       for (double& probe : probes.reshaped()) probe = random.normal();
@@ -73,9 +73,9 @@ std::vector<Indices> dependent_columns(const Table& table) {
     return sets;
   };
   Random random(0);
-  const Table sample = sample_rows(table, 512, 8, random);
+  const Table sample = sample_rows(at_hand, 512, 8, random);
   const std::vector<Indices> suspects = search(sample);
-  return suspects.empty() || sample.rows == table.rows ? suspects : search(table);
+  return suspects.empty() ? suspects : search(source.keeping(Keep::complete));
 }
 
 }  // namespace loadstone

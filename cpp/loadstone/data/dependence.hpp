@@ -18,8 +18,9 @@ std::optional<Dependence> analyse_dependence(Correlation& correlation);
 // Finds the columns that are copies of each other, up to units and sign, as equal rows of R B.
 std::vector<Indices> find_copies(const ConstMatrixRef& images);
 
-// Both searches, for a model that has no use for the operator itself. They run on a sample of rows,
-// and what they find there is checked on all. The sets hold the table's own column numbers.
-std::vector<Indices> dependent_columns(const Table& table);
+// Both searches, for a model that has no use for the operator itself. They run on a few complete
+// rows of `at_hand`, and what they find there is checked on all the complete rows of the source.
+// The sets hold the table's own column numbers.
+std::vector<Indices> dependent_columns(const Table& at_hand, const Source& source);
 
 }  // namespace loadstone

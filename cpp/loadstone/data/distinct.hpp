@@ -1,10 +1,11 @@
 #pragma once
 
-#include "loadstone/data/table.hpp"
+#include "loadstone/data/source.hpp"
 
 namespace loadstone {
 
-// The first `count` rows of positive weight that differ from each other, or as many as there are.
-Indices distinct_rows(const Table& table, Index count);
+// The ranks of the first `count` rows of positive weight that differ from each other, or of as many
+// as there are.
+Indices distinct_rows(const Source& source, Index count);
 
 }  // namespace loadstone

@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <cstdint>
 #include <optional>
 
 #include "loadstone/data/moments.hpp"
@@ -10,19 +9,7 @@
 namespace loadstone {
 
 // The moments, or nothing as soon as a cell turns out not to be finite.
-std::optional<Moments> moments_if_complete(const Table& table, Second second);
-
-// For each row, a number that stands for its pattern of holes.
-struct Fingerprints {
-  explicit Fingerprints(const Table& table);
-
-  static constexpr std::uint64_t kComplete = 0;
-  std::uint64_t blank = 0;  // of a row with no cell at all
-  std::vector<std::uint64_t> rows;
-};
-
-// The weights of a table without a selection, with zero for blank rows, which must not count.
-Vector weights_without_blank_rows(const Table& table, const Fingerprints& fingerprints);
+std::optional<Moments> moments_if_complete(const Source& source, Second second);
 
 // Each column's mean and variance over its observed cells.
 struct ObservedMoments : Moments {
@@ -30,31 +17,29 @@ struct ObservedMoments : Moments {
 };
 
 // Throws NotFinite for a column that is blank, too.
-ObservedMoments observed_moments(const std::vector<Table>& parts);
+ObservedMoments observed_moments(const std::vector<Source>& sources);
 
 // The rows that count, as few as a Gaussian likelihood allows. It depends on rows with one pattern
 // only through their mean and covariance, which 2 p stand-ins have as well. So a pattern that many
 // rows share, above all that of the complete rows, is read once and then costs next to nothing.
+// A stream's rows stay where they are.
 class Condensed {
  public:
-  explicit Condensed(const Table& table);
-  Condensed(const Condensed&) = delete;
-  Condensed& operator=(const Condensed&) = delete;
+  // Throws NotFinite if every row is blank.
+  explicit Condensed(const Source& source);
 
-  // The stand-ins, if there are any, and the other rows, if there are any.
-  const std::vector<Table>& parts() const { return parts_; }
-  bool has_own_rows() const { return length(parts_) > (cells_.cols() > 0); }
-  Index complete_count() const { return complete_count_; }
-  // Complete rows, or their stand-ins.
-  const std::optional<Table>& complete() const { return complete_; }
+  const Source& rows() const { return rows_; }
+  // The same, with a sample of about `count` rows for those that have no stand-ins.
+  Source thinned(Index count, Random& random) const;
+  // Complete rows or their stand-ins, if there are more than `least` such rows.
+  std::optional<Table> complete_at_hand(Index least) const;
 
  private:
-  void add_stand_ins(const Table& group);
+  void condense(const Table& table);
 
-  Matrix cells_;
-  Vector weights_;
-  std::vector<Table> parts_;
-  std::optional<Table> complete_;
+  Source rows_;
+  std::optional<Table> stand_ins_, complete_;
+  std::optional<Source> others_;
   Index complete_count_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include "loadstone/data/moments.hpp"
 
 #include "loadstone/data/passes.hpp"
+#include "loadstone/data/sparse.hpp"
 #include "loadstone/linalg/products.hpp"
 
 namespace loadstone {
@@ -10,6 +11,8 @@ constexpr Index kMomentRows = 128;
 // Up to here each thread sums its own rows into its own p x p matrix. Beyond, they share one.
 constexpr Index kPrivateGramColumns = 360;
 constexpr Index kGramTileColumns = 120;
+// Above this density, dense tiles are the quicker way to a sparse table's products.
+constexpr double kDenseGram = 0.15;
 
 struct ShiftedSums {
   ShiftedSums(Index p, Second second) : first(Vector::Zero(p)) {
@@ -83,12 +86,55 @@ ShiftedSums sum_by_tiles(const Table& table, const Standardiser& centring) {
   return sums;
 }
 
+// For the products, each task reads every row, and sums the columns that are its own.
+ShiftedSums sum_stored_cells(const Table& table, const Vector& centre, Second second) {
+  const Index p = table.columns;
+  const SparseReader reader = SparseReader::centring(table, centre);
+  const auto for_each_entry = [&](Range rows, SparseRow& row, auto&& body) {
+    for (Index i = rows.first; i < rows.first + rows.size; ++i) {
+      reader.read(i, row);
+      for (Index e = 0; e < row.size; ++e) body(e, table.weight(i) * row.values[e]);
+    }
+  };
+  const auto zero = [&] { return ShiftedSums(p, Second::diagonal); };
+  ShiftedSums sums = reduce(table, {1024, 4}, zero, [&](Range rows, ShiftedSums& own) {
+    SparseRow row;
+    for_each_entry(rows, row, [&](Index e, double weighted) {
+      own.first[row.columns[e]] += weighted;
+      own.products(row.columns[e]) += weighted * row.values[e];
+    });
+  });
+  if (second == Second::diagonal || !sums.first.allFinite()) return sums;
+
+  Matrix pairs = Matrix::Zero(p, p);
+  const double work = Blocking{1, p * table.density}.work(table);
+  const Index tasks = thread_count(p, work);
+  parallel_for(tasks, work, [&](Index task, int) {
+    SparseRow row;
+    for (Index index = 0; index < divide_up(table.rows, 1024); ++index) {
+      check_interrupt();
+      for_each_entry(piece(index, 1024, table.rows), row, [&](Index e, double weighted) {
+        if (row.columns[e] % tasks != task) return;
+        double* column = pairs.col(row.columns[e]).data();
+        for (Index f = 0; f < e; ++f) column[row.columns[f]] += weighted * row.values[f];
+      });
+    }
+  });
+  for (Index j = 0; j < p; ++j) pairs.col(j).head(j) += pairs.row(j).head(j).transpose();
+  pairs.diagonal() = sums.products;
+  sums.products = std::move(pairs);
+  return sums;
+}
+
 Moments moments_about(const Table& table, const Vector& centre, Second second) {
   const Standardiser centring = Standardiser::centring(centre);
   const Index p = table.columns;
-  ShiftedSums sums = second == Second::full && p > kPrivateGramColumns
-                         ? sum_by_tiles(table, centring)
-                         : sum_by_rows(table, centring, second);
+  const bool full = second == Second::full;
+  ShiftedSums sums = table.is_sparse() && (!full || table.density < kDenseGram)
+                         ? sum_stored_cells(table, centre, second)
+                     : full && p > kPrivateGramColumns ? sum_by_tiles(table, centring)
+                                                       : sum_by_rows(table, centring, second);
+  require_usable(0 * sums.first);
   Moments moments;
   moments.weight = total_weight(table);
   const Vector shift = sums.first / moments.weight;
@@ -110,35 +156,43 @@ Moments moments_about(const Table& table, const Vector& centre, Second second) {
 
 Vector rough_centre(const Table& table) {
   Random random(0);
-  const Table sample = sample_rows(table, 1, 1, random);
-  Vector centre(table.columns);
-  read_block(sample, Range{0, 1}, {0, table.columns},
-             Standardiser::centring(Vector::Zero(table.columns)), centre);
-  return centre;
+  const Matrix rows = cells_of(sample_rows(table, table.is_sparse() ? 8 : 1, 1, random));
+  return (rows.array() == 0).rowwise().any().select(0.0, rows.col(0));
 }
+
+struct MomentsJob {
+  static constexpr const char* kName = "moments";
+  using Result = Moments;
+
+  Moments run(const Part& part) const {
+    const Vector centre = rough_centre(part.table);
+    Moments moments = moments_about(part.table, centre, second);
+    if (sparing_centre(moments.mean - centre, moments.variance).isZero(0)) return moments;
+    return moments_about(part.table, sparing_centre(moments.mean, moments.variance), second);
+  }
+  void fields(Archive& archive) { archive(second); }
+
+  Second second;
+};
 
 }  // namespace
 
-Moments compute_moments(const Table& table, Second second) {
-  const Vector centre = rough_centre(table);
-  Moments moments = moments_about(table, centre, second);
-  const bool far =
-      ((moments.mean - centre).array().square() > 1e3 * moments.variance.array()).any();
-  if (far) return moments_about(table, moments.mean, second);
+Moments compute_moments(const Source& source, Second second) {
+  Moments moments = source.reduce(MomentsJob{second});
+  require_usable(moments.variance);
   return moments;
 }
 
-Moments merge(const Moments& a, const Moments& b) {
-  Moments both;
-  both.weight = a.weight + b.weight;
-  const double share = b.weight / both.weight, rest = a.weight / both.weight;
-  const Vector gap = b.mean - a.mean;
-  both.mean = a.mean + share * gap;
-  both.covariance = rest * a.covariance + share * b.covariance;
-  const Vector between = std::sqrt(rest * share) * gap;
-  add_product(both.covariance, between, between.transpose());
-  both.variance = both.covariance.diagonal();
-  return both;
+void Moments::operator+=(const Moments& other) {
+  const double both = weight + other.weight, share = other.weight / both, rest = weight / both;
+  const Vector gap = other.mean - mean, between = std::sqrt(rest * share) * gap;
+  weight = both;
+  mean += share * gap;
+  variance = rest * variance + share * other.variance + between.cwiseAbs2();
+  if (!has_covariance()) return;
+  covariance = rest * covariance + share * other.covariance;
+  add_product(covariance, between, between.transpose());
+  variance = covariance.diagonal();
 }
 
 void require_usable(const Vector& variance) {

@@ -10,7 +10,7 @@
 
 #pragma once
 
-#include "loadstone/data/table.hpp"
+#include "loadstone/data/source.hpp"
 
 namespace loadstone {
 
@@ -21,15 +21,15 @@ struct Moments {
   Matrix covariance;  // divisor n; empty if only the diagonal was asked for
 
   bool has_covariance() const { return covariance.size() > 0; }
+  // Becomes the moments of both sets of rows together.
+  void operator+=(const Moments& other);
+  void fields(Archive& archive) { archive(weight, mean, variance, covariance); }
 };
 
 enum class Second { diagonal, full };
 
 // Throws NotFinite.
-Moments compute_moments(const Table& table, Second second);
-
-// The moments of both sets of rows together.
-Moments merge(const Moments& a, const Moments& b);
+Moments compute_moments(const Source& source, Second second);
 
 // Throws NotFinite for a variance that is out of range.
 void require_usable(const Vector& variance);

@@ -15,6 +15,9 @@ namespace loadstone {
 // An upper limit on threads, for a CPU quota that OpenMP cannot see.
 void cap_threads(int cap);
 
+// A limit for the computations that this thread starts. Returns the one before.
+int limit_own_threads(int limit);
+
 // The threads that `tasks` tasks of `work` floating-point operations in all will get. It is one
 // for small jobs, and inside another parallel loop.
 int thread_count(Index tasks, double work);

@@ -1,4 +1,4 @@
-// The two ways to go over a table. With sample_rows, they are all that a model asks of its data.
+// The two ways to go over a table.
 
 #pragma once
 
@@ -15,7 +15,10 @@ struct Blocking {
   double work_per_cell;  // floating-point operations
 
   Index blocks(const Table& table) const { return divide_up(table.rows, block_rows); }
-  double work(const Table& table) const { return (work_per_cell + kReadWork) * table.size(); }
+  double work(const Table& table) const {
+    // A stored cell of a sparse table costs several dense ones.
+    return (work_per_cell + kReadWork) * table.size() * std::min(1.0, 4 * table.density);
+  }
 };
 
 // Sums statistics over blocks of rows: zero() makes a thread's statistics and scratch space,

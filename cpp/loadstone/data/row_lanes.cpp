@@ -22,14 +22,16 @@ Index list_columns(const double* cells, Index p, std::vector<std::int32_t>& colu
 void Pattern::find(const double* cells, Index p) {
   Index missing = 0;
   for (Index j = 0; j < p; ++j) missing += std::isnan(cells[j]);
-  if (2 * missing > p) return find_observed(cells, p);
-  lists_observed = false;
-  size = missing == 0 ? 0 : list_columns<true>(cells, p, columns);
+  lists_observed = 2 * missing > p;
+  const auto list = lists_observed ? list_columns<false> : list_columns<true>;
+  size = missing == 0 ? 0 : list(cells, p, columns);
 }
 
-void Pattern::find_observed(const double* cells, Index p) {
+void Pattern::list_observed(const Pattern& missing, Index p) {
+  Vector marks = Vector::Zero(p);
+  for (Index j : missing) marks[j] = std::nan("");
   lists_observed = true;
-  size = list_columns<false>(cells, p, columns);
+  size = list_columns<false>(marks.data(), p, columns);
 }
 
 bool Pattern::operator==(const Pattern& other) const {
@@ -37,32 +39,63 @@ bool Pattern::operator==(const Pattern& other) const {
          std::equal(begin(), end(), other.begin());
 }
 
-void RowLanes::read(const Table& table, Rows rows, const Standardiser& standardiser) {
+void Reading::spare_zeros(Indices listed) {
+  background = -standardiser.centre.cwiseProduct(standardiser.scale);
+  background(listed).setConstant(std::nan(""));
+  sparse.emplace(table, std::move(listed));
+}
+
+void RowLanes::read_entries(const Reading& reading, Rows rows) {
+  const Standardiser& standardiser = reading.standardiser;
+  background = &reading.background;
+  size = rows.size;
+  has_holes = false;
+  for (Index i = 0; i < size; ++i) {
+    SparseRow& row = entries[i];
+    reading.sparse->read(rows[i], row);
+    Pattern& pattern = patterns[i];
+    pattern.columns.clear();
+    for (Index e = 0; e < row.size; ++e) {
+      const std::int32_t j = row.columns[e];
+      if (std::isnan(row.values[e])) pattern.columns.push_back(j);
+      row.values[e] = (row.values[e] - standardiser.centre[j]) * standardiser.scale[j];
+    }
+    pattern.size = length(pattern.columns);
+    has_holes = has_holes || pattern.size > 0;
+    repeats[i] = i > 0 && pattern == patterns[i - 1];
+  }
+}
+
+void RowLanes::read(const Reading& reading, Rows rows) {
+  if (reading.sparse) return read_entries(reading, rows);
+  const Table& table = reading.table;
   size = rows.size;
   has_holes = false;
   cells.resize(kLanes, table.columns);
   if (size < kLanes) cells.setZero();
-  read_lanes(table, rows, {0, table.columns}, standardiser, cells.topRows(size));
+  read_lanes(table, rows, {0, table.columns}, reading.standardiser, cells.topRows(size));
 }
 
 void RowLanes::find_holes() {
-  if (!holds_nan()) return;
+  if (background || !holds_nan()) return;
   by_row.resize(cells.cols(), kLanes);
   transpose(by_row, cells);
   list_holes();
 }
 
-void RowLanes::read_both_ways(const Table& table, Rows rows, const Standardiser& standardiser) {
+void RowLanes::read_both_ways(const Reading& reading, Rows rows) {
+  if (reading.sparse) return read_entries(reading, rows);
+  const Table& table = reading.table;
   by_row.resize(table.columns, kLanes);
   if (table.stored_by_rows()) {
     size = rows.size;
     has_holes = false;
     cells.resize(kLanes, table.columns);
-    read_block(table, rows, {0, table.columns}, standardiser, by_row.leftCols(size));
+    read_block(table, rows, {0, table.columns}, reading.standardiser, by_row.leftCols(size));
     by_row.rightCols(kLanes - size).setZero();
     transpose(cells, by_row);
   } else {
-    read(table, rows, standardiser);
+    read(reading, rows);
     transpose(by_row, cells);
   }
   if (holds_nan()) list_holes();
@@ -78,8 +111,16 @@ void RowLanes::list_holes() {
 
 void RowLanes::require_finite(const Lane& results) const {
   if (std::isfinite(results.head(size).sum())) return;
-  Index largest;
-  cells.array().isNaN().select(0.0, cells.array().abs()).colwise().maxCoeff().maxCoeff(&largest);
+  Index largest = 0;
+  double most = 0;
+  for (Index i = 0; i < size; ++i) {
+    for (Index e = 0; e < (background ? entries[i].size : cells.cols()); ++e) {
+      const double magnitude = std::abs(background ? entries[i].values[e] : cells(i, e));
+      if (!(magnitude > most)) continue;
+      most = magnitude;
+      largest = background ? entries[i].columns[e] : e;
+    }
+  }
   throw NotFinite(largest);
 }
 

@@ -4,8 +4,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
-#include "loadstone/data/table.hpp"
+#include "loadstone/data/sparse.hpp"
 #include "loadstone/linalg/lanes.hpp"
 
 namespace loadstone {
@@ -14,7 +15,8 @@ namespace loadstone {
 struct Pattern {
   // From p cells, of which the holes are NaN.
   void find(const double* cells, Index p);
-  void find_observed(const double* cells, Index p);
+  // The same holes, from a list of the missing columns.
+  void list_observed(const Pattern& missing, Index p);
   bool is_complete() const { return size == 0 && !lists_observed; }
   bool operator==(const Pattern& other) const;
 
@@ -32,19 +34,33 @@ inline Lane weights_of(const Table& table, Rows rows) {
   return weights;
 }
 
+// How a pass reads a table into lanes. It refers to the table and the standardiser.
+struct Reading {
+  // For a sparse table, from now on gives only the stored cells, and the columns of `listed`.
+  void spare_zeros(Indices listed);
+
+  const Table& table;
+  const Standardiser& standardiser;
+  std::optional<SparseReader> sparse = std::nullopt;
+  Vector background = {};  // what an absent cell reads as; NaN for a listed column
+};
+
 // Up to kLanes rows of a table, less a centre. Unused lanes hold zeros, and holes NaN.
 struct RowLanes {
   // Fills `cells` alone, and does not look for holes.
-  void read(const Table& table, Rows rows, const Standardiser& standardiser);
+  void read(const Reading& reading, Rows rows);
   // Then does look. If there are any, it fills the rest too.
   void find_holes();
   // Fills everything.
-  void read_both_ways(const Table& table, Rows rows, const Standardiser& standardiser);
+  void read_both_ways(const Reading& reading, Rows rows);
   // Throws NotFinite if any row's result is not finite, and blames the largest cell.
   void require_finite(const Lane& results) const;
 
   Lanes cells;    // kLanes x p
   Matrix by_row;  // p x kLanes
+  // If this is set, `entries` stand in for those two, and holes have been looked for.
+  const Vector* background = nullptr;
+  std::array<SparseRow, kLanes> entries;
   Index size = 0;
   bool has_holes = false;
   std::array<Pattern, kLanes> patterns;  // if it has holes
@@ -53,6 +69,7 @@ struct RowLanes {
  private:
   bool holds_nan() const { return std::isnan(cells.sum()); }
   void list_holes();
+  void read_entries(const Reading& reading, Rows rows);
 };
 
 }  // namespace loadstone

@@ -1,38 +1,11 @@
 #include "loadstone/data/table.hpp"
 
-#include <cstdint>
-
+#include "loadstone/data/elements.hpp"
 #include "loadstone/linalg/products.hpp"
 #include "loadstone/linalg/simd.hpp"
 
 namespace loadstone {
 namespace {
-
-template <class Body>
-void with_cells(const Table& table, Body&& body) {
-  switch (table.element) {
-    case Element::f64:
-      return body(static_cast<const double*>(table.cells));
-    case Element::f32:
-      return body(static_cast<const float*>(table.cells));
-    case Element::i8:
-      return body(static_cast<const std::int8_t*>(table.cells));
-    case Element::i16:
-      return body(static_cast<const std::int16_t*>(table.cells));
-    case Element::i32:
-      return body(static_cast<const std::int32_t*>(table.cells));
-    case Element::i64:
-      return body(static_cast<const std::int64_t*>(table.cells));
-    case Element::u8:
-      return body(static_cast<const std::uint8_t*>(table.cells));
-    case Element::u16:
-      return body(static_cast<const std::uint16_t*>(table.cells));
-    case Element::u32:
-      return body(static_cast<const std::uint32_t*>(table.cells));
-    case Element::u64:
-      return body(static_cast<const std::uint64_t*>(table.cells));
-  }
-}
 
 // The hardware foresees a few long streams, but not many short runs.
 template <class T>
@@ -41,8 +14,26 @@ void prefetch_run(const T* run, Index size) {
 }
 
 template <class T>
+void copy_sparse_rows(const T* cells, const Table& table, Rows rows, Range columns,
+                      const Standardiser& standardiser, MatrixRef block) {
+  const Vector &centre = standardiser.centre, &scale = standardiser.scale;
+  for (Index i = 0; i < rows.size; ++i) {
+    block.col(i) = (-centre.cwiseProduct(scale)).segment(columns.first, columns.size);
+    with_stored(cells, table, rows[i], [&](auto values, auto stored, Index count) {
+      Index e = std::lower_bound(stored, stored + count, columns.first) - stored;
+      for (; e < count && stored[e] < columns.first + columns.size; ++e) {
+        const Index j = stored[e];
+        const double value = table.fill && std::isnan(values[e]) ? table.fill[j] : values[e];
+        block(j - columns.first, i) = (value - centre[j]) * scale[j];
+      }
+    });
+  }
+}
+
+template <class T>
 void copy_rows(const T* cells, const Table& table, Rows rows, Range columns,
                const Standardiser& standardiser, MatrixRef block) {
+  if (table.is_sparse()) return copy_sparse_rows(cells, table, rows, columns, standardiser, block);
   const double* __restrict centre = standardiser.centre.data() + columns.first;
   const double* __restrict scale = standardiser.scale.data() + columns.first;
   const Index step = table.column_stride;
@@ -174,38 +165,55 @@ Index counted_rows(const Table& table) {
   return count;
 }
 
-Table copy_table(const Table& table, Matrix& cells, Vector& weights) {
+bool has_counted_row(const Table& table) {
+  for (Index row = 0; row < table.rows; ++row) {
+    if (table.weight(row) > 0) return true;
+  }
+  return false;
+}
+
+Vector row_weights(const Table& table) {
+  return Vector::NullaryExpr(table.rows, [&](Index row) { return table.weight(row); });
+}
+
+Matrix cells_of(const Table& table) {
   const Index p = table.columns;
-  cells.resize(p, table.rows);
+  Matrix cells(p, table.rows);
   read_block(table, Range{0, table.rows}, {0, p}, Standardiser::centring(Vector::Zero(p)), cells);
-  weights.resize(table.rows);
-  for (Index row = 0; row < table.rows; ++row) weights[row] = table.weight(row);
-  return view_of(cells, weights);
+  return cells;
 }
 
-Table view_of(const Matrix& cells, const Vector& weights) {
-  return {
-      cells.data(), Element::f64, cells.cols(), cells.rows(), cells.rows(), 1, weights.data(), {}};
+Table owning_table(Matrix cells, Vector weights) {
+  const auto held =
+      std::make_shared<std::pair<Matrix, Vector>>(std::move(cells), std::move(weights));
+  Table table;
+  table.cells = held->first.data();
+  table.rows = held->first.cols();
+  table.columns = table.row_stride = held->first.rows();
+  table.column_stride = 1;
+  table.weights = held->second.data();
+  table.owner = held;
+  return table;
 }
 
-Table sample_rows(const Table& table, Index count, Index run, Random& random) {
-  const Index eligible = counted_rows(table);
+Table select_ranks(const Table& table, Indices ranks) {
+  for (Index row = 0, rank = 0, next = 0; table.weights && next < length(ranks); ++row) {
+    if (table.weight(row) > 0 && rank++ == ranks[next]) ranks[next++] = row;
+  }
+  return select_rows(table, std::move(ranks));
+}
 
-  // One run from each of equal strata, as ranks among the eligible rows.
+Indices sample_ranks(Index eligible, Index count, Index run, Random& random) {
+  // One run from each of equal strata.
   const Index strata = std::min(divide_up(count, run), eligible);
-  Indices rows;
+  Indices ranks;
   for (Index stratum = 0; stratum < strata; ++stratum) {
     const Index first = eligible * stratum / strata, end = eligible * (stratum + 1) / strata;
     const Index size = std::min(run, end - first);
     const Index start = first + random.below(end - first - size + 1);
-    for (Index i = 0; i < size; ++i) rows.push_back(start + i);
+    for (Index i = 0; i < size; ++i) ranks.push_back(start + i);
   }
-  if (eligible < table.rows) {
-    for (Index row = 0, rank = 0, next = 0; next < length(rows); ++row) {
-      if (table.weight(row) > 0 && rank++ == rows[next]) rows[next++] = row;
-    }
-  }
-  return select_rows(table, std::move(rows));
+  return ranks;
 }
 
 }  // namespace loadstone

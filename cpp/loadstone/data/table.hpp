@@ -1,8 +1,8 @@
 // The user's array, read in place, a block at a time.
 //
-// This is the only code that knows about element types and strides. Everything above it sees
-// blocks of doubles from which a centre has been subtracted, so no product is ever taken of values
-// with a large offset.
+// Only this and sparse.hpp know about element types and strides. Everything above them sees
+// doubles from which a centre has been subtracted, so no product is ever taken of values with a
+// large offset.
 
 #pragma once
 
@@ -16,7 +16,7 @@ namespace loadstone {
 
 enum class Element { f64, f32, i8, i16, i32, i64, u8, u16, u32, u64 };
 
-// A view: it owns neither the cells nor the weights.
+// A view. It keeps the cells and weights alive only if it has an `owner`.
 struct Table {
   const void* cells = nullptr;
   Element element = Element::f64;
@@ -30,6 +30,15 @@ struct Table {
 
   const double* fill = nullptr;  // if set, a NaN reads as its column's entry here
 
+  // If set, the table is in compressed sparse rows, with ascending columns and no strides.
+  const void* row_starts = nullptr;
+  const void* stored_columns = nullptr;
+  bool long_indices = false;  // 64 bits, not 32
+  double density = 1;         // the share of cells that are stored
+
+  std::shared_ptr<const void> owner = nullptr;
+
+  bool is_sparse() const { return row_starts; }
   Index source_row(Index row) const { return selection ? (*selection)[row] : row; }
   double weight(Index row) const { return weights ? weights[source_row(row)] : 1.0; }
   bool stored_by_rows() const {
@@ -85,21 +94,39 @@ double total_weight(const Table& table);
 // The number of rows of positive weight.
 Index counted_rows(const Table& table);
 
+bool has_counted_row(const Table& table);
+
+Vector row_weights(const Table& table);
+
+// A copy, with a column for each row.
+Matrix cells_of(const Table& table);
+
 // The table whose rows are the columns of `cells`.
-Table view_of(const Matrix& cells, const Vector& weights);
+Table owning_table(Matrix cells, Vector weights);
 
-// A view of a copy, stored by rows in `cells` and `weights`.
-Table copy_table(const Table& table, Matrix& cells, Vector& weights);
+inline Table copy_table(const Table& table) {
+  return owning_table(cells_of(table), row_weights(table));
+}
 
-// About `count` rows of positive weight, spread over the table in random runs of `run` rows.
-Table sample_rows(const Table& table, Index count, Index run, Random& random);
+// The rows of these ascending ranks among those of positive weight.
+Table select_ranks(const Table& table, Indices ranks);
 
-// A column holds a value that no model accepts, or its squares are out of range.
+// About `count` numbers below `eligible`, spread over them in random runs of `run`.
+Indices sample_ranks(Index eligible, Index count, Index run, Random& random);
+
+inline Table sample_rows(const Table& table, Index count, Index run, Random& random) {
+  return select_ranks(table, sample_ranks(counted_rows(table), count, run, random));
+}
+
+// A column holds a value that no model accepts, or its squares are out of range, or it is blank.
 struct NotFinite : std::domain_error {
-  explicit NotFinite(Index bad_column)
-      : std::domain_error("Column " + std::to_string(bad_column) + " is not finite."),
-        column(bad_column) {}
+  explicit NotFinite(Index bad_column, bool is_blank = false)
+      : std::domain_error("Column " + std::to_string(bad_column) +
+                          (is_blank ? " is blank." : " is not finite.")),
+        column(bad_column),
+        blank(is_blank) {}
   Index column;
+  bool blank;
 };
 
 }  // namespace loadstone

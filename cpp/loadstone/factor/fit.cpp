@@ -17,12 +17,12 @@ constexpr Index kUnknownWidth = 32;
 
 class Fitter {
  public:
-  Fitter(const Moments& moments, const std::optional<Table>& table, const Options& options,
+  Fitter(const Moments& moments, const std::optional<Source>& source, const Options& options,
          const Monitor<Parameters>& monitor)
       : moments_(moments),
-        table_(table),
+        source_(source),
         options_(options),
-        correlation_(moments, table),
+        correlation_(moments, source),
         random_(options.seed) {
     if (correlation_.size() == 0) throw std::invalid_argument("Every column of X is constant.");
     deviations_ = moments.variance(correlation_.columns()).cwiseSqrt();
@@ -78,11 +78,14 @@ class Fitter {
 
   // Where every product is a pass over many rows, a sample of them does the early work.
   Ascent sampled_ascent(Index factors) {
-    const Index rows = std::max<Index>(2000, 40 * factors);
-    if (correlation_.is_stored() || table_->rows < 4 * rows) {
+    const Table* table = correlation_.is_stored() ? nullptr : source_->table();
+    const double density = table ? table->density : 1;
+    const auto rows =
+        static_cast<Index>(std::max<Index>(2000, 40 * factors) / std::max(density, 1e-6));
+    if (!table || table->rows < 4 * rows) {
       return usual_ascent(correlation_, factors);
     }
-    Correlation sample = correlation_.of_sample(sample_rows(*table_, rows, 16, random_));
+    Correlation sample = correlation_.of_sample(sample_rows(*table, rows, 16, random_));
     Ascent ascent = usual_ascent(sample, factors);
     if (options_.factors) {
       ascent.climb({0.1, 6});
@@ -212,7 +215,7 @@ class Fitter {
   }
 
   const Moments& moments_;
-  const std::optional<Table>& table_;
+  const std::optional<Source>& source_;
   const Options& options_;
   Correlation correlation_;
   Random random_;
@@ -223,22 +226,22 @@ class Fitter {
 
 }  // namespace
 
-Second second_for(const Table& table, const Options& options) {
+Second second_for(const Source& source, const Options& options) {
   const Index width = options.factors ? spectrum_width(*options.factors) : kUnknownWidth;
-  return worth_storing(table, width) ? Second::full : Second::diagonal;
+  return worth_storing(source, width) ? Second::full : Second::diagonal;
 }
 
-Fit fit_rows(const Table& table, const Options& options, const Monitor<Parameters>& monitor) {
-  std::optional<Moments> moments = moments_if_complete(table, second_for(table, options));
-  if (!moments) return fit_incomplete(table, options, std::nullopt, monitor);
-  Fit fit = fit_moments(*moments, table, options, monitor);
+Fit fit_rows(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
+  std::optional<Moments> moments = moments_if_complete(source, second_for(source, options));
+  if (!moments) return fit_incomplete(source, options, std::nullopt, monitor);
+  Fit fit = fit_moments(*moments, source, options, monitor);
   fit.moments = std::move(*moments);
   return fit;
 }
 
-Fit fit_moments(const Moments& moments, const std::optional<Table>& table, const Options& options,
+Fit fit_moments(const Moments& moments, const std::optional<Source>& source, const Options& options,
                 const Monitor<Parameters>& monitor) {
-  return Fitter(moments, table, options, monitor).run();
+  return Fitter(moments, source, options, monitor).run();
 }
 
 }  // namespace loadstone::factor

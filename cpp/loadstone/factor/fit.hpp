@@ -48,13 +48,13 @@ struct Fit {
 // Both throw std::invalid_argument if no column varies.
 
 // The rows may have holes. Throws NotFinite.
-Fit fit_rows(const Table& table, const Options& options, const Monitor<Parameters>& monitor = {});
+Fit fit_rows(const Source& source, const Options& options, const Monitor<Parameters>& monitor = {});
 
-// `table` is complete, and is read only if the moments have no covariance.
-Fit fit_moments(const Moments& moments, const std::optional<Table>& table, const Options& options,
+// `source` is complete, and is read only if the moments have no covariance.
+Fit fit_moments(const Moments& moments, const std::optional<Source>& source, const Options& options,
                 const Monitor<Parameters>& monitor = {});
 
 // The moments that a fit with these options wants: with the covariance, or only the variances.
-Second second_for(const Table& table, const Options& options);
+Second second_for(const Source& source, const Options& options);
 
 }  // namespace loadstone::factor

@@ -30,27 +30,22 @@ bool is_localised(const Parameters& model) {
 }
 
 // The moments of the rows and of a past together. The past counts as wholly observed.
-ObservedMoments pooled_moments(std::vector<Table> parts, const std::optional<Past>& past) {
-  if (!past) return observed_moments(parts);
+ObservedMoments pooled_moments(const Source& rows, const std::optional<Past>& past) {
+  if (!past) return observed_moments({rows});
   const Parameters& model = past->model;
-  const Vector spread = (model.loadings.rowwise().squaredNorm() + model.noise_variance).cwiseSqrt();
-  Matrix cells(model.features(), 2);
-  cells << model.mean + spread, model.mean - spread;
-  const Vector weights = Vector::Constant(2, past->weight / 2);
-  parts.push_back(view_of(cells, weights));
-  return observed_moments(parts);
+  return observed_moments({rows, stand_in_for_columns(model.mean, model.variance(), past->weight)});
 }
 
 class IncompleteFitter {
  public:
-  IncompleteFitter(const Table& table, const Options& options, const std::optional<Past>& past,
+  IncompleteFitter(const Source& source, const Options& options, const std::optional<Past>& past,
                    const Monitor<Parameters>& monitor)
       : options_(options),
-        rows_(table),
-        reflections_(table),
-        counted_rows_(counted_rows(table)),
-        observed_(pooled_moments(rows_.parts(), past)),
-        em_{rows_.parts(), standardiser_of(observed_), options.min_uniqueness, past},
+        rows_(source),
+        observed_(pooled_moments(rows_.rows(), past)),
+        reflections_(source.is_stream() ? rows_.rows() : source),
+        counted_rows_((source.is_stream() ? rows_.rows() : source).counted_rows()),
+        em_{rows_.rows(), standardiser_of(observed_), options.min_uniqueness, past},
         deviations_(em_.standardiser.scale.cwiseProduct(observed_.variance)),
         varying_(length(varying_columns(observed_))),
         random_(options.seed) {
@@ -82,8 +77,9 @@ class IncompleteFitter {
       if (observed_.shares[j] < 0.999 && count < fit.parameters.factors() + 3.5)
         fit.scarce_columns.push_back(j);
     }
-    if (!em_.past && rows_.complete_count() > varying_) {
-      fit.dependent_columns = dependent_columns(*rows_.complete());
+    if (const auto complete = em_.past ? std::nullopt : rows_.complete_at_hand(varying_)) {
+      fit.dependent_columns =
+          dependent_columns(*complete, rows_.rows().is_stream() ? rows_.rows() : *complete);
     }
     return fit;
   }
@@ -125,16 +121,14 @@ class IncompleteFitter {
     options.starts = starts;
     options.rule = {1e-4, 12};
     options.seed = options_.seed;
-    const Table table = filled(rows_.parts().back(), observed_.mean);
-    if (!filled_moments_ && rows_.parts().size() == 1) {
-      filled_moments_ = compute_moments(table, second_for(table, options));
-    } else if (!filled_moments_) {
-      const Table stand_ins = filled(rows_.parts()[0], observed_.mean);
+    const Source source = rows_.rows().filled(observed_.mean);
+    if (!filled_moments_) {
+      const bool has_stand_ins = source.parts().size() > 1;
       filled_moments_ =
-          merge(compute_moments(stand_ins, Second::full), compute_moments(table, Second::full));
+          compute_moments(source, has_stand_ins ? Second::full : second_for(source, options));
     }
     const Fit fit = fit_moments(
-        *filled_moments_, filled_moments_->has_covariance() ? std::nullopt : std::optional(table),
+        *filled_moments_, filled_moments_->has_covariance() ? std::nullopt : std::optional(source),
         options);
     in_trouble_ = in_trouble_ || fit.starts > 1;
     Parameters model = standardised(fit.parameters);
@@ -213,17 +207,9 @@ class IncompleteFitter {
   std::vector<Parameters> proposals(const Parameters& model, Index count) {
     Matrix covariance = product(model.loadings, model.loadings.transpose());
     covariance.diagonal() += model.noise_variance;
-    std::vector<Table> parts = rows_.parts();
-    Matrix cells;
-    Vector weights;
-    if (parts.back().rows > kCompletedRows && rows_.has_own_rows()) {
-      const double total = total_weight(parts.back());
-      parts.back() =
-          copy_table(sample_rows(parts.back(), kCompletedRows, 1, random_), cells, weights);
-      weights *= total / weights.sum();
-    }
+    const Source rows = rows_.thinned(kCompletedRows, random_);
     const Moments completed =
-        complete_moments(parts, observed_, kCompletionSteps, covariance).moments;
+        complete_moments(rows, observed_, kCompletionSteps, covariance).moments;
     Options options;
     options.factors = model.factors();
     options.starts = 1;
@@ -257,8 +243,7 @@ class IncompleteFitter {
 
   // The number of further climbs that may be spent.
   Index affordable_climbs(Index q) const {
-    double cells = 0;
-    for (const Table& part : rows_.parts()) cells += part.size();
+    const double cells = 1.0 * rows_.rows().counted_rows() * rows_.rows().columns();
     return 1 + static_cast<Index>(std::min(1e11 / (50 * cells * (100 + q * (q + 10))), 14.0));
   }
 
@@ -315,9 +300,9 @@ class IncompleteFitter {
 
   const Options& options_;
   Condensed rows_;
+  ObservedMoments observed_;
   Reflections reflections_;
   Index counted_rows_;
-  ObservedMoments observed_;
   RowEm em_;
   Vector deviations_;  // zero for a constant column
   Index varying_;
@@ -329,9 +314,9 @@ class IncompleteFitter {
 
 }  // namespace
 
-Fit fit_incomplete(const Table& table, const Options& options, const std::optional<Past>& past,
+Fit fit_incomplete(const Source& source, const Options& options, const std::optional<Past>& past,
                    const Monitor<Parameters>& monitor) {
-  return IncompleteFitter(table, options, past, monitor).run();
+  return IncompleteFitter(source, options, past, monitor).run();
 }
 
 }  // namespace loadstone::factor

@@ -13,7 +13,7 @@ namespace loadstone::factor {
 
 // With a past, on the data's scale, it maximises the likelihood of that and the rows together, from
 // the past's model. The rows may then be complete.
-Fit fit_incomplete(const Table& table, const Options& options, const std::optional<Past>& past,
+Fit fit_incomplete(const Source& source, const Options& options, const std::optional<Past>& past,
                    const Monitor<Parameters>& monitor = {});
 
 }  // namespace loadstone::factor

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loadstone/types.hpp"
+#include "loadstone/data/archive.hpp"
 
 namespace loadstone::factor {
 
@@ -13,6 +13,8 @@ struct Parameters {
 
   Index features() const { return loadings.rows(); }
   Index factors() const { return loadings.cols(); }
+  void fields(Archive& archive) { archive(mean, loadings, noise_variance); }
+  Vector variance() const { return loadings.rowwise().squaredNorm() + noise_variance; }
   Vector noise_precision() const {
     return (noise_variance.array() > 0).select(noise_variance.cwiseInverse(), 0.0);
   }

@@ -128,7 +128,7 @@ void Posterior::form_precisions(const RowLanes& rows, const Lane& from_observed,
       continue;
     }
     const bool relist = i < rows.size && from_observed[i] > 0;
-    if (relist) observed.find_observed(rows.by_row.col(i).data(), rows.by_row.rows());
+    if (relist) observed.list_observed(rows.patterns[i], coefficients_.cols());
     const Pattern& pattern = relist ? observed : i < rows.size ? rows.patterns[i] : none;
     const Eigen::Array2d tally = sum_over_pattern(directions_, tallies_, pattern, sums);
 

@@ -97,11 +97,14 @@ void Posterior::infer(const RowLanes& rows, Inference& inference) const {
     inference.distance.setZero();
   }
   inference.has_holes = rows.has_holes;
+  if (rows.background) {
+    sweep_entries(rows, inference);
+  } else {
+    (rows.has_holes ? sweep_all<true> : sweep_all<false>)(rows, coefficients_, inference);
+  }
   if (rows.has_holes) {
-    sweep_all<true>(rows, coefficients_, inference);
     condition_on_patterns(rows, inference);
   } else {
-    sweep_all<false>(rows, coefficients_, inference);
     inference.features.setConstant(features_);
     inference.log_determinant.setConstant(log_determinant_);
   }

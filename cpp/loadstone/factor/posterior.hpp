@@ -15,6 +15,8 @@
 //
 // The shorter sum is used, or the second where the first would cancel. A row with the pattern of
 // the row before it copies its P. All rows' P are then factorised at once, across the lanes.
+//
+// A sparse row's sums are those of the background, corrected for each stored cell.
 
 #pragma once
 
@@ -39,6 +41,10 @@ struct Inference {
   Lanes precision_factor;  // of P, if the rows have holes
 };
 
+// Reads a sparse table in proportion to its stored cells, as far as that leaves these models'
+// distances their digits. Their means are those of rows that were read plus `centre`.
+void spare_zeros(Reading& reading, const Vector& centre, const Parameters* models, Index count);
+
 class Posterior {
  public:
   // For rows that were read less `centre`.
@@ -59,6 +65,7 @@ class Posterior {
   double log_determinant() const { return log_determinant_; }
 
  private:
+  void sweep_entries(const RowLanes& rows, Inference& inference) const;
   void prepare_for_holes() const;
   void form_precisions(const RowLanes& rows, const Lane& from_observed, Inference& inference) const;
   void condition_on_patterns(const RowLanes& rows, Inference& inference) const;
@@ -74,6 +81,11 @@ class Posterior {
   mutable Matrix directions_;        // V', padded with zeros to whole register tiles
   mutable Matrix prior_precision_;   // of g
   mutable Eigen::Array2Xd tallies_;  // for each feature: 1 and log psi, or zeros if it is constant
+
+  mutable std::once_flag prepared_for_entries_;
+  mutable Matrix regression_;  // transposed, and padded
+  mutable Vector background_whitened_;
+  mutable double background_distance_ = 0;
 };
 
 }  // namespace loadstone::factor

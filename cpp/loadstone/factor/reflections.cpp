@@ -5,12 +5,12 @@
 
 namespace loadstone::factor {
 
-Reflections::Reflections(const Table& table) : seen_(table.columns) {
+Reflections::Reflections(const Source& source) : seen_(source.columns()) {
   constexpr Index kMostGroups = 64;
-  const Index p = table.columns;
+  const Index p = source.columns();
   Random random(0);
   const Table sample =
-      sample_rows(table, std::clamp<Index>(2'000'000 / p, 128, Seen().size()), 1, random);
+      source.sample(std::clamp<Index>(2'000'000 / p, 128, Seen().size()), 1, random);
   const Standardiser as_given = Standardiser::centring(Vector::Zero(p));
   Vector cells(p);
   for (Index row = 0; row < sample.rows; ++row) {

@@ -8,7 +8,7 @@
 
 #include <bitset>
 
-#include "loadstone/data/table.hpp"
+#include "loadstone/data/source.hpp"
 #include "loadstone/factor/parameters.hpp"
 
 namespace loadstone::factor {
@@ -16,7 +16,7 @@ namespace loadstone::factor {
 class Reflections {
  public:
   // Finds the groups of columns that go missing together, on a sample of the rows.
-  explicit Reflections(const Table& table);
+  explicit Reflections(const Source& source);
 
   // Each group, and, for designs that form a chain, each leading run of groups.
   Index size() const { return length(sets_); }

@@ -52,7 +52,8 @@ double iteration_work(double n, double p, Index factors) {
   // An eigenproblem runs far below the speed of a product.
   const auto eigenproblem = [](double size) { return 60 * size * size * (size + 40); };
   if (Spectrum::solves_whole(static_cast<Index>(p), static_cast<Index>(r))) return eigenproblem(p);
-  return eigenproblem(3 * r) + 200 * p * r * r + std::min(2 * p * r, n * (4 * r + 40)) * p;
+  const double stored = p <= kMostStoredColumns ? 2 * p * r : kInfinity;
+  return eigenproblem(3 * r) + 200 * p * r * r + std::min(stored, n * (4 * r + 40)) * p;
 }
 
 // It does not depend on how the operator is served, so that every source of the same data gets the

@@ -6,21 +6,43 @@
 namespace loadstone::factor {
 namespace {
 
-struct RowSums {
-  void operator+=(const RowSums& other) {
-    statistics += other.statistics;
-    log_likelihood += other.log_likelihood;
-  }
+struct RowJob {
+  static constexpr const char* kName = "factor rows";
+  using Result = RowSums;
+  struct Own : RowSums {
+    RowLanes rows;
+    Inference inference;
+    Statistics::Scratch scratch;
+  };
 
-  Statistics statistics;
-  double log_likelihood = 0;
-  RowLanes rows;
-  Inference inference;
-  Statistics::Scratch scratch;
+  RowSums run(const Part& part) const {
+    const Vector zero = Vector::Zero(model.features());
+    const Posterior posterior(model, zero);
+    Reading reading{part.table, standardiser};
+    spare_zeros(reading, zero, &model, 1);
+    const auto add = [&](Range rows, Own& sums) {
+      sums.rows.read_both_ways(reading, rows);
+      posterior.infer(sums.rows, sums.inference);
+      const Lane weights = weights_of(part.table, rows);
+      sums.log_likelihood += (weights * sums.inference.log_density()).head(rows.size).sum();
+      sums.statistics.add(sums.rows, model.mean, sums.inference, weights, weights, sums.scratch);
+    };
+    const double q = model.factors();
+    RowSums sums = reduce(part.table, {kLanes, 50 + q * (q + 10)}, [] { return Own{}; }, add);
+    sums.statistics.finish(reading, model.mean);
+    return sums;
+  }
+  void fields(Archive& archive) { archive(standardiser.centre, standardiser.scale, model); }
+
+  Standardiser standardiser;
+  Parameters model;
 };
 
-// The expectations of what rows would add, with E[d d'] = R R' + diag(psi) for R = (gap, L).
-RowSums sums_of(const Past& past, const Parameters& model, const Posterior& posterior) {
+}  // namespace
+
+// E[d d'] = R R' + diag(psi), for R = (gap, L).
+RowSums sums_of(const Past& past, const Parameters& model) {
+  const Posterior posterior(model, model.mean);
   const Index p = model.features(), q = model.factors();
   const Matrix regression = posterior.regression();
   Matrix root(p, past.model.factors() + 1);
@@ -47,22 +69,15 @@ RowSums sums_of(const Past& past, const Parameters& model, const Posterior& post
   return sums;
 }
 
-}  // namespace
+Table stand_in_for_columns(const Vector& mean, const Vector& variance, double weight) {
+  Matrix cells(mean.size(), 2);
+  cells << mean + variance.cwiseSqrt(), mean - variance.cwiseSqrt();
+  return owning_table(std::move(cells), Vector::Constant(2, weight / 2));
+}
 
 RowEm::Statistics RowEm::accumulate(const Parameters& model) const {
-  const Posterior posterior(model, Vector::Zero(model.features()));
-  const double q = model.factors();
-  RowSums total = past ? sums_of(*past, model, posterior) : RowSums{};
-  for (const Table& part : parts) {
-    const auto add = [&](Range rows, RowSums& sums) {
-      sums.rows.read_both_ways(part, rows, standardiser);
-      posterior.infer(sums.rows, sums.inference);
-      const Lane weights = weights_of(part, rows);
-      sums.log_likelihood += (weights * sums.inference.log_density()).head(rows.size).sum();
-      sums.statistics.add(sums.rows, model.mean, sums.inference, weights, weights, sums.scratch);
-    };
-    total += reduce(part, {kLanes, 50 + q * (q + 10)}, [] { return RowSums{}; }, add);
-  }
+  RowSums total = source.reduce(RowJob{standardiser, model});
+  if (past) total += sums_of(*past, model);
   const double value = total.log_likelihood / total.statistics.weight;
   const double rounding = 64 * kEpsilon * model.noise_precision().sum();
   return {{value, value, rounding}, std::move(total.statistics)};

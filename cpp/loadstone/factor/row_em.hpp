@@ -4,6 +4,7 @@
 
 #include <optional>
 
+#include "loadstone/data/source.hpp"
 #include "loadstone/factor/regression.hpp"
 #include "loadstone/solver/em.hpp"
 
@@ -15,6 +16,23 @@ struct Past {
   double weight;
 };
 
+struct RowSums {
+  void operator+=(const RowSums& other) {
+    statistics += other.statistics;
+    log_likelihood += other.log_likelihood;
+  }
+  void fields(Archive& archive) { archive(statistics, log_likelihood); }
+
+  Statistics statistics;
+  double log_likelihood = 0;
+};
+
+// What the past's rows are expected to add under `model`.
+RowSums sums_of(const Past& past, const Parameters& model);
+
+// Two rows with these means and variances, and this weight between them.
+Table stand_in_for_columns(const Vector& mean, const Vector& variance, double weight);
+
 struct RowEm {
   struct Statistics {
     Evaluation evaluation;
@@ -24,7 +42,7 @@ struct RowEm {
   Statistics accumulate(const Parameters& model) const;
   Parameters update(const Parameters& model, const Statistics& statistics) const;
 
-  std::vector<Table> parts;
+  Source source;
   Standardiser standardiser;  // its scale is zero for a constant column
   double min_uniqueness;
   std::optional<Past> past;

@@ -14,10 +14,12 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
   const Index q = parameters.factors();
   const Posterior posterior(parameters, parameters.mean);
   const Standardiser centring = Standardiser::centring(parameters.mean);
+  Reading reading{table, centring};
+  spare_zeros(reading, parameters.mean, &parameters, 1);
   map<Scratch>(table, {kLanes, 2.0 * (q + 2)}, [&](Range rows, Scratch& scratch) {
     // Complete rows should not pay for a search for holes, unless they follow rows that had some.
     const bool suspect = scratch.lanes.has_holes;
-    scratch.lanes.read(table, rows, centring);
+    scratch.lanes.read(reading, rows);
     if (suspect) scratch.lanes.find_holes();
     posterior.infer(scratch.lanes, scratch.inference);
     if (std::isnan(scratch.inference.distance.sum())) {

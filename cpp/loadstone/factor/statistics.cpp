@@ -87,9 +87,8 @@ void add_to_columns(Matrix& matrix, const RowLanes& rows, const Indices& chosen,
 // Adds the factors' covariances, which differ from row to row, and corrects for the patterns.
 void add_patterns(Statistics& statistics, const RowLanes& rows, const Inference& inference,
                   const Lane& r, const Lane& w, Statistics::Scratch& scratch) {
-  const Index p = rows.cells.cols(), q = inference.whitened.cols();
-  const Index count = packed_size(q + 1),
-              padded = simd::kWidth * divide_up(count + 1, simd::kWidth);
+  const Index p = statistics.squares.size(), q = inference.whitened.cols();
+  const Index count = packed_size(q + 1), padded = padded_height(count + 1);
   if (!statistics.has_holes()) statistics.adjustments.setZero(padded, p + 1);
   inference.whitened_covariance(scratch.covariance);
   Lanes& terms = scratch.packed;
@@ -132,13 +131,17 @@ void Statistics::add(const RowLanes& rows, const Vector& offset, const Inference
                      const Lane& r, const Lane& w, Scratch& scratch) {
   const Index p = offset.size(), q = inference.whitened.cols();
   if (cross.size() == 0) {
-    cross.setZero(p, q + 1);
+    rows.background ? cross.setZero(padded_height(q + 1), p) : cross.setZero(p, q + 1);
     second.setZero(q + 1, q + 1);
     squares.setZero(p);
   }
   const Index sums = (p + q + 1) * (q + 2), used = (w > 0).count();
   const bool by_lanes = !rows.has_holes && 6 * sums < 200 + used * (50 + sums / 6);
-  (by_lanes ? add_by_lanes : add_by_rows)(*this, rows, offset, inference, w, scratch);
+  if (rows.background) {
+    add_entries(rows, offset, inference, w);
+  } else {
+    (by_lanes ? add_by_lanes : add_by_rows)(*this, rows, offset, inference, w, scratch);
+  }
   if (rows.has_holes) {
     add_patterns(*this, rows, inference, r, w, scratch);
   } else {

@@ -22,6 +22,10 @@ struct Statistics {
   // Adds the rows of positive weight r. `offset` is the mean, less the centre of the rows.
   void add(const RowLanes& rows, const Vector& offset, const Inference& inference, const Lane& r,
            const Lane& w, Scratch& scratch);
+  // Ends a pass over one table. Until then, sparse rows leave out their background, and `cross` is
+  // transposed and padded.
+  void finish(const Reading& reading, const Vector& offset);
+  void fields(Archive& archive) { archive(weight, cross, second, squares, adjustments); }
   void operator+=(const Statistics& other);
   bool has_holes() const { return adjustments.size() > 0; }
 
@@ -32,6 +36,10 @@ struct Statistics {
   // Feature j's own packed `second`, followed by its `weight`, is the common one, plus column j
   // here, less the last column. Empty until a row has holes.
   Matrix adjustments;
+
+ private:
+  void add_entries(const RowLanes& rows, const Vector& offset, const Inference& inference,
+                   const Lane& w);
 };
 
 }  // namespace loadstone::factor

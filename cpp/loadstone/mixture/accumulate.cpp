@@ -13,17 +13,7 @@ struct Sums {
     statistics.components.resize(components);
     statistics.log_scales = statistics.margins = Vector::Zero(components);
   }
-  void operator+=(const Sums& other) {
-    const Em::Statistics& more = other.statistics;
-    statistics.evaluation.log_likelihood += more.evaluation.log_likelihood;
-    statistics.exact_log_likelihood += more.exact_log_likelihood;
-    statistics.weight += more.weight;
-    statistics.log_scales += more.log_scales;
-    statistics.margins += more.margins;
-    for (Index k = 0; k < length(more.components); ++k) {
-      statistics.components[k] += more.components[k];
-    }
-  }
+  void operator+=(const Sums& other) { statistics += other.statistics; }
 
   Em::Statistics statistics;
   Block block;
@@ -32,18 +22,33 @@ struct Sums {
 
 class Accumulator {
  public:
-  Accumulator(Em& em, const Parameters& parameters)
-      : em_(em),
+  Accumulator(const Table& table, const Problem& problem, const Parameters& parameters, Pass pass,
+              Supports& supports)
+      : table_(table),
+        problem_(problem),
         parameters_(parameters),
-        density_(parameters, em.problem->centring.centre),
+        pass_(pass),
+        supports_(supports),
+        reading_{table, problem.centring},
+        density_(parameters, problem.centring.centre),
         occupied_(parameters.occupied()) {
+    spare_zeros(reading_, problem.centring.centre, parameters.components.data(), parameters.size());
     for (const factor::Parameters& component : parameters.components) {
-      offsets_.push_back(component.mean - em.problem->centring.centre);
+      offsets_.push_back(component.mean - problem.centring.centre);
     }
   }
 
+  // The log-likelihoods are totals.
+  Em::Statistics run() const {
+    const bool grouped = pass_ == Pass::pruned || pass_ == Pass::labelled;
+    Em::Statistics statistics = grouped ? in_groups() : in_order();
+    for (Index k : occupied_) statistics.components[k].finish(reading_, offsets_[k]);
+    return statistics;
+  }
+
+ private:
   Em::Statistics in_order() const {
-    return reduce(em_.table, {kLanes, work_per_cell(length(occupied_))}, zero(),
+    return reduce(table_, {kLanes, work_per_cell(length(occupied_))}, zero(),
                   [&](Range rows, Sums& sums) {
                     sums.block.candidates = occupied_;
                     add(rows, sums);
@@ -53,28 +58,27 @@ class Accumulator {
 
   Em::Statistics in_groups() const {
     if (length(occupied_) < parameters_.size()) {
-      for (Support& support : em_.supports) support.keep_occupied(parameters_.weights);
+      for (Support& support : supports_) support.keep_occupied(parameters_.weights);
     }
-    const Grouping grouping(em_.supports, parameters_.size());
+    const Grouping grouping(supports_, parameters_.size());
     const Index extra = std::clamp<Index>(length(occupied_) / 16, 2, 6);
-    const double work = (work_per_cell(2 * extra) + kReadWork) * em_.table.size();
+    const double work = Blocking{kLanes, work_per_cell(2 * extra)}.work(table_);
     return parallel_sum(length(grouping.blocks), work, zero(),
                         [&](Index index, Sums& sums) {
                           const Rows rows = grouping.rows(grouping.blocks[index]);
-                          const Index best = em_.supports[rows[0]].best();
+                          const Index best = supports_[rows[0]].best();
                           if (best == Support::kNone) {
                             sums.block.candidates = occupied_;
-                          } else if (em_.pass == Pass::labelled) {
+                          } else if (pass_ == Pass::labelled) {
                             sums.block.candidates = {best};
                           } else {
-                            list_candidates(em_.supports, rows, extra, sums.block.candidates);
+                            list_candidates(supports_, rows, extra, sums.block.candidates);
                           }
                           add(rows, sums);
                         })
         .statistics;
   }
 
- private:
   std::function<Sums()> zero() const {
     return [this] { return Sums(parameters_.size()); };
   }
@@ -85,23 +89,23 @@ class Accumulator {
   void add(Rows rows, Sums& sums) const {
     Block& block = sums.block;
     Em::Statistics& statistics = sums.statistics;
-    block.rows.read_both_ways(em_.table, rows, em_.problem->centring);
-    const Lane weights = weights_of(em_.table, rows);
+    block.rows.read_both_ways(reading_, rows);
+    const Lane weights = weights_of(table_, rows);
     const auto total = [&](const Lane& values) { return (weights * values).head(rows.size).sum(); };
     statistics.weight += weights.sum();
 
     density_.evaluate(block);
-    if (em_.pass != Pass::pruned) {
+    if (pass_ != Pass::pruned) {
       normalise(block, kNegligibleLogShare);
       statistics.exact_log_likelihood += total(block.log_density);
     }
-    const bool truncate = em_.pass == Pass::pruned || em_.pass == Pass::searching;
-    if (!em_.supports.empty() && em_.pass != Pass::labelled) {
-      const Choice choice = choose_supports(block, rows, truncate, em_.supports);
+    const bool truncate = pass_ == Pass::pruned || pass_ == Pass::searching;
+    if (!supports_.empty() && pass_ != Pass::labelled) {
+      const Choice choice = choose_supports(block, rows, truncate, supports_);
       block.rows.require_finite(choice.bound);
       if (truncate) block.log_density = choice.bound;
       for (Index i = 0; i < rows.size; ++i) {
-        statistics.margins[em_.supports[rows[i]].best()] += weights[i] * choice.margin[i];
+        statistics.margins[supports_[rows[i]].best()] += weights[i] * choice.margin[i];
       }
     }
     statistics.evaluation.log_likelihood += total(block.log_density);
@@ -115,31 +119,65 @@ class Accumulator {
 
       const Lane w = std::isinf(degrees) ? r : Lane(r * expected_scale(degrees, inference));
       statistics.components[k].add(block.rows, offsets_[k], inference, r, w, sums.scratch);
-      if (em_.problem->fits_degrees) {
+      if (problem_.fits_degrees) {
         statistics.log_scales[k] +=
             (r * expected_log_scale(degrees, inference)).head(rows.size).sum();
       }
     }
   }
 
-  Em& em_;
+  const Table& table_;
+  const Problem& problem_;
   const Parameters& parameters_;
+  Pass pass_;
+  Supports& supports_;
+  Reading reading_;
   Density density_;
   Indices occupied_;
   std::vector<Vector> offsets_;
 };
 
+struct MixtureJob {
+  static constexpr const char* kName = "mixture";
+  using Result = Em::Statistics;
+
+  Result run(const Part& part) const {
+    // Rows whose supports were lost meet every component.
+    if (part.cache.type() != typeid(Supports)) part.cache = Supports();
+    Supports& supports = std::any_cast<Supports&>(part.cache);
+    supports.resize(pass == Pass::exact ? 0 : part.table.rows);
+    return Accumulator(part.table, problem, parameters, pass, supports).run();
+  }
+  void fields(Archive& archive) {
+    archive(problem.centring.centre, problem.centring.scale, problem.fits_degrees, parameters,
+            pass);
+  }
+
+  Problem problem;
+  Parameters parameters;
+  Pass pass;
+};
+
 }  // namespace
 
+void Em::Statistics::operator+=(const Statistics& more) {
+  evaluation.log_likelihood += more.evaluation.log_likelihood;
+  exact_log_likelihood += more.exact_log_likelihood;
+  weight += more.weight;
+  log_scales += more.log_scales;
+  margins += more.margins;
+  for (Index k = 0; k < length(components); ++k) components[k] += more.components[k];
+}
+
 Em::Statistics Em::accumulate(const Parameters& parameters) {
-  const Accumulator accumulator(*this, parameters);
-  const bool grouped = pass == Pass::pruned || pass == Pass::labelled;
-  Statistics statistics = grouped ? accumulator.in_groups() : accumulator.in_order();
+  Statistics statistics = source.table()
+                              ? Accumulator(table(), *problem, parameters, pass, supports).run()
+                              : source.reduce(MixtureJob{*problem, parameters, pass});
   Evaluation& evaluation = statistics.evaluation;
   evaluation.log_likelihood /= statistics.weight;
   statistics.exact_log_likelihood /= statistics.weight;
   // Distances cancel up to six digits where the noise is at its floor.
-  evaluation.rounding = 1e-9 * table.columns + (pass == Pass::exact ? 0 : 4 * kSmallestShare);
+  evaluation.rounding = 1e-9 * source.columns() + (pass == Pass::exact ? 0 : 4 * kSmallestShare);
   apply_prior(parameters, statistics);
   return statistics;
 }

@@ -30,10 +30,10 @@ void Density::evaluate(Block& block) const {
   }
 }
 
-void Density::infer(const Table& table, Range rows, const Standardiser& centring,
-                    const Indices& candidates, Block& block) const {
+void Density::infer(const Reading& reading, Range rows, const Indices& candidates,
+                    Block& block) const {
   block.candidates = candidates;
-  block.rows.read(table, rows, centring);
+  block.rows.read(reading, rows);
   block.rows.find_holes();
   evaluate(block);
   normalise(block);

@@ -29,8 +29,7 @@ class Density {
   // Fills `inferences` and `log_joint`.
   void evaluate(Block& block) const;
   // For scoring: reads rows, evaluates the candidates and normalises.
-  void infer(const Table& table, Range rows, const Standardiser& centring,
-             const Indices& candidates, Block& block) const;
+  void infer(const Reading& reading, Range rows, const Indices& candidates, Block& block) const;
   const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
 
  private:

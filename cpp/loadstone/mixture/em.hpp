@@ -7,6 +7,7 @@
 
 #pragma once
 
+#include "loadstone/data/source.hpp"
 #include "loadstone/mixture/prior.hpp"
 #include "loadstone/mixture/pruning.hpp"
 #include "loadstone/solver/em.hpp"
@@ -33,6 +34,12 @@ enum class Pass {
 
 struct Em {
   struct Statistics {
+    void operator+=(const Statistics& more);
+    void fields(Archive& archive) {
+      archive(evaluation.log_likelihood, exact_log_likelihood, weight, components, log_scales,
+              margins);
+    }
+
     Evaluation evaluation;            // a lower bound, unless the pass was exact
     double exact_log_likelihood = 0;  // if the pass was exact or searching
     double weight = 0;
@@ -41,13 +48,17 @@ struct Em {
     Vector margins;     // what the rows of each component would lose without it; needs supports
   };
 
-  // An exact pass renews the supports only if there are any. The others need them.
+  // An exact pass renews the supports only if there are any. The others need them. A stream keeps
+  // its own beside its parts, for searching and pruned passes.
   Statistics accumulate(const Parameters& parameters);
   Parameters update(const Parameters& parameters, const Statistics& statistics) const;
   // Sets the objective from the log-likelihood.
   void apply_prior(const Parameters& parameters, Statistics& statistics) const;
 
-  Table table;
+  // Only for rows in memory.
+  const Table& table() const { return *source.table(); }
+
+  Source source;
   const Problem* problem;
   Pass pass = Pass::exact;
   Supports supports;

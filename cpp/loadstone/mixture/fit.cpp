@@ -23,21 +23,15 @@ constexpr double kMostCopiedCells = 8e6;
 
 class MixtureFitter {
  public:
-  MixtureFitter(const Table& table, const Options& options, const Monitor<Parameters>& monitor)
-      : table_(table), options_(options), random_(options.seed) {
+  MixtureFitter(const Source& source, const Options& options, const Monitor<Parameters>& monitor)
+      : source_(source), options_(options), random_(options.seed) {
     measure_columns();
     const Indices varying = varying_columns(moments_);
     if (varying.empty()) throw std::invalid_argument("Every column of X is constant.");
-    distinct_ = distinct_rows(table_, options.components);
-    if (length(distinct_) < options.components) {
-      throw std::invalid_argument("n_components=" + std::to_string(options.components) +
-                                  " is more than the " + std::to_string(length(distinct_)) +
-                                  " distinct rows of X.");
-    }
-    problem_.centring = {moments_.mean, Vector::Zero(table.columns)};
+    problem_.centring = {moments_.mean, Vector::Zero(source.columns())};
     problem_.centring.scale(varying).setOnes();
     problem_.variance = moments_.variance.cwiseProduct(problem_.centring.scale);
-    problem_.row_weight = std::min(1.0, moments_.weight / counted_rows(table_));
+    problem_.row_weight = std::min(1.0, moments_.weight / rows_);
     problem_.noise = options.noise;
     problem_.fits_degrees = !options.degrees_of_freedom;
     problem_.prior = options.initial_prior.value_or(Prior{0, problem_.variance});
@@ -69,8 +63,7 @@ class MixtureFitter {
     best.parameters = oriented(std::move(best.parameters));
     best.prior = problem_.prior;
     best.weight = moments_.weight;
-    for (const Indices& set :
-         complete_rows_ ? dependent_columns(*complete_rows_) : std::vector<Indices>{}) {
+    for (const Indices& set : find_dependence()) {
       // Clusters that lie very far apart make all columns look alike.
       const Index j = set.back();
       if (best.prior.within[j] > 1e-6 * problem_.variance[j]) best.dependent_columns.push_back(set);
@@ -85,34 +78,44 @@ class MixtureFitter {
   }
 
   void measure_columns() {
-    if (std::optional<Moments> moments = moments_if_complete(table_, Second::diagonal)) {
-      moments_ = std::move(*moments);
-      complete_rows_ = table_;
-      return;
-    }
-    const Fingerprints fingerprints(table_);
-    weights_ = weights_without_blank_rows(table_, fingerprints);
-    table_.weights = weights_.data();
-    moments_ = observed_moments({table_});
-    Indices complete;
-    for (Index row = 0; row < table_.rows; ++row) {
-      if (fingerprints.rows[row] == Fingerprints::kComplete && weights_[row] > 0)
-        complete.push_back(row);
-    }
-    if (length(complete) > table_.columns)
-      complete_rows_ = select_rows(table_, std::move(complete));
+    std::optional<Moments> complete = moments_if_complete(source_, Second::diagonal);
+    has_holes_ = !complete;
+    if (has_holes_) source_ = source_.keeping(Keep::observed);
+    moments_ = complete ? std::move(*complete) : Moments(observed_moments({source_}));
+    rows_ = source_.counted_rows();
   }
 
-  bool may_prune(const Table& table) const {
+  // All the rows, or of a stream a few times as many as a search takes.
+  const Table& rows_at_hand() {
+    if (source_.table()) return *source_.table();
+    if (!at_hand_) at_hand_ = source_.take(ranks_at_hand());
+    return *at_hand_;
+  }
+
+  Indices ranks_at_hand() const {
+    Random random(options_.seed + 1);
+    const auto most = static_cast<Index>(kMostCopiedCells / source_.columns());
+    return sample_ranks(rows_, std::max(search_size(), std::min(3 * search_size(), most)), 1,
+                        random);
+  }
+
+  std::vector<Indices> find_dependence() {
+    if (!has_holes_) return dependent_columns(rows_at_hand(), source_);
+    const Table complete = View{Keep::complete, {}}.of(rows_at_hand());
+    if (counted_rows(complete) <= complete.columns) return {};
+    return dependent_columns(complete, source_);
+  }
+
+  bool may_prune(const Source& source) const {
     return options_.pruning.value_or(options_.components >= kFewestPrunedComponents &&
-                                     table.columns * (options_.factors + 2) >= 64 &&
-                                     table.rows >= 1000);
+                                     source.columns() * (options_.factors + 2) >= 64 &&
+                                     source.counted_rows() >= 1000);
   }
 
   // Evaluates every component, and returns the kind of pass to go on with.
   Pass survey(State& state) const {
-    if (may_prune(state.em.table)) {
-      state.em.supports.resize(state.em.table.rows);
+    if (may_prune(state.em.source)) {
+      if (state.em.source.table()) state.em.supports.resize(state.em.table().rows);
       state.evaluate(Pass::searching);
       const Em::Statistics& found = state.statistics;
       const double missed = found.exact_log_likelihood - found.evaluation.log_likelihood;
@@ -146,7 +149,7 @@ class MixtureFitter {
     const bool foreign =
         ((within > 0) != (varying > 0) || within > 100 * problem_.variance.array()).any();
     if (foreign) prior_is_fixed_ = false;
-    State state{{table_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
+    State state{{source_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
     pass_ = survey(state);
     renew_prior(state);
     return state;
@@ -157,19 +160,63 @@ class MixtureFitter {
     factor::Options options;
     options.factors = options_.factors;
     options.seed = random_.below(Index{1} << 62);
-    factor::Fit fit = factor::fit_rows(table_, options);
+    factor::Fit fit = factor::fit_rows(source_, options);
     return resume({Vector::Ones(1), {std::move(fit.parameters)}, Vector::Constant(1, kInfinity)});
   }
 
-  Indices search_rows() {
+  Index search_size() const {
     const Index wanted = std::max(30 * (options_.factors + 2) * options_.components,
-                                  std::min<Index>(8000, 2'000'000 / table_.columns));
-    const Index count = 2 * wanted > counted_rows(table_) ? table_.rows : wanted;
-    Indices rows = *sample_rows(table_, count, 1, random_).selection;
-    rows.insert(rows.end(), distinct_.begin(), distinct_.end());
-    std::sort(rows.begin(), rows.end());
-    rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
-    return rows;
+                                  std::min<Index>(8000, 2'000'000 / source_.columns()));
+    return 2 * wanted > rows_ ? rows_ : wanted;
+  }
+
+  static Indices joined(const Indices& a, const Indices& b) {
+    Indices both;
+    std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both));
+    return both;
+  }
+
+  // From a stream, the same pass fetches the rows at hand.
+  Table take_for_search(const Indices& ranks) {
+    if (source_.table() || at_hand_) return source_.take(ranks);
+    const Indices all = joined(ranks, ranks_at_hand());
+    at_hand_ = source_.take(all);
+    Indices places;
+    for (Index rank : ranks) {
+      places.push_back(std::lower_bound(all.begin(), all.end(), rank) - all.begin());
+    }
+    return select_rows(*at_hand_, std::move(places));
+  }
+
+  Table search_rows() {
+    const Index count = options_.components;
+    const Indices ranks = sample_ranks(rows_, search_size(), 1, random_);
+    const Table sample = take_for_search(ranks);
+    if (length(distinct_rows(sample, count)) == count) return sample;
+    const Indices distinct = distinct_rows(source_, count);
+    if (length(distinct) < count) {
+      throw std::invalid_argument("n_components=" + std::to_string(count) + " is more than the " +
+                                  std::to_string(length(distinct)) + " distinct rows of X.");
+    }
+    return source_.take(joined(ranks, distinct));
+  }
+
+  // Moves need the rows and their supports in memory.
+  void with_rows_at_hand(State& state, const std::function<void(Pass)>& move) {
+    const Table& rows = rows_at_hand();
+    state.em = {rows, &problem_, Pass::exact, Supports(rows.rows)};
+    pass_ = survey(state);
+    move(pass_);
+    if (source_.is_stream()) {
+      turn_to_all_rows(state);
+    } else if (pass_ == Pass::exact) {
+      state.em.supports = {};
+    }
+  }
+
+  void turn_to_all_rows(State& state) {
+    state.em = {source_, &problem_, Pass::exact, {}};
+    pass_ = survey(state);
   }
 
   State search() {
@@ -178,13 +225,9 @@ class MixtureFitter {
         options_.noise != Noise::isotropic) {
       return one_gaussian();
     }
-    Table sample = select_rows(table_, search_rows());
-    Matrix cells;
-    Vector weights;
+    Table sample = search_rows();
     // Scattered rows of a table that is stored by columns are slow to read again and again.
-    if (!table_.stored_by_rows() && sample.size() <= kMostCopiedCells) {
-      sample = copy_table(sample, cells, weights);
-    }
+    if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
     State state = start_from_kmeans(sample, problem_,
                                     {options_.components, options_.factors, degrees}, random_);
     for (int step = 1; step < kLabelledSteps; ++step) {
@@ -198,25 +241,25 @@ class MixtureFitter {
     state.climb(pass, {rough, kStepsBeforeMoves});
     replace_collapsed(state, pass, random_);
     const bool moves = options_.moves && options_.components > 1;
-    const bool sampled = sample.rows < counted_rows(table_);
+    const bool sampled = sample.rows < rows_;
     problem_.on_sample = sampled;
     if (moves) make_moves(state, pass, rough, random_, [&] { renew_prior(state); });
     problem_.on_sample = false;
     renew_prior(state);
 
-    const bool reviews = moves && sampled;
-    state.em = {table_, &problem_, Pass::exact, Supports(reviews ? table_.rows : 0)};
-    pass_ = survey(state);
-    if (reviews) review_moves(state, pass_, tolerance_, random_);
-    if (pass_ == Pass::exact) state.em.supports = {};
+    if (moves && sampled) {
+      with_rows_at_hand(state, [&](Pass own) { review_moves(state, own, tolerance_, random_); });
+    } else {
+      turn_to_all_rows(state);
+    }
     return state;
   }
 
   // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead, though not
   // for gains of less than a thousandth in the total.
   double horizon() const {
-    const double per_component = 2.0 * table_.columns * (options_.factors + 2) + 100;
-    const double step_work = counted_rows(table_) * (options_.components + 3) * per_component;
+    const double per_component = 2.0 * source_.columns() * (options_.factors + 2) + 100;
+    const double step_work = rows_ * (options_.components + 3) * per_component;
     const double useful = 1e3 * tolerance_ * moments_.weight / problem_.row_weight;
     return std::clamp(std::min(6e9 / step_work, useful), kShortHorizon, 200.0);
   }
@@ -246,8 +289,7 @@ class MixtureFitter {
       // The start may have been outside the present constraints, which the first step imposes.
       if (stop == Stop::iteration_limit || (stop == Stop::stalled && history.size() == 1)) continue;
       if (!has_collapsed(state) || recoveries++ == kRecoveries) break;
-      state.em.supports.resize(table_.rows);
-      replace_collapsed(state, pass_, random_);
+      with_rows_at_hand(state, [&](Pass own) { replace_collapsed(state, own, random_); });
     }
     const Em::Statistics& last = state.statistics;
     history.back() = last.exact_log_likelihood;
@@ -256,13 +298,13 @@ class MixtureFitter {
     return fit;
   }
 
-  Table table_;
-  Vector weights_;                      // the table's, if it has holes
-  std::optional<Table> complete_rows_;  // if there are enough to judge dependence by
+  Source source_;  // without blank rows
+  Index rows_;     // that count
+  bool has_holes_;
+  std::optional<Table> at_hand_;
   const Options& options_;
   Moments moments_;
   Random random_;
-  Indices distinct_;
   Problem problem_;
   bool prior_is_fixed_;
   double tolerance_;
@@ -272,8 +314,8 @@ class MixtureFitter {
 
 }  // namespace
 
-Fit fit(const Table& table, const Options& options, const Monitor<Parameters>& monitor) {
-  return MixtureFitter(table, options, monitor).run();
+Fit fit(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
+  return MixtureFitter(source, options, monitor).run();
 }
 
 }  // namespace loadstone::mixture

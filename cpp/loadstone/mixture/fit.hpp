@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "loadstone/data/source.hpp"
 #include "loadstone/mixture/prior.hpp"
 #include "loadstone/solver/summary.hpp"
 
@@ -42,6 +43,6 @@ struct Fit {
 };
 
 // Throws std::invalid_argument if no column varies, or fewer rows differ than there are components.
-Fit fit(const Table& table, const Options& options, const Monitor<Parameters>& monitor = {});
+Fit fit(const Source& source, const Options& options, const Monitor<Parameters>& monitor = {});
 
 }  // namespace loadstone::mixture

@@ -53,7 +53,7 @@ std::vector<Split> try_splits(const State& state, const Grouping& grouping, cons
   for (Index i = 0; i < length(tried); ++i) generators.push_back(random.split());
   std::vector<Split> splits(parameters.size());
   const double work =
-      200.0 * (parameters.factors() + 2) * state.em.table.size() / parameters.size();
+      200.0 * (parameters.factors() + 2) * state.em.table().size() / parameters.size();
   parallel_for_uneven(length(tried), work * length(tried), [&](Index i, int) {
     const Index k = tried[i];
     splits[k] = split_component(state, k, grouping.rows(grouping.groups[k]), generators[i]);
@@ -156,7 +156,7 @@ void make_moves(State& state, Pass pass, double tolerance, Random& random,
                 const std::function<void()>& before_move) {
   const Index count = state.parameters.size();
   // Small problems can afford to fail more often.
-  const double step_work = state.em.table.size() * (count + 3) * (state.parameters.factors() + 2);
+  const double step_work = state.em.table().size() * (count + 3) * (state.parameters.factors() + 2);
   const bool small = step_work < 2e7;
   const Index patience = small ? 4 : 2;
   Prospects prospects(count);
@@ -190,7 +190,8 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
   for (Index move = 0, failures = 0; move < kMostMoves && failures < 2; ++move) {
     Indices tried;
     for (Index k : prospects.worth_trying(state.parameters, 0)) {
-      if (kLargestGainPerCell * state.parameters.weights[k] * state.em.table.columns > tolerance) {
+      if (kLargestGainPerCell * state.parameters.weights[k] * state.em.table().columns >
+          tolerance) {
         tried.push_back(k);
       } else {
         prospects.record(k, 0, state.parameters);

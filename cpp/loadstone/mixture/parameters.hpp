@@ -12,6 +12,7 @@ struct Parameters {
   std::vector<factor::Parameters> components;
   Vector degrees_of_freedom;  // infinite for a Gaussian
 
+  void fields(Archive& archive) { archive(weights, components, degrees_of_freedom); }
   Index size() const { return weights.size(); }
   Index features() const { return components[0].features(); }
   Index factors() const { return components[0].factors(); }
@@ -27,6 +28,16 @@ struct Parameters {
   Vector mean() const {
     Vector total = Vector::Zero(features());
     for (Index k : occupied()) total += weights[k] * components[k].mean;
+    return total;
+  }
+
+  // Of each feature, with the components' scales for their covariances.
+  Vector variance() const {
+    const Vector centre = mean();
+    Vector total = Vector::Zero(features());
+    for (Index k : occupied()) {
+      total += weights[k] * (components[k].variance() + (components[k].mean - centre).cwiseAbs2());
+    }
     return total;
   }
 

@@ -15,11 +15,13 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
   const Vector centre = parameters.mean();
   const Density density(parameters, centre);
   const Standardiser centring = Standardiser::centring(centre);
+  Reading reading{table, centring};
+  spare_zeros(reading, centre, parameters.components.data(), parameters.size());
 
   map<Scratch>(
       table, {kLanes, 2.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
         Block& block = scratch.block;
-        density.infer(table, rows, centring, occupied, block);
+        density.infer(reading, rows, occupied, block);
         outputs.log_density.write(rows, block.log_density.matrix());
 
         Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);

@@ -43,7 +43,7 @@ void estimate_signal(const Parameters& parameters, const Table& table, const Out
   map<Scratch>(
       table, {kLanes, 8.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
         Block& block = scratch.block;
-        density.infer(table, rows, centring, occupied, block);
+        density.infer({table, centring}, rows, occupied, block);
         const bool spreads = deviation && block.rows.has_holes;
         scratch.own.resize(kLanes, p);
         scratch.mean.setZero(kLanes, p);

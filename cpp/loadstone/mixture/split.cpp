@@ -56,7 +56,7 @@ std::vector<Vector> cuts_of(const Table& table, const factor::Parameters& compon
 }  // namespace
 
 Split split_component(const State& state, Index k, Rows rows, Random random) {
-  const Table& whole = state.em.table;
+  const Table& whole = state.em.table();
   const Index q = state.parameters.factors();
   const Index stride = divide_up(rows.size, std::max<Index>(600, 40 * q));
   Indices chosen;
@@ -97,7 +97,7 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
     const Table others = select_rows(whole, std::move(unseen));
     for (State* fit : {&parent, &*best}) {
       if (counted_rows(others) == 0) break;
-      fit->em.table = others;
+      fit->em.source = others;
       fit->evaluate(Pass::exact);
     }
   }

@@ -32,6 +32,10 @@ Lane expected_log_scale(double degrees, const factor::Inference& inference) {
   return for_each_count(inference.features, digamma) - ((degrees + inference.distance) / 2).log();
 }
 
+double mean_log_scale(double degrees) {
+  return Eigen::numext::digamma(degrees / 2) - std::log(degrees / 2);
+}
+
 double fit_degrees(double mean_excess) {
   double low = kFewestDegrees, high = kMostDegrees;
   for (int halving = 0; halving < 50; ++halving) {

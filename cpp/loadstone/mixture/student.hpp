@@ -21,6 +21,9 @@ inline Lane expected_scale(double degrees, const factor::Inference& inference) {
 // E[log u | x]
 Lane expected_log_scale(double degrees, const factor::Inference& inference);
 
+// E[log u]
+double mean_log_scale(double degrees);
+
 // The degrees of freedom that best fit numbers u with this mean of u - log u.
 double fit_degrees(double mean_excess);
 

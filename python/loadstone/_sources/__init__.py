@@ -1,0 +1,63 @@
+"""Rows that are not one array in memory: chunks, files and Dask collections."""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial, wraps
+from typing import Any
+
+from loadstone._input import read_table
+from loadstone._sources.chunks import Chunks
+from loadstone._sources.stream import Stream
+from loadstone._table import Table
+
+Rows = Table | Stream
+
+
+def is_lazy(X: Any) -> bool:
+    return isinstance(X, Chunks | Iterator) or (
+        "dask" in sys.modules and hasattr(X, "__dask_graph__")
+    )
+
+
+def open_rows(X: Any, sample_weight: Any = None, one_pass: bool = True) -> Rows:
+    """Without `one_pass`, a source that can be read only once is refused, and left unread."""
+    if not one_pass:
+        require_repeatable(X)
+    if not is_lazy(X):
+        return read_table(X, sample_weight, sparse=True)
+    if hasattr(X, "__dask_graph__"):
+        from loadstone._sources.cluster import DaskStream
+
+        return DaskStream(X, sample_weight)
+    return _as_chunks(X)._open(sample_weight)
+
+
+def require_repeatable(X: Any) -> None:
+    if isinstance(X, Chunks | Iterator):
+        _as_chunks(X)._require_repeatable()
+
+
+def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes a model's method give lazy results for lazy rows."""
+
+    @wraps(method)
+    def dispatch(model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_lazy(X):
+            return method(model, X, *args, **kwargs)
+        # Fitting again must not change results that are yet to be computed.
+        apply = partial(_apply, model._snapshot(), method.__name__, args, kwargs)
+        if hasattr(X, "__dask_graph__"):
+            from loadstone._sources.cluster import map_rows
+
+            return map_rows(X, apply, model)
+        return _as_chunks(X)._map(apply)
+
+    return dispatch
+
+
+def _apply(model: Any, name: str, args: Any, kwargs: Any, rows: Any) -> Any:
+    return getattr(model, name)(rows, *args, **kwargs)
+
+
+def _as_chunks(X: Any) -> Chunks:
+    return X if isinstance(X, Chunks) else Chunks(X)

@@ -1,0 +1,261 @@
+"""Files as one table."""
+
+import codecs
+import glob
+import os
+from collections import Counter
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from loadstone._arguments import check_choice, check_count
+from loadstone._input import read_table, read_weights
+from loadstone._sources.chunks import Chunks, ChunkStream
+from loadstone._sources.files import Batch, Database, DataFile, NpyFile, ParquetFile
+from loadstone._sources.layout import MISSING, Options
+from loadstone._sources.progress import Progress
+from loadstone._sources.stream import Stream
+from loadstone._sources.text import TextFile
+from loadstone._table import Table, name_columns
+from loadstone._warnings import DataWarning, warn
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Label = str | int
+
+# Files with no more cells than this are read once and kept, however many passes a fit takes.
+_MOST_KEPT_CELLS = 2**23
+_ROW_LABELS = ("", "Unnamed: 0", "__index_level_0__")
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".npz", ".json", ".zip", ".feather")
+
+
+def scan(
+    path: Paths,
+    columns: Iterable[Label] | None = None,
+    *,
+    weights: Label | None = None,
+    encoding: str = "utf-8",
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    missing: Collection[str] = (),
+    skip_last: int | None = None,
+    progress: Progress = False,
+) -> "Scan":
+    """Files of .npy, Parquet or delimited text, to be read in batches.
+
+    Parameters
+    ----------
+    path : path, glob pattern, or list of them
+        A pattern's files come in sorted order. Their columns are matched by name.
+    columns : names or positions, optional
+        By default, all but those that hold only text or dates, which a warning lists.
+    weights : name or position, optional
+        A column of weights.
+    encoding : str, default "utf-8"
+    delimiter, decimal : str, optional
+    header : bool, optional
+        By default these three are judged from each file's first lines.
+    missing : strings
+        Cells that are missing, besides empty ones, NA, N/A, NaN, null, None and a lone point.
+    skip_last : int, optional
+        Lines to skip at the end of each text file. By default, a last row of totals is an error.
+    progress : bool or callable, default False
+        As for `Chunks`.
+    """
+    try:
+        encoding = codecs.lookup(encoding).name.removesuffix("-sig")
+    except LookupError:
+        raise ValueError(f"encoding={encoding!r} is not one that Python knows.") from None
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
+        raise ValueError(f"delimiter must be one character; got {delimiter!r}.")
+    if decimal is not None:
+        check_choice("decimal", decimal, [".", ","])
+    check_count("skip_last", skip_last, least=0, also=[None])
+    words = [*MISSING, *map(str, [missing] if isinstance(missing, str) else missing)]
+    options, database = Options(encoding, delimiter, decimal, header, words, skip_last), Database()
+    files = [_open_file(found, database, options) for found in _find_files(path)]
+    return Scan(files, columns, weights, progress)
+
+
+class Scan(Chunks):
+    """What `scan` returns. Iterating it gives data frames, or arrays for columns with no names.
+
+    Attributes
+    ----------
+    paths : list of paths
+    columns, left_out : lists of names, or of positions
+    """
+
+    _is_checked_by_content = False
+
+    def __init__(
+        self,
+        files: list[DataFile],
+        columns: Iterable[Label] | None,
+        weights: Label | None,
+        progress: Progress,
+    ) -> None:
+        super().__init__(self._frames, progress=progress)
+        self._files, self.paths = files, [file.path for file in files]
+        self._weights = [] if weights is None else [self._label(weights)]
+        self._text: list[Label] = []
+        labels = [label for label in _labels(files[0]) if label not in self._weights]
+        if columns is None:
+            self.columns = self._find_numbers(labels)
+        else:
+            listed = [columns] if isinstance(columns, str) else columns
+            self.columns = [self._label(column) for column in listed]
+        self.left_out = _without(labels, self.columns)
+        if not self.columns:
+            raise ValueError(f"{files[0].path} has no column of numbers to read.")
+        for file in files:
+            _positions(file, self.columns + self._weights)
+        if all(file.n_rows is not None for file in files):
+            self._n_rows = sum(file.n_rows or 0 for file in files)
+        self._names = np.array(self.columns, object) if files[0].names else None
+        if columns is None and self.left_out:
+            where = name_columns(np.array(self.left_out, object), range(len(self.left_out)), 30)
+            warn(
+                f"Left out of {files[0].path}, as text, dates or row labels: {where}. Pass "
+                "columns= to choose for yourself.",
+                DataWarning,
+            )
+
+    def __repr__(self) -> str:
+        return f"<scan of {len(self.columns):,} columns in {len(self.paths):,} file(s)>"
+
+    def _label(self, column: Label) -> Label:
+        """From a name, or a position in the first file."""
+        labels = _labels(self._files[0])
+        by_position = isinstance(column, int | np.integer) and 0 <= column < len(labels)
+        return labels[int(column)] if by_position else column
+
+    def _find_numbers(self, labels: list[Label]) -> list[Label]:
+        numeric: set[Label] = set()
+        text: set[Label] = set()
+        for file in self._files:
+            own = _labels(file)
+            numeric.update(own[j] for j in file.numeric)
+            text.update(own[j] for j in file.text)
+        first = self._files[0].path
+        for file in self._files[1:]:
+            own = _labels(file)
+            for label in _without([own[j] for j in file.numeric], [*labels, *self._weights]):
+                raise ValueError(
+                    f"{file.path} has the column {label!r}, and {first} does not. Name those to "
+                    "read in columns=."
+                )
+        self._text = [label for label in labels if label in text - numeric]
+        return _without(labels, [*self._text, *_ROW_LABELS, None])
+
+    def _batches(self, carried: Sequence[Label] = ()) -> Generator[Batch]:
+        """The next is read while this one is used."""
+
+        def in_order() -> Generator[Batch]:
+            database = Database()
+            for file in self._files:
+                text = {*_positions(file, self._text, optional=True)} & file.text
+                columns = _positions(file, self.columns + self._weights)
+                file.require_unchanged()
+                yield from file.batches(database, columns, _positions(file, carried), sorted(text))
+                file.require_unchanged()
+
+        with closing(in_order()) as batches, ThreadPoolExecutor(1) as reader:
+            coming = reader.submit(next, batches, None)
+            while batch := coming.result():
+                coming = reader.submit(next, batches, None)
+                yield batch
+
+    def _tables(self) -> Generator[Table]:
+        rows, p = 0, len(self.columns)
+        with closing(self._batches()) as batches:
+            for cells, _ in batches:
+                if len(cells):
+                    table = replace(read_table(cells[:, :p]), names=self._names, first_row=rows)
+                    if self._weights:
+                        what = f"The weight in column {self._weights[0]!r}"
+                        table.weights = read_weights(cells[:, p], len(cells), what, rows)
+                    rows += len(cells)
+                    yield table
+
+    def _frames(self) -> Iterator[Any]:
+        for table in self._tables():
+            if table.names is None:
+                yield table.cells
+                continue
+            import pandas as pd
+
+            index = pd.RangeIndex(table.first_row, table.first_row + table.n_rows)
+            yield pd.DataFrame(table.cells, index, table.names, copy=False)
+
+    def _counting_rows(self, table: Table) -> Table:
+        # Spreadsheets save empty rows as delimiters alone. They should not cost further passes.
+        if not isinstance(self._files[0], TextFile):
+            return table
+        blank = table.blank_among(np.flatnonzero(np.isnan(table.cells[:, 0])))
+        return table.taking(np.delete(np.arange(table.n_rows), blank)) if len(blank) else table
+
+    def _open(self, sample_weight: Any) -> Table | Stream:
+        stream = ChunkStream(self, sample_weight)
+        if sum(file.most_cells() for file in self._files) > _MOST_KEPT_CELLS:
+            return stream
+        return Table.joined(list(stream.parts()))
+
+
+def _find_files(path: Paths) -> list[Path]:
+    found = []
+    for pattern in map(os.path.expanduser, [path] if isinstance(path, str | os.PathLike) else path):
+        if os.path.isdir(pattern):
+            example = os.path.join(pattern, "*.parquet")
+            raise ValueError(f"{pattern} is a folder. Name its files, as in {example!r}.")
+        matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+        if not (files := sorted(filter(os.path.isfile, matches))):
+            raise FileNotFoundError(f"No regular file matches {pattern}.")
+        found += files
+    if not found:
+        raise ValueError("The list of files is empty.")
+    return list(map(Path, found))
+
+
+def _open_file(path: Path, database: Database, options: Options) -> DataFile:
+    suffix = path.suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise ValueError(f"{path} is not a kind of file that is read. Save it as CSV or Parquet.")
+    if suffix in (".parquet", ".pq"):
+        return ParquetFile(path, database)
+    return NpyFile(path) if suffix == ".npy" else TextFile(path, options)
+
+
+def _labels(file: DataFile) -> list[Any]:
+    """None is for an empty column with no name, which a last delimiter makes."""
+    blank = set(range(file.width)) - file.numeric - file.text
+    if file.names is None:
+        return [None if j in blank and j == file.width - 1 else j for j in range(file.width)]
+    return [
+        name or (None if j in blank else f"column {j}" if j else "")
+        for j, name in enumerate(file.names)
+    ]
+
+
+def _without(labels: list[Label], others: Iterable[Label | None]) -> list[Label]:
+    unwanted = {*others, None}
+    return [label for label in labels if label not in unwanted]
+
+
+def _positions(file: DataFile, wanted: Sequence[Label], optional: bool = False) -> list[int]:
+    labels = _labels(file)
+    counts, places = Counter(labels), {label: j for j, label in enumerate(labels)}
+    for label in [] if optional else wanted:
+        if counts[label] > 1:
+            raise ValueError(f"{file.path} has {counts[label]} columns named {label!r}.")
+        if not counts[label]:
+            near = get_close_matches(str(label), file.names or [], 1)
+            hint = f" It has {near[0]!r}." if near else "" if file.names else " It has no names."
+            raise ValueError(f"{file.path} has no column {label!r}.{hint}")
+    return [places[label] for label in wanted if label in places]

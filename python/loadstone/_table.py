@@ -1,0 +1,173 @@
+"""Rows in memory, as the core reads them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from types import TracebackType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from loadstone._arguments import Floats
+from loadstone._native import core
+
+Names = NDArray[np.object_] | None
+Positions = NDArray[np.intp]
+
+
+def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
+    """For a message: "column 3", or "columns 'age', 'height'"."""
+    columns = list(columns)
+    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
+    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
+
+
+@dataclass(slots=True)
+class Table:
+    """An array, or a CSR matrix. As a context, it explains the core's refusal of a cell."""
+
+    cells: Any
+    names: Names = None
+    weights: Floats | None = None
+    first_row: int = 0  # in the source that it is part of
+
+    @property
+    def n_rows(self) -> int:
+        return self.cells.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.cells.shape[1]
+
+    @property
+    def n_counted(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.cells, np.ndarray)
+
+    @property
+    def native(self) -> tuple[Any, Floats | None]:
+        return self.cells, self.weights
+
+    def total(self, function: Callable[["Table"], Any]) -> Any:
+        """As for a stream of one part."""
+        return function(self)
+
+    def row_weights(self) -> Floats:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    def require_two_rows(self) -> None:
+        require_two_rows(self.n_rows, self.n_counted)
+
+    def has_holes(self) -> bool:
+        values = self.cells.data if self.is_sparse else self.cells
+        return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
+
+    def incomplete_rows(self) -> Positions:
+        if not self.is_sparse:
+            return np.flatnonzero(np.isnan(self.cells).any(axis=1))
+        holes = np.flatnonzero(np.isnan(self.cells.data))
+        return np.unique(np.searchsorted(self.cells.indptr, holes, side="right") - 1)
+
+    def blank_among(self, rows: Positions) -> Positions:
+        blank = [some[np.isnan(cells).all(axis=1)] for some, cells in self.dense_pieces(rows)]
+        return np.concatenate([rows[:0], *blank])
+
+    def dense_pieces(self, rows: Positions) -> Iterator[tuple[Positions, NDArray[Any]]]:
+        """These rows, a few at a time."""
+        step = min(1 + 2**21 // self.n_features, 4096)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            yield some, self.cells[some].toarray() if self.is_sparse else self.cells[some]
+
+    def result(self, *shape: int) -> Floats:
+        """Zeros of this shape for each row."""
+        single = self.cells.dtype == np.float32
+        return np.zeros((self.n_rows, *shape), np.float32 if single else np.float64)
+
+    def taking(self, rows: Positions | slice) -> "Table":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, cells=self.cells[rows], weights=weights)
+
+    def between(self, start: int, stop: int) -> "Table":
+        if stop - start == self.n_rows:
+            return self
+        return replace(self.taking(slice(start, stop)), first_row=self.first_row + start)
+
+    def copy(self) -> "Table":
+        weights = None if self.weights is None else self.weights.copy()
+        cells = self.cells.copy() if self.is_sparse else self.cells.copy("K")
+        return replace(self, cells=cells, weights=weights)
+
+    @staticmethod
+    def joined(tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
+        weighted = any(table.weights is not None for table in tables)
+        weights = np.concatenate([table.row_weights() for table in tables]) if weighted else None
+        cells = join_rows([table.cells for table in tables])
+        return replace(tables[0], cells=cells, weights=weights)
+
+    def refuse_infinity(self, column: int) -> None:
+        if (infinite := np.isinf(self._column(column))).any():
+            raise ValueError(
+                f"X contains infinity in {name_columns(self.names, [column])}, first in row "
+                f"{self.first_row + infinite.argmax()}. Correct it, or make it NaN."
+            ) from None
+
+    def __enter__(self) -> "Table":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
+        if isinstance(error, core.NotFinite):
+            column, blank = error.args
+            self.refuse_infinity(column)
+            large = (np.abs(self._column(column)) > 1).any()
+            size = "large" if large else "small"
+            raise ValueError(describe_bad_column(self.names, column, blank, size)) from None
+
+    def _column(self, j: int) -> NDArray[Any]:
+        return self.cells[:, [j]].toarray()[:, 0] if self.is_sparse else self.cells[:, j]
+
+
+def describe_bad_column(
+    names: Names, column: int, blank: bool, size: str = "large, or too small,"
+) -> str:
+    where = name_columns(names, [column])
+    if blank:
+        return f"X has no observed value in {where}: every cell is missing. Drop the column."
+    return f"The values in {where} of X are too {size} to square. Rescale the column."
+
+
+def require_two_rows(rows: int, counted: int) -> None:
+    if rows < 2:
+        raise ValueError("X has 1 sample, and a fit needs at least 2 rows.")
+    if counted < 2:
+        raise ValueError("sample_weight leaves 1 sample, and a fit needs at least 2 rows.")
+
+
+def join_rows(pieces: Sequence[Any]) -> Any:
+    if any(map(sparse.issparse, pieces)):
+        return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
+    if hasattr(pieces[0], "iloc"):
+        import pandas as pd
+
+        return pd.concat(pieces)
+    return np.concatenate(pieces)
+
+
+def columns_like(names: Any, p: int) -> Any:
+    """One blank row with these features, as for scikit-learn's check of their number and names."""
+    row = np.full((1, p), np.nan)
+    if names is None:
+        return row
+    import pandas as pd
+
+    return pd.DataFrame(row, columns=names)
