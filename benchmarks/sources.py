@@ -46,10 +46,14 @@ def read_files(paths: list[Path]) -> None:
         columns = {f"v{j}": "DOUBLE" for j in range(100)}
         options = {"header": True, "auto_detect": False, "columns": columns}
         with duckdb.connect(config={"enable_external_file_cache": False}) as database:
-            read = database.read_parquet if path.suffix == ".parquet" else database.read_csv
-            for _ in read(str(path), **options if path.suffix == ".csv" else {}).to_arrow_reader(
-                20_000
-            ):
+            if path.suffix == ".csv":
+                table = database.read_csv(str(path), **options)
+            else:
+                # Three times as quick as its defaults.
+                database.execute("SET threads = 1; SET disable_parquet_prefetching = true")
+                database.execute("SET read_ahead_depth = 0")
+                table = database.read_parquet(str(path))
+            for _ in table.to_arrow_reader(5_000):
                 pass
 
 
@@ -79,8 +83,9 @@ def time_files(kind: str, gigabytes: float, folder: Path) -> None:
         prepare(paths)
         seconds, peak = in_fresh_process(fit_files, str(folder / f"part-*.{kind}"))
         print(
-            f"{kind}, {size:.1f} GB {state}: fit {seconds:.2f} s, reading {reading:.2f} s, computing "
-            f"{computing:.2f} s, ratio {seconds / max(reading, computing):.2f}, {peak / 1e6:.0f} MB"
+            f"{kind}, {size:.1f} GB {state}: fit {seconds:.2f} s, reading {reading:.2f} s, "
+            f"computing {computing:.2f} s, ratio {seconds / max(reading, computing):.2f}, "
+            f"{peak / 1e6:.0f} MB"
         )
     for path in paths:
         path.unlink()
@@ -93,7 +98,8 @@ def fit_sparse(model: Any, path: Path, form: str) -> str:
     seconds = timed(lambda: model.fit(X))[1]
     size = X.data.nbytes + X.indices.nbytes + X.indptr.nbytes
     return (
-        f"{type(model).__name__}, {form}, {X.nnz:,} stored: {seconds:.1f} s, {model.n_iter_ if hasattr(model, 'n_iter_') else '-'} iterations, "
+        f"{type(model).__name__}, {form}, {X.nnz:,} stored: {seconds:.1f} s, "
+        f"{getattr(model, 'n_iter_', '-')} iterations, "
         f"{(peak_bytes() - before) / size:.2f} of the input's {size / 1e6:,.0f} MB more"
     )
 

@@ -53,7 +53,7 @@ def test_a_fit_on_the_cluster_equals_the_local_one_and_few_rows_travel(client, r
     model, expected = mixture().fit(rows), mixture().fit(X)
     assert_allclose(model.loglike_, expected.loglike_, rtol=1e-10)
     assert sorted(sizes)[-2] < X.nbytes / 100
-    assert max(sizes) < 32_000 * 11 * 8 + 1000
+    assert max(sizes) < 24_000 * 11 * 8 + 1000
     assert_allclose(model.predict_proba(rows).compute(), expected.predict_proba(X), atol=1e-7)
     assert not any(client.run(lambda: len(cluster._caches)).values())
 

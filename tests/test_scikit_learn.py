@@ -28,9 +28,15 @@ quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def exemptions(estimator):
-    if isinstance(estimator, ls.MixtureOfFactorAnalyzers) and estimator.n_components > 1:
-        return {"check_sample_weight_equivalence_on_dense_data": "The start is random."}
-    return {}
+    reasons = {}
+    if hasattr(estimator, "predict_proba"):
+        for kind in ("array", "matrix"):
+            reasons[f"check_estimator_sparse_{kind}"] = (
+                "It takes any predict_proba for a classifier's."
+            )
+        for kind in ("dense", "sparse") if estimator.n_components > 1 else ():
+            reasons[f"check_sample_weight_equivalence_on_{kind}_data"] = "The start is random."
+    return reasons
 
 
 @quietly

@@ -316,8 +316,8 @@ class MixtureOfFactorAnalyzers(LatentModel):
         count, q = self.n_components, self.n_factors
         if resumes and self.components_.shape[:2] != (count, q):
             raise ValueError(
-                f"warm_start and partial_fit need the n_components and n_factors of the last fit, "
-                f"{self.components_.shape[:2]}; got {(count, q)}."
+                f"warm_start needs the n_components and n_factors of the last fit, as partial_fit "
+                f"does: {self.components_.shape[:2]}; got {(count, q)}."
             )
         degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
         return {

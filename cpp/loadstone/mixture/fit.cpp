@@ -95,7 +95,7 @@ class MixtureFitter {
   Indices ranks_at_hand() const {
     Random random(options_.seed + 1);
     const auto most = static_cast<Index>(kMostCopiedCells / source_.columns());
-    return sample_ranks(rows_, std::max(search_size(), std::min(3 * search_size(), most)), 1,
+    return sample_ranks(rows_, std::max(search_size(), std::min(2 * search_size(), most)), 1,
                         random);
   }
 

@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from loadstone._input import read_table, read_weights
 from loadstone._native import core
 from loadstone._sources.progress import Progress, reporting
-from loadstone._sources.stream import Stream, add_part, changed
+from loadstone._sources.stream import Stream, add_part, changed, own_threads
 from loadstone._table import Table, join_rows
 
 # Smaller chunks are joined, since each part costs the core a little.
@@ -53,6 +53,7 @@ class Chunks:
 
     _n_rows: int | None = None
     _is_checked_by_content = True
+    _decodes = False  # on another thread
 
     def __init__(
         self,
@@ -157,7 +158,9 @@ class ChunkStream(Stream):
 
     def reduce(self, request: bytes) -> bytes:
         reduction, rows = core.Reduction(request), 0
-        with closing(self.parts()) as parts:
+        # The first pass does little for each cell, so a decoder needs a core more than it does.
+        spared = self._source._decodes and self._passes == 0 and self.n_features <= 256
+        with closing(self.parts()) as parts, own_threads(core.thread_count() - spared):
             for number, part in enumerate(parts):
                 rows += part.n_rows
                 caches = self._caches if rows <= _MOST_CACHED_ROWS else {}

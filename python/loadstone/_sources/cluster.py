@@ -15,7 +15,7 @@ from dask.system import CPU_COUNT
 
 from loadstone._input import read_table, read_weights
 from loadstone._native import core
-from loadstone._sources.stream import Stream, add_part, changed
+from loadstone._sources.stream import Stream, add_part, changed, own_threads
 from loadstone._table import Table, columns_like
 
 _BRANCHES = 8
@@ -47,7 +47,7 @@ class DaskStream(Stream):
 
     def reduce(self, request: bytes) -> bytes:
         self._passes += 1
-        job = _shared(_Pass(request, self._fit, self._passes, self._threads))
+        job = _Pass(request, self._fit, self._passes, self._threads)
         reply, seen, cached = self._compute(_reduce_block, _join_replies, job)
         self._left_caches |= cached
         self._seen = self._seen or seen
@@ -58,7 +58,7 @@ class DaskStream(Stream):
         return reply
 
     def total(self, function: Callable[[Table], Any]) -> Any:
-        return self._compute(_apply_to_block, _add, _shared((function, self._threads)))
+        return self._compute(_apply_to_block, _add, (function, self._threads))
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:
         if self._left_caches:
@@ -68,14 +68,15 @@ class DaskStream(Stream):
         super().__exit__(kind, error, trace)
 
     def _compute(self, leaf: Callable[..., Any], join: Callable[..., Any], job: Any) -> Any:
-        leaf, join = dask.delayed(leaf), dask.delayed(join)
+        shared, run, merge = _shared(job), dask.delayed(leaf), dask.delayed(join)
         level = [
-            leaf(job, number, block, weights)
+            run(shared, number, block, weights)
             for number, (block, weights) in enumerate(zip(self._blocks, self._weights, strict=True))
         ]
-        while len(level) > 1:
-            level = [join(job, *level[i : i + _BRANCHES]) for i in range(0, len(level), _BRANCHES)]
-        return level[0].compute(optimize_graph=False)
+        while len(level) > _BRANCHES:
+            starts = range(0, len(level), _BRANCHES)
+            level = [merge(shared, *level[i : i + _BRANCHES]) for i in starts]
+        return join(job, *dask.compute(*level, optimize_graph=False))
 
 
 def map_rows(X: Any, function: Callable[[Any], Any], model: Any) -> Any:
@@ -125,7 +126,7 @@ def _map_block(
 ) -> Any:
     if block.shape[0] == 0:
         return empty if hasattr(block, "index") else np.asarray(empty)
-    with _own_threads(threads):
+    with own_threads(threads):
         result = function(block)
     result = result if item is None else result[item]
     if not hasattr(block, "index") or empty.ndim == 3:
@@ -174,21 +175,12 @@ def _threads_for_each(blocks: int) -> int:
 
 
 @contextmanager
-def _own_threads(count: int) -> Iterator[None]:
-    before = core.limit_own_threads(count)
-    try:
-        yield
-    finally:
-        core.limit_own_threads(before)
-
-
-@contextmanager
 def _opened(number: int, block: Any, weights: Any, threads: int) -> Iterator[Table]:
     try:
         table = read_table(block, sparse=True)
         if weights is not None:
             table.weights = read_weights(weights, table.n_rows)
-        with _own_threads(threads):
+        with own_threads(threads):
             yield table
     except (TypeError, ValueError) as error:
         raise type(error)(f"In block {number}: {error}") from None

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib import cpu_count
 from numpy.typing import NDArray
 
-_BATCH_CELLS = 2**21
+_BATCH_CELLS = 2**19
 _PAGE_BYTES = 4096
 
 # The numbers, and an Arrow batch of the columns that are carried along, if there are any.
@@ -46,12 +47,17 @@ class Database:
 
     _connection: Any = None
 
-    def query(self, sql: str) -> Any:
+    def query(self, sql: str, threads: int = 1) -> Any:
         if not self._connection:
             self._connection = duckdb().connect(
                 config={"autoinstall_known_extensions": False, "enable_external_file_cache": False}
             )
-            self._connection.execute("SET enable_progress_bar = false")
+            # Reading ahead holds whole row groups, which may be of any size, and is slower too.
+            self._connection.execute(
+                "SET enable_progress_bar = false; SET read_ahead_depth = 0; "
+                "SET disable_parquet_prefetching = true"
+            )
+        self._connection.execute(f"SET threads = {min(threads, cpu_count())}")
         return self._connection.sql(sql)
 
 
@@ -76,7 +82,7 @@ def path_literal(path: Path) -> str:
 
 
 def batch_rows(width: int) -> int:
-    return max(_BATCH_CELLS // width, 256)
+    return max(_BATCH_CELLS // width, min(_BATCH_CELLS * 8 // width, 1024), 256)
 
 
 def to_cells(batch: Any, count: int) -> NDArray[Any]:
@@ -99,14 +105,20 @@ class NpyFile(DataFile):
     def batches(
         self, database: Database, columns: Sequence[int], carried: Sequence[int], text: list[int]
     ) -> Iterator[Batch]:
-        step, whole = 4 * batch_rows(self.width), list(columns) == list(range(self.width))
-        for start in range(0, self.n_rows or 0, step):
+        step, whole = (
+            max(8 * _BATCH_CELLS // self.width, 256),
+            list(columns) == list(range(self.width)),
+        )
+
+        def fetch(start: int) -> Batch:
             self.require_unchanged()
             # Each batch has a map of its own, whose pages leave the process when it is dropped.
             cells = np.asarray(self._mapped()[start : start + step])
             along = cells.reshape(1, -1) if cells.flags.c_contiguous else cells.T
             along[:, :: _PAGE_BYTES // cells.itemsize].max()  # reads the pages now
-            yield cells if whole else cells[:, columns], None
+            return cells if whole else cells[:, columns], None
+
+        return map(fetch, range(0, self.n_rows or 0, step))
 
     def _mapped(self) -> NDArray[Any]:
         try:

@@ -3,7 +3,7 @@
 import codecs
 import glob
 import os
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -30,6 +30,7 @@ Label = str | int
 
 # Files with no more cells than this are read once and kept, however many passes a fit takes.
 _MOST_KEPT_CELLS = 2**23
+_BATCHES_AHEAD = 3
 _ROW_LABELS = ("", "Unnamed: 0", "__index_level_0__")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".npz", ".json", ".zip", ".feather")
 
@@ -103,6 +104,7 @@ class Scan(Chunks):
     ) -> None:
         super().__init__(self._frames, progress=progress)
         self._files, self.paths = files, [file.path for file in files]
+        self._decodes = not isinstance(files[0], NpyFile)
         self._weights = [] if weights is None else [self._label(weights)]
         self._text: list[Label] = []
         labels = [label for label in _labels(files[0]) if label not in self._weights]
@@ -155,22 +157,25 @@ class Scan(Chunks):
         return _without(labels, [*self._text, *_ROW_LABELS, None])
 
     def _batches(self, carried: Sequence[Label] = ()) -> Generator[Batch]:
-        """The next is read while this one is used."""
-
-        def in_order() -> Generator[Batch]:
-            database = Database()
-            for file in self._files:
-                text = {*_positions(file, self._text, optional=True)} & file.text
-                columns = _positions(file, self.columns + self._weights)
-                file.require_unchanged()
-                yield from file.batches(database, columns, _positions(file, carried), sorted(text))
-                file.require_unchanged()
-
-        with closing(in_order()) as batches, ThreadPoolExecutor(1) as reader:
-            coming = reader.submit(next, batches, None)
-            while batch := coming.result():
-                coming = reader.submit(next, batches, None)
+        """Another thread reads the next ones while this one is used."""
+        batches, reader = self._read(carried), ThreadPoolExecutor(1)
+        try:
+            coming = deque(reader.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
+            while batch := coming.popleft().result():
+                coming.append(reader.submit(next, batches, None))
                 yield batch
+        finally:
+            reader.shutdown(cancel_futures=True)
+            batches.close()
+
+    def _read(self, carried: Sequence[Label]) -> Generator[Batch]:
+        database = Database()
+        for file in self._files:
+            text = {*_positions(file, self._text, optional=True)} & file.text
+            columns = _positions(file, self.columns + self._weights)
+            file.require_unchanged()
+            yield from file.batches(database, columns, _positions(file, carried), sorted(text))
+            file.require_unchanged()
 
     def _tables(self) -> Generator[Table]:
         rows, p = 0, len(self.columns)

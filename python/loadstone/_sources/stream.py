@@ -1,7 +1,8 @@
 """Rows that the core reaches one part at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from types import TracebackType
 from typing import Any, Self
@@ -57,6 +58,16 @@ class Stream(ABC):
             raise ValueError("sample_weight is zero in every row.")
         if self._needs_two_rows:
             require_two_rows(rows, counted)
+
+
+@contextmanager
+def own_threads(count: int) -> Iterator[None]:
+    """Limits the core's threads, for what this thread starts."""
+    before = core.limit_own_threads(count)
+    try:
+        yield
+    finally:
+        core.limit_own_threads(before)
 
 
 def add_part(reduction: Any, part: Table, number: int, cache: Any) -> None:

@@ -32,6 +32,7 @@ from loadstone._sources.files import (
 from loadstone._sources.layout import GROUPERS, SPACES, Options, find_layout, is_number
 
 _HEAD_CHARACTERS, _HEAD_LINES = 2**17, 64
+_MOST_THREADS = 4  # each holds buffers of its own
 _LONGEST_LINE = 2_000_000
 _SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
 
@@ -111,7 +112,7 @@ class TextFile(DataFile):
         """After a failure that another way of reading may cure, it asks `query` for the rest."""
         while True:
             try:
-                yield from database.query(query()).to_arrow_reader(size)
+                yield from database.query(query(), _MOST_THREADS).to_arrow_reader(size)
                 return
             except (duckdb().Error, OSError) as error:
                 self.require_unchanged()
