@@ -56,6 +56,7 @@ VARIANTS = {
     "last delimiter": CLEAN.replace("\n", ",\n"),
     "last delimiter, rows only": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "spaces": HEADER + "\n" + as_csv(na_rep="NA", header=False).replace(",", " , "),
+    "commented header": "# made today\n# " + CLEAN,
     "NA": as_csv(na_rep="NA"),
     "#N/A": as_csv(na_rep="#N/A"),
     "minus sign": CLEAN.replace("-", "\u2212"),
@@ -75,6 +76,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, content):
         (CLEAN.encode("utf-16"), {"encoding": "utf-16"}),
         (CLEAN.encode("gb18030"), {"encoding": "gb18030"}),
         (as_csv(na_rep="-999"), {"missing": ["-999"]}),
+        (as_csv(na_rep="-999.0"), {"missing": -999}),
         (as_csv(na_rep="?"), {"missing": "?"}),
         (CLEAN + "\nSource: us\nMay 2024\n\n", {"skip_last": 2}),
         (BODY, {}),
@@ -154,6 +156,11 @@ TOTALS = as_csv(LONG.sum().to_frame().T, header=False)
         ("a;b\n1,234;2,500\n3,100;4,200\n", "decimals or thousands"),
         (as_csv(header=list(range(2001, 2009))), "header=True"),
         (as_csv(header=list("abcdefga")), "2 columns named 'a'"),
+        (as_csv(LONG, header=[71, 19, 67, 50, 11, 99, 23, 40]), "header=True"),
+        (as_csv(header=list(range(16, 0, -2))), "header=True"),
+        ("a;b\n" + "1;2\n3;1\n" * 30_000 + "1.234;2\n", "'1.234' in row 60,001.*decimal="),
+        ("1.5,oops,x,y,2,z,3,4\n" + as_csv(LONG, header=False), "'oops' in row 1"),
+        (as_csv(LONG.assign(h="x")) + "0,0,0,0,0,0,0,Mean\n", "a total or a mean.*skip_last=1"),
         ("", "is empty"),
         (HEADER, "no rows of numbers"),
     ],
@@ -197,3 +204,11 @@ def test_a_file_that_changes_between_passes_is_an_error(saved, monkeypatch):
     rows = ls.scan(saved(CLEAN), progress=lambda *_: saved(CLEAN + BODY))
     with pytest.raises(ValueError, match="has changed"):
         ls.FactorAnalysis(2).fit(rows)
+
+
+def test_nearly_blank_first_rows_empty_parts_and_a_pandas_index(saved, tmp_path):
+    assert len(ls.scan(saved("1.5,,,,,,,\n" + as_csv(LONG, header=False))).read()) == 9001
+    assert len(ls.scan([saved(HEADER), saved(CLEAN, "b.csv")]).read()) == 40
+    LONG.set_axis(pd.Index(np.arange(9000) ** 2, name="id")).to_parquet(tmp_path / "a.parquet")
+    with pytest.warns(ls.DataWarning, match="'id'"):
+        assert_array_equal(ls.scan(tmp_path / "a.parquet").read(), LONG)

@@ -33,9 +33,9 @@ def test_a_pickled_model_scores_the_same(make):
 @for_every_estimator
 def test_python_threads_can_fit_and_share_a_model(make):
     model = make().fit(X)
-    with ThreadPoolExecutor(4) as pool:
+    with ThreadPoolExecutor(8) as pool:
         fits = [pool.submit(make().fit, X) for _ in range(4)]
-        scores = [pool.submit(model.score_samples, X) for _ in range(8)]
+        scores = [pool.submit(model.score_samples, X) for _ in range(64)]
     for fit in fits:
         assert_array_equal(fit.result().components_, model.components_)
     for score in scores:

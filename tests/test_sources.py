@@ -244,6 +244,7 @@ def with_cell(X, value):
         (lambda: chunked(CLUSTERS), 0 * COUNTS, "zero in every row"),
         (lambda: dask_array(CLUSTERS), COUNTS[1:], "sample_weight must have shape"),
         (lambda: dask_array(HOLES).map_blocks(np.random.permutation), None, "changed between"),
+        (lambda: ls.Chunks([(CLUSTERS, COUNTS)]), None, "weighted=True"),
         (lambda: "wine.csv", None, r"ls.scan\('wine.csv'\)"),
     ],
 )
@@ -261,9 +262,19 @@ def test_weights_can_come_with_the_rows(tmp_path):
     frame = named(CLUSTERS).assign(w=COUNTS)
     frame.to_parquet(tmp_path / "a.parquet")
     lazy = dd.from_pandas(frame, npartitions=4)
+    lazy.repartition(npartitions=6).to_parquet(tmp_path / "parts")
+    fused, imputer = dd.read_parquet(tmp_path / "parts"), ls.FactorImputer(2).fit(named(CLUSTERS))
     expected = ls.Moments.from_data(CLUSTERS, COUNTS).covariance
     for X, weights in [
-        (ls.Chunks(list(zip(np.split(CLUSTERS, 9), np.split(COUNTS, 9), strict=True))), None),
+        (
+            ls.Chunks(
+                list(zip(np.split(CLUSTERS, 9), np.split(COUNTS, 9), strict=True)), weighted=True
+            ),
+            None,
+        ),
+        (ls.Chunks(lambda: ls.scan(tmp_path / "a.parquet", weights="w"), weighted=True), None),
+        (imputer.transform(ls.scan(tmp_path / "a.parquet", weights="w")), None),
+        (fused.iloc[:, :12], fused.w),
         (ls.scan(tmp_path / "a.parquet", weights="w"), None),
         (lazy.drop(columns="w"), lazy.w),
         (dask_array(CLUSTERS), da.from_array(COUNTS, 77)),
@@ -281,6 +292,7 @@ def test_lazy_results_wait_and_belong_to_the_model_that_was_asked():
     assert not read
     pd.testing.assert_frame_equal(streamed.read(), expected)
     pd.testing.assert_frame_equal(lazy.compute(), expected)
+    assert_allclose(model.inverse_transform(lazy).compute(), model.inverse_transform(expected))
     with pytest.raises(ValueError, match="same order"):
         model.transform(dd.from_pandas(frame.iloc[:, ::-1]))
 

@@ -73,12 +73,6 @@ Input::Input(const py::object& rows, const Weights& weights)
     : stream_(py::hasattr(rows, "can_repeat") ? std::make_unique<PythonStream>(rows) : nullptr),
       source_(stream_ ? Source(*stream_) : Source(to_table(rows, weights))) {}
 
-void require_features(const Source& source, Index features) {
-  if (source.columns() != features) {
-    throw py::value_error("The model and X disagree on the number of features.");
-  }
-}
-
 Output to_output(const py::dict& arrays, const char* name, Index rows, Index width) {
   if (!arrays.contains(name)) return {};
   py::array array = arrays[name];

@@ -35,7 +35,6 @@ class Input {
   Source source_;
 };
 
-void require_features(const Source& source, Index features);
 // The array of that name, if there is one.
 Output to_output(const py::dict& arrays, const char* name, Index rows, Index width);
 Vector to_vector(const Doubles& array);

@@ -75,7 +75,7 @@ void bind_factor(py::module_& module) {
     std::optional<factor::Past> past;
     if (given.contains("past")) {
       past = {to_factor_parameters(given["past"]), given["past_weight"].cast<double>()};
-      require_features(source, past->model.features());
+      require_columns(source.columns(), past->model.features());
     }
     return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
       return past ? factor::fit_incomplete(source, options, past, monitor)
@@ -95,7 +95,6 @@ void bind_factor(py::module_& module) {
       "score_factors", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
         const factor::Parameters parameters = to_factor_parameters(model);
         const Table table = to_table(cells);
-        require_features(table, parameters.features());
         const Index q = parameters.factors();
         const factor::Outputs outputs{to_output(arrays, "log_density", table.rows, 1),
                                       to_output(arrays, "factor_means", table.rows, q),

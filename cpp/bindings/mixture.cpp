@@ -69,7 +69,7 @@ void bind_mixture(py::module_& module) {
     const Input input(cells, weights);
     const Source& source = input.source();
     const mixture::Options options = to_mixture_options(given);
-    if (options.initial) require_features(source, options.initial->features());
+    if (options.initial) require_columns(source.columns(), options.initial->features());
     const auto monitor = to_monitor<mixture::Parameters>(callback, from_mixture_parameters);
     const auto memory = given["memory"].cast<std::optional<std::pair<double, double>>>();
     const mixture::Fit fit = released([&] {
@@ -88,7 +88,6 @@ void bind_mixture(py::module_& module) {
              [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
                const mixture::Parameters parameters = to_mixture_parameters(model);
                const Table table = to_table(cells);
-               require_features(table, parameters.features());
                const Output signal = to_output(arrays, "signal", table.rows, table.columns);
                const Output deviation = to_output(arrays, "deviation", table.rows, table.columns);
                released([&] { mixture::estimate_signal(parameters, table, signal, deviation); });
@@ -97,7 +96,6 @@ void bind_mixture(py::module_& module) {
       "score_mixture", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
         const mixture::Parameters parameters = to_mixture_parameters(model);
         const Table table = to_table(cells);
-        require_features(table, parameters.features());
         const Index count = parameters.size(), q = parameters.factors();
         const auto output = [&](const char* name, Index width) {
           return to_output(arrays, name, table.rows, width);

@@ -10,11 +10,14 @@ from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._mixture_selection import MixtureSelection, select_mixture
 from loadstone._moments import Moments
 from loadstone._native import instruction_set
+from loadstone._onnx import to_onnx
 from loadstone._polychoric import polychoric
 from loadstone._reliability import congruence, reliability
+from loadstone._report import report
 from loadstone._rotation import Rotation, rotate
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.scan import scan
+from loadstone._storage import load, save
 from loadstone._suggestion import suggest_n_factors
 from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
 
@@ -34,11 +37,15 @@ __all__ = [
     "adequacy",
     "congruence",
     "instruction_set",
+    "load",
     "plot",
     "polychoric",
     "reliability",
+    "report",
     "rotate",
+    "save",
     "scan",
     "select_mixture",
     "suggest_n_factors",
+    "to_onnx",
 ]

@@ -70,6 +70,8 @@ def seed_from(random_state: Any) -> int:
 
 def require_memory(numbers: float, purpose: str, remedy: str) -> None:
     """Refuses a request at once that the system would grant, and later end the process for."""
+    if not hasattr(os, "sysconf"):
+        return  # Windows grants no more than it has
     needed, installed = 8 * numbers, os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     if needed > installed:
         raise MemoryError(

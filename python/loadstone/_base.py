@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,15 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from loadstone import _imputation
-from loadstone._arguments import Floats, check_count, require_memory, seed_from
+from loadstone import _imputation, _onnx
+from loadstone import _schema as rule
+from loadstone._arguments import (
+    Floats,
+    check_count,
+    require_memory,
+    require_positive_noise,
+    seed_from,
+)
 from loadstone._imputation import MixtureParameters
 from loadstone._input import labelled_like, read_table
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
@@ -30,8 +37,17 @@ _ROW_METHODS = (
 )
 
 
-class Transformer(TransformerMixin, BaseEstimator):
+class Transformer(TransformerMixin, BaseEstimator, rule.Saved):
     """Its per-row methods take chunks, files and Dask collections, and are lazy on them."""
+
+    _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """With these two, skl2onnx exports this estimator's `transform`."""
+        return _onnx.convert_step
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        return _onnx.shape_step
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # These go outside scikit-learn's wrappers, which would make a data frame of a lazy result.
@@ -71,6 +87,15 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
     """A density with latent variables, as a scikit-learn estimator."""
 
     _labels: list[Any] | None = None
+    _SAVED: ClassVar = {
+        "n_features_in_": rule.size("p"),
+        "feature_names_in_": rule.maybe(rule.names("p")),
+        "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
+        "_n_samples": rule.maybe(rule.amount),
+        "loglike_": rule.maybe(rule.each(rule.number)),
+        "n_iter_": rule.maybe(rule.count),
+        "converged_": rule.maybe(rule.flag),
+    }
 
     def score_samples(self, X: ArrayLike) -> Floats:
         """The log-likelihood of each row, of shape (n,)."""
@@ -141,6 +166,9 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
 
     def _as_mixture(self) -> MixtureParameters:
         raise NotImplementedError
+
+    def _check_saved(self) -> None:
+        require_positive_noise(self.noise_variance_, self.components_)
 
     def _total_log_likelihood(self, rows: Rows) -> tuple[float, float, float]:
         """And the weight of the rows that are not blank, and of all."""
@@ -216,7 +244,9 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
     def _match_features(self, X: Any, reset: bool) -> None:
         validate_data(self, X, reset=reset, skip_check_array=True)
         # scikit-learn checks only labels that are text.
-        labels = list(X.columns) if hasattr(X, "columns") else None
+        labels = None
+        if hasattr(X, "columns"):
+            labels = [own if isinstance(own, int | float) else str(own) for own in X.columns]
         if reset:
             self._labels = None if hasattr(self, "feature_names_in_") else labels
         elif (

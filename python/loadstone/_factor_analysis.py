@@ -1,7 +1,7 @@
 """Fitting a factor analysis."""
 
 import copy
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_corre
 from loadstone._native import core
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
 from loadstone._rotation import Rotation, as_rotation
+from loadstone._schema import amount
 from loadstone._sources import Rows
 from loadstone._table import Names, Table
 
@@ -106,6 +107,7 @@ class FactorAnalysis(FactorModel):
     """
 
     _evidence = 0.0  # the number of complete rows that the fitted ones are worth
+    _SAVED: ClassVar = {"_evidence": amount}
 
     def __init__(
         self,

@@ -1,12 +1,13 @@
 """A fitted factor model, and all that can be read from it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone import _fit_indices, _warnings
+from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_choice, require_memory, seed_from
 from loadstone._base import LatentModel
 from loadstone._factor_scores import KINDS, decomposition_scores, score_map
@@ -15,10 +16,11 @@ from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviation
 from loadstone._input import read_table
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
+from loadstone._onnx import Graph, mixture_outputs
 from loadstone._polychoric import PolychoricMoments, in_declared_order
 from loadstone._rotation import Rotation, rotate, variance_explained
 from loadstone._sources import require_repeatable
-from loadstone._summary import Summary, feature_labels, summarise_factors
+from loadstone._summary import Summary, factor_labels, feature_labels, summarise_factors
 from loadstone._table import Table, name_columns
 
 if TYPE_CHECKING:
@@ -42,6 +44,23 @@ class FactorModel(LatentModel):
     _dependent: Sequence[list[int]] = ()
     _rotation: Rotation | None = None
     _unrotated: Floats | None = None  # if `components_` is not
+    _SAVED: ClassVar = {
+        "n_components_": rule.size("q"),
+        "mean_": rule.array("p"),
+        "components_": rule.array("qp"),
+        "noise_variance_": rule.array("p", least=0),
+        "rotation_matrix_": rule.array("qq"),
+        "factor_correlation_": rule.array("qq"),
+        "_unrotated": rule.maybe(rule.array("qp")),
+        "_variance": rule.maybe(rule.array("p")),
+        "_moments": rule.maybe(rule.instance(Moments)),
+        "_rotation": rule.maybe(rule.instance(Rotation)),
+        "_method": rule.maybe(rule.one_of("ml", "minres", "principal_axis", "mdfa")),
+        "_dependent": rule.each(rule.each(rule.position("p"))),
+        "_bound": rule.amount,
+        **dict.fromkeys(["_mean_is_known", "_online"], rule.flag),
+        **dict.fromkeys(["_beats_independence", "_rotation_converged"], rule.flag),
+    }
 
     def transform(self, X: ArrayLike) -> Floats:
         """The factor scores of each row, of shape (n, q). `scores` sets their kind."""
@@ -327,6 +346,31 @@ class FactorModel(LatentModel):
             raise ValueError("A model of polychoric correlations cannot give values for items.")
         self._warn_if_mean_unknown()
         return as_gaussian(*self._parameters())
+
+    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
+        if isinstance(self._moments, PolychoricMoments):
+            raise ValueError("A model of polychoric correlations cannot be exported to ONNX.")
+        check_choice("scores", self.scores, KINDS)
+        mean, components, noise = self._parameters()
+        shared = core.factor_covariance(self._parameters())
+        regression = shared @ np.divide(components, noise, out=0 * components, where=noise > 0)
+        weights = score_map(self.scores, shared, self.rotation_matrix_) @ regression
+        return {
+            "transform": graph.affine(rows, mean, weights.T),
+            "score_samples": mixture_outputs(graph, rows, self._as_mixture())["score_samples"],
+        }
+
+    def _score_columns(self, X: Any) -> dict[str, Any]:
+        """What the command line writes for each row."""
+        factors = zip(
+            factor_labels(self.n_components_), np.asarray(self.transform(X)).T, strict=True
+        )
+        return dict(factors) | {"log_likelihood": self.score_samples(X)}
+
+    def _plots(self) -> list[str]:
+        """Those of `plot` that a report shows."""
+        fitted = ["residuals"] * bool(self._moments) + ["convergence"] * hasattr(self, "loglike_")
+        return ["loadings", "path_diagram", *fitted]
 
     def _feature_variance(self) -> Floats:
         """The data's, or else the model's. A constant gets 1, to divide by."""

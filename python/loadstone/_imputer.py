@@ -1,7 +1,7 @@
 """Imputation as a step of a pipeline."""
 
 import warnings
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
@@ -11,6 +11,7 @@ from loadstone._arguments import Floats
 from loadstone._base import Transformer
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._imputation import impute
+from loadstone._schema import instance
 from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 
@@ -30,6 +31,8 @@ class FactorImputer(OneToOneFeatureMixin, Transformer):
     feature_names_in_ : array of shape (p,)
         Only if X had column names.
     """
+
+    _SAVED: ClassVar = {"model_": instance(FactorAnalysis)}
 
     def __init__(
         self, n_components: int | Literal["auto"] | None = "auto", *, random_state: Any = 0

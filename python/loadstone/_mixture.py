@@ -1,11 +1,12 @@
 """Mixtures of factor analyzers."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.callback import with_callbacks
 
+from loadstone import _schema as rule
 from loadstone import _warnings
 from loadstone._arguments import (
     Floats,
@@ -20,8 +21,9 @@ from loadstone._arguments import (
 from loadstone._base import LatentModel, Monitor
 from loadstone._imputation import MixtureParameters, draw_deviations
 from loadstone._native import core
+from loadstone._onnx import Graph, mixture_outputs
 from loadstone._sources import Rows
-from loadstone._summary import Summary, summarise_mixture
+from loadstone._summary import Summary, factor_labels, summarise_mixture
 from loadstone._table import Names, Table
 
 Labels = NDArray[np.intp]
@@ -93,6 +95,20 @@ class MixtureOfFactorAnalyzers(LatentModel):
     _prior: tuple[Floats, float] | None = None
     _online = False
     _held_weight = 0.0  # of the rows behind the last mini-batch step
+    _SAVED: ClassVar = {
+        "weights_": rule.array("K", least=0),
+        "means_": rule.array("Kp"),
+        "components_": rule.array("Kqp"),
+        "noise_variance_": rule.array("Kp", least=0),
+        "degrees_of_freedom_": rule.array("K", least=0.1, most=np.inf),
+        "lower_bounds_": rule.maybe(rule.each(rule.number)),
+        "lower_bound_": rule.maybe(rule.number),
+        "_form": rule.together(rule.one_of("diagonal", "shared", "isotropic"), rule.flag),
+        "_prior": rule.maybe(rule.together(rule.array("p", least=0), rule.amount)),
+        "_online": rule.flag,
+        "_first_weight": rule.maybe(rule.amount),
+        "_held_weight": rule.amount,
+    }
 
     def __init__(
         self,
@@ -366,6 +382,35 @@ class MixtureOfFactorAnalyzers(LatentModel):
     def _as_mixture(self) -> MixtureParameters:
         arrays = self.weights_, self.means_, self.components_, self.noise_variance_
         return *arrays, self.degrees_of_freedom_
+
+    def _check_saved(self) -> None:
+        super()._check_saved()
+        if abs(self.weights_.sum() - 1) > 1e-6:
+            raise ValueError("its weights do not sum to 1.")
+
+    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
+        return mixture_outputs(graph, rows, self._as_mixture())
+
+    def _score_columns(self, X: Any) -> dict[str, Any]:
+        table = self._read(X)
+        count, q, _ = self.components_.shape
+        labels, values = np.empty(table.n_rows), table.result()
+        shares, factors = table.result(count), table.result(q)
+        self._score(
+            table, labels=labels, log_density=values, responsibilities=shares, factor_means=factors
+        )
+        return {
+            "component": labels.astype(np.intp),
+            "probability": shares.max(axis=1),
+            **dict(zip(factor_labels(q), factors.T, strict=True)),
+            "log_likelihood": values,
+        }
+
+    def _plots(self) -> list[str]:
+        return ["means"] + ["convergence"] * (hasattr(self, "loglike_") and not self._online)
+
+    def _feature_variances(self) -> Floats:
+        return np.square(self.components_).sum(axis=1) + self.noise_variance_
 
     def _n_varying(self) -> int:
         return int(np.count_nonzero(self.noise_variance_[0]))

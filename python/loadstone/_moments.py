@@ -1,12 +1,13 @@
 """Means and covariances: all that a factor analysis needs of complete data."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import eigvalsh
 from sklearn.exceptions import ConvergenceWarning
 
+from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_number, finite_array
 from loadstone._input import read_table
 from loadstone._native import core
@@ -20,7 +21,7 @@ _MOST_ITERATIONS = 2000
 NativeMoments = tuple[float, Floats, Floats]  # n, mean, covariance with divisor n
 
 
-class Moments:
+class Moments(rule.Saved):
     """The mean and covariance of a set of rows. `FactorAnalysis.fit` takes one in place of X.
 
     Moments with means add up: `a + b` is the moments of both sets of rows together.
@@ -56,6 +57,14 @@ class Moments:
     kind = "complete"
     _efficiency = 1.0  # what a row says of a correlation, beside a complete, continuous one
     _likelihoods: tuple[float, float]  # with holes: of these moments, and of independent columns
+    _SAVED: ClassVar = {
+        "covariance": rule.array("pp"),
+        "mean": rule.maybe(rule.array("p")),
+        "feature_names": rule.maybe(rule.names("p")),
+        "kind": rule.one_of("complete", "missing", "polychoric"),
+        "_likelihoods": rule.maybe(rule.together(rule.number, rule.number)),
+        **dict.fromkeys(["n_samples", "ddof", "_efficiency"], rule.amount),
+    }
 
     def __init__(
         self,

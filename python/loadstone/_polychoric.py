@@ -1,12 +1,13 @@
 """Correlations of the normal variables behind ordinal items."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from loadstone import _schema as rule
 from loadstone._arguments import Floats
 from loadstone._input import column_positions, read_table
 from loadstone._moments import Moments, require_few_features, to_correlation
@@ -32,6 +33,11 @@ class PolychoricMoments(Moments):
     _centres: Floats
     _spreads: Floats
     _smoothed: float
+    _SAVED: ClassVar = {
+        **dict.fromkeys(["categories", "thresholds"], rule.each(rule.maybe(rule.array("_")), "p")),
+        **dict.fromkeys(["_centres", "_spreads"], rule.array("p")),
+        "_smoothed": rule.amount,
+    }
 
     def _to_latent(self, table: Table) -> Table:
         """Each category as the mean of its stretch of the normal scale."""

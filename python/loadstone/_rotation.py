@@ -1,6 +1,6 @@
 """Rotation of loadings."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._native import core
+from loadstone._schema import Saved
 from loadstone._warnings import warn
 
 # name: (oblique by default, whether the other kind exists, its own setting)
@@ -36,7 +37,7 @@ _KINDS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rotation:
+class Rotation(Saved):
     """A rotation with its settings. Wherever one is taken, so is its name alone.
 
     Parameters
@@ -103,6 +104,13 @@ class Rotation:
             check_number(own, getattr(self, own), *limits[own])
         check_count("n_small", self.n_small, also=[None])
         check_count("n_starts", self.n_starts, also=[None])
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
+
+    def _check_saved(self) -> None:
+        self.__post_init__()
 
     def __repr__(self) -> str:
         own = _KINDS[self.name][2]

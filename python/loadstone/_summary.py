@@ -1,5 +1,6 @@
 """Tables of a fitted model, for a terminal or a notebook."""
 
+import re
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
@@ -12,11 +13,7 @@ from loadstone._table import name_columns
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_SHOWN = {
-    "max_rows": 60,
-    "max_cols": 14,
-    "float_format": lambda value: f"{round(value, 3) + 0:.3f}",
-}
+_MOST_ROWS, _MOST_COLUMNS = 60, 14
 _SALIENT = 0.3
 
 
@@ -34,17 +31,24 @@ class Summary:
         return self.tables[name]
 
     def __repr__(self) -> str:
+        return self.text(_MOST_ROWS, _MOST_COLUMNS)
+
+    def text(self, max_rows: int, max_cols: int) -> str:
+        """Larger tables are shortened."""
         parts = [
-            f"{_heading(name)}\n{table.to_string(**_SHOWN)}" for name, table in self.tables.items()
+            f"{heading(name)}\n{table.to_string(**_format(max_rows, max_cols))}"
+            for name, table in self.tables.items()
         ]
         notes = "\n".join(fill(f"- {note}", 100, subsequent_indent="  ") for note in self.notes)
         return "\n\n".join([self.title, *parts, *([f"Notes\n{notes}"] if notes else [])])
 
+    def html_tables(self, max_rows: int, max_cols: int) -> dict[str, str]:
+        shown = _format(max_rows, max_cols)
+        return {name: table.to_html(border=0, **shown) for name, table in self.tables.items()}
+
     def _repr_html_(self) -> str:
-        parts = [
-            f"<h4>{_heading(name)}</h4>{table.to_html(border=0, **_SHOWN)}"
-            for name, table in self.tables.items()
-        ]
+        tables = self.html_tables(_MOST_ROWS, _MOST_COLUMNS)
+        parts = [f"<h4>{heading(name)}</h4>{table}" for name, table in tables.items()]
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         title = escape(self.title).replace("\n", "<br>")
         return f"<p><b>{title}</b></p>{''.join(parts)}" + (
@@ -52,12 +56,21 @@ class Summary:
         )
 
 
-def _heading(name: str) -> str:
+def _format(max_rows: int, max_cols: int) -> dict[str, Any]:
+    def rounded(value: float) -> str:
+        return f"{round(value, 3) + 0:.3f}"
+
+    return {"max_rows": max_rows, "max_cols": max_cols, "float_format": rounded, "na_rep": ""}
+
+
+def heading(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
 def feature_labels(model: Any) -> list[str]:
-    return [str(name) for name in getattr(model, "feature_names_in_", range(model.n_features_in_))]
+    """Without control characters, which would act on a terminal and break a picture."""
+    names = getattr(model, "feature_names_in_", range(model.n_features_in_))
+    return [re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", str(name)) for name in names]
 
 
 def factor_labels(q: int) -> list[str]:

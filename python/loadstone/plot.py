@@ -23,6 +23,7 @@ __all__ = [
     "convergence",
     "loading_plot",
     "loadings",
+    "means",
     "path_diagram",
     "residuals",
     "scores",
@@ -205,6 +206,19 @@ def path_diagram(model: FactorAnalysis, cutoff: float = 0.3, ax: "Axes | None" =
     if len(shown) < len(pattern):
         ax.set_title(f"{len(shown)} of {len(pattern):,} features", fontsize=9)
     ax.axis("off")
+    return ax
+
+
+def means(model: Any, ax: "Axes | None" = None) -> "Axes":
+    """A mixture's means, in standard deviations from the overall mean, for 30 leading features."""
+    gaps = model.means_ - model.weights_ @ model.means_
+    variance = model.weights_ @ (gaps**2 + model._feature_variances())
+    gaps /= np.sqrt(np.where(variance > 0, variance, 1))
+    shown = np.sort(np.argsort(-model.weights_ @ gaps**2)[:_MOST_NAMES])
+    ax = _heat_map(ax, gaps[:, shown].T, max(np.abs(gaps).max(), 1), "standardised mean")
+    _name_ticks(ax.yaxis, np.array(feature_labels(model))[shown])
+    ax.set_xlabel("component")
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return ax
 
 

@@ -1,19 +1,28 @@
 #include "loadstone/data/parallel.hpp"
 
-#include <omp.h>
-
 #include <atomic>
 #include <chrono>
 #include <exception>
 #include <mutex>
 #include <utility>
 
-#if defined(__GLIBC__)
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
+// LLVM's runtime looks after forks itself.
+#if defined(_OPENMP) && defined(__GLIBC__) && !defined(__clang__)
 #include <pthread.h>
+#define LOADSTONE_LIBGOMP
 #endif
 
 namespace loadstone {
 namespace {
+
+#if !defined(_OPENMP)
+int omp_get_max_threads() { return 1; }
+int omp_get_num_threads() { return 1; }
+int omp_get_thread_num() { return 0; }
+#endif
 
 using Clock = std::chrono::steady_clock;
 
@@ -32,7 +41,7 @@ struct Abandoned {};
 // libgomp's threads do not exist in a forked child, which would wait for them for ever. Ending
 // them before the fork makes both processes start new ones.
 void prepare_for_fork() {
-#if defined(__GLIBC__)
+#if defined(LOADSTONE_LIBGOMP)
   static std::once_flag once;
   std::call_once(once, [] {
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
@@ -56,7 +65,9 @@ void run_tasks(Index tasks, double work, bool uneven, const std::function<void(I
   std::atomic<bool> failed{false};
   std::atomic<Index> next{0};
   std::exception_ptr failure;
+#if defined(_OPENMP)
 #pragma omp parallel num_threads(threads)
+#endif
   {
     const int thread = omp_get_thread_num(), team = omp_get_num_threads();
     loop_failed = &failed;

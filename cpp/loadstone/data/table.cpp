@@ -23,7 +23,8 @@ void copy_sparse_rows(const T* cells, const Table& table, Rows rows, Range colum
       Index e = std::lower_bound(stored, stored + count, columns.first) - stored;
       for (; e < count && stored[e] < columns.first + columns.size; ++e) {
         const Index j = stored[e];
-        const double value = table.fill && std::isnan(values[e]) ? table.fill[j] : values[e];
+        auto value = static_cast<double>(values[e]);
+        if (table.fill && std::isnan(value)) value = table.fill[j];
         block(j - columns.first, i) = (value - centre[j]) * scale[j];
       }
     });
@@ -183,14 +184,19 @@ Matrix cells_of(const Table& table) {
   return cells;
 }
 
+Table view_of_rows(const double* cells, Index rows, Index columns) {
+  Table table;
+  table.cells = cells;
+  table.rows = rows;
+  table.columns = table.row_stride = columns;
+  table.column_stride = 1;
+  return table;
+}
+
 Table owning_table(Matrix cells, Vector weights) {
   const auto held =
       std::make_shared<std::pair<Matrix, Vector>>(std::move(cells), std::move(weights));
-  Table table;
-  table.cells = held->first.data();
-  table.rows = held->first.cols();
-  table.columns = table.row_stride = held->first.rows();
-  table.column_stride = 1;
+  Table table = view_of_rows(held->first.data(), held->first.cols(), held->first.rows());
   table.weights = held->second.data();
   table.owner = held;
   return table;

@@ -101,6 +101,9 @@ Vector row_weights(const Table& table);
 // A copy, with a column for each row.
 Matrix cells_of(const Table& table);
 
+// A view of doubles that are stored row after row. NaN is a missing cell.
+Table view_of_rows(const double* cells, Index rows, Index columns);
+
 // The table whose rows are the columns of `cells`.
 Table owning_table(Matrix cells, Vector weights);
 
@@ -116,6 +119,13 @@ Indices sample_ranks(Index eligible, Index count, Index run, Random& random);
 
 inline Table sample_rows(const Table& table, Index count, Index run, Random& random) {
   return select_ranks(table, sample_ranks(counted_rows(table), count, run, random));
+}
+
+// Throws std::invalid_argument.
+inline void require_columns(Index columns, Index features) {
+  if (columns != features) {
+    throw std::invalid_argument("The model and the rows disagree on the number of features.");
+  }
 }
 
 // A column holds a value that no model accepts, or its squares are out of range, or it is blank.

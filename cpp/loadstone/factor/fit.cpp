@@ -15,6 +15,13 @@ namespace {
 // The width that the cost model assumes while the number of factors is unknown.
 constexpr Index kUnknownWidth = 32;
 
+void check_counts(const Options& options, Index p) {
+  const Index q = options.factors.value_or(1);
+  if (std::min({q, options.starts.value_or(1), options.rule.max_iterations}) < 1 || q > p) {
+    throw std::invalid_argument("A count among the factor analysis's options is out of range.");
+  }
+}
+
 class Fitter {
  public:
   Fitter(const Moments& moments, const std::optional<Source>& source, const Options& options,
@@ -232,7 +239,12 @@ Second second_for(const Source& source, const Options& options) {
 }
 
 Fit fit_rows(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
+  check_counts(options, source.columns());
   std::optional<Moments> moments = moments_if_complete(source, second_for(source, options));
+  if (!moments && options.method != Method::likelihood) {
+    observed_moments({source});  // which throws unless the trouble is holes
+    throw std::invalid_argument("Only maximum likelihood fits rows with holes.");
+  }
   if (!moments) return fit_incomplete(source, options, std::nullopt, monitor);
   Fit fit = fit_moments(*moments, source, options, monitor);
   fit.moments = std::move(*moments);
@@ -241,6 +253,7 @@ Fit fit_rows(const Source& source, const Options& options, const Monitor<Paramet
 
 Fit fit_moments(const Moments& moments, const std::optional<Source>& source, const Options& options,
                 const Monitor<Parameters>& monitor) {
+  check_counts(options, moments.mean.size());
   return Fitter(moments, source, options, monitor).run();
 }
 

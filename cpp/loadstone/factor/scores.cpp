@@ -11,6 +11,7 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
     Inference inference;
     Matrix means;
   };
+  require_columns(table.columns, parameters.features());
   const Index q = parameters.factors();
   const Posterior posterior(parameters, parameters.mean);
   const Standardiser centring = Standardiser::centring(parameters.mean);

@@ -315,6 +315,10 @@ class MixtureFitter {
 }  // namespace
 
 Fit fit(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
+  if (std::min({options.components, options.starts, options.max_iterations}) < 1 ||
+      options.factors < 0 || options.factors > source.columns()) {
+    throw std::invalid_argument("A count among the mixture's options is out of range.");
+  }
   return MixtureFitter(source, options, monitor).run();
 }
 

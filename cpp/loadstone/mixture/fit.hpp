@@ -17,9 +17,9 @@ namespace loadstone::mixture {
 
 struct Options {
   Index components = 1;
-  Index factors = 0;
+  Index factors = 1;
   Noise noise = Noise::diagonal;
-  double noise_prior = 0;
+  double noise_prior = 2;
   std::optional<double> degrees_of_freedom = kInfinity;  // fitted if not given
   Index starts = 1;
   bool moves = true;

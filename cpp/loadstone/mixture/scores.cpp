@@ -10,6 +10,7 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
     Block block;
     Matrix means, chosen;
   };
+  require_columns(table.columns, parameters.features());
   const Index q = parameters.factors();
   const Indices occupied = parameters.occupied();
   const Vector centre = parameters.mean();

@@ -31,6 +31,7 @@ void estimate_signal(const Parameters& parameters, const Table& table, const Out
     Block block;
     Lanes own, mean, variance, solved;
   };
+  require_columns(table.columns, parameters.features());
   const Index p = parameters.features(), q = parameters.factors();
   const Indices occupied = parameters.occupied();
   const Standardiser centring = Standardiser::centring(parameters.mean());

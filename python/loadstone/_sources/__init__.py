@@ -49,7 +49,7 @@ def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
         if hasattr(X, "__dask_graph__"):
             from loadstone._sources.cluster import map_rows
 
-            return map_rows(X, apply, model)
+            return map_rows(X, apply, model, method.__name__)
         return _as_chunks(X)._map(apply)
 
     return dispatch

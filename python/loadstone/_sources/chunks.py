@@ -35,8 +35,10 @@ class Chunks:
     ----------
     make_iterator : callable or iterable
         Each call gives an iterator over the same rows in the same order. A chunk is anything that
-        `fit` takes in memory, or a pair of that and its weights. A list of chunks will do. So will
-        an iterator itself, where one pass is enough.
+        `fit` takes in memory. A list of chunks will do. So will an iterator itself, where one pass
+        is enough.
+    weighted : bool, default False
+        Whether each chunk is a pair of rows and their weights.
     progress : bool or callable, default False
         True counts the rows of long passes on standard error. A function is called after each chunk
         with the rows read so far in this pass, and with their total, or None while it is unknown.
@@ -59,6 +61,7 @@ class Chunks:
         self,
         make_iterator: Callable[[], Iterable[Any]] | Iterable[Any],
         *,
+        weighted: bool = False,
         progress: Progress = False,
     ) -> None:
         if not isinstance(make_iterator, Callable | Iterable) or (  # type: ignore[arg-type]
@@ -68,7 +71,7 @@ class Chunks:
                 "Chunks takes a function that returns an iterator of chunks; got "
                 f"{type(make_iterator).__name__}. For files, use ls.scan."
             )
-        self._make_iterator, self._progress = make_iterator, progress
+        self._make_iterator, self._weighted, self._progress = make_iterator, weighted, progress
         self._only_once, self._spent = isinstance(make_iterator, Iterator), False
 
     def __iter__(self) -> Iterator[Any]:
@@ -76,7 +79,7 @@ class Chunks:
         with reporting(self._progress, self._n_rows, "reading") as report:
             for chunk in self._chunks():
                 yield chunk
-                rows += _count_rows(chunk[0] if _is_pair(chunk) else chunk)
+                rows += _count_rows(chunk)
                 report(rows)
 
     def read(self) -> Any:
@@ -101,7 +104,7 @@ class Chunks:
     def _tables(self) -> Generator[Table]:
         first_row = 0
         for index, chunk in enumerate(self._chunks()):
-            rows, weights = chunk if _is_pair(chunk) else (chunk, None)
+            rows, weights = self._split(chunk)
             if _count_rows(rows) == 0:
                 continue
             try:
@@ -131,14 +134,33 @@ class Chunks:
         plain = isinstance(first, Iterator) and type(first).__module__ in ("builtins", "itertools")
         return plain and callable(make) and make() is first
 
+    def _split(self, chunk: Any) -> tuple[Any, Any]:
+        is_pair = isinstance(chunk, tuple) and len(chunk) == 2 and len(np.shape(chunk[0])) == 2
+        if is_pair != self._weighted:
+            raise ValueError(
+                "A chunk is a pair of rows and their weights if Chunks has weighted=True, and rows "
+                "alone otherwise. Leave out any labels y."
+            )
+        return chunk if is_pair else (chunk, None)
+
     def _map(self, function: Callable[[Any], Any]) -> "Chunks":
         def results() -> Iterator[Any]:
-            for chunk in self:
-                rows = chunk[0] if _is_pair(chunk) else chunk
+            chunk = None
+            for chunk in Chunks.__iter__(self):
+                rows, weights = self._split(chunk)
                 if _count_rows(rows):
-                    yield function(rows)
+                    yield (function(rows), weights) if self._weighted else function(rows)
+            if chunk is None:
+                raise ValueError("The source gave no chunks. Has it been read already?")
 
-        return Chunks(results() if self._only_once else results)
+        return _Results(results() if self._only_once else results, weighted=self._weighted)
+
+
+class _Results(Chunks):
+    """The weights of the rows are not among the results, but a fit to the results gets them."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return (chunk[0] if self._weighted else chunk for chunk in super().__iter__())
 
 
 class ChunkStream(Stream):
@@ -262,10 +284,6 @@ def _cut(tables: Iterable[Table], sizes: Iterator[tuple[int, float]]) -> Iterato
             held, count, (least, most) = [], 0, next(sizes)
     if held:
         yield Table.joined(held)
-
-
-def _is_pair(chunk: Any) -> bool:
-    return isinstance(chunk, tuple) and len(chunk) == 2 and len(np.shape(chunk[0])) == 2
 
 
 def _count_rows(chunk: Any) -> int:

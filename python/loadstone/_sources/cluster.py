@@ -20,6 +20,7 @@ from loadstone._table import Table, columns_like
 
 _BRANCHES = 8
 _MOST_CACHED_FITS = 4
+_WEIGHTS = "__sample_weight__"
 
 # On a worker: for each fit and block, the number of the last pass and what it left.
 _caches: dict[str, dict[int, tuple[int, Any]]] = {}
@@ -38,8 +39,15 @@ class DaskStream(Stream):
         X = _in_whole_rows(X)
         self.names = np.fromiter(X.columns, dtype=object) if hasattr(X, "columns") else None
         self.n_features = X.shape[1]
-        self._blocks = list(np.ravel(X.to_delayed()) if self.names is None else X.to_delayed())
-        self._weights = _weight_blocks(X, sample_weight, len(self._blocks))
+        if (
+            self.names is not None
+            and hasattr(sample_weight, "to_frame")
+            and dask.is_dask_collection(sample_weight)
+        ):
+            # Apart, Dask might cut the two differently.
+            X, sample_weight = X.assign(**{_WEIGHTS: sample_weight}), _WEIGHTS
+        self._blocks = list(X.to_delayed().ravel() if self.names is None else X.to_delayed())
+        self._weights = _weight_blocks(X, self._blocks, sample_weight)
         self._threads = _threads_for_each(len(self._blocks))
         self._fit, self._passes = uuid.uuid4().hex, 0
         self._seen: list[tuple[int, int, int]] | None = None
@@ -58,7 +66,10 @@ class DaskStream(Stream):
         return reply
 
     def total(self, function: Callable[[Table], Any]) -> Any:
-        return self._compute(_apply_to_block, _add, (function, self._threads))
+        total = self._compute(_apply_to_block, _add, (function, self._threads))
+        if total is None:
+            raise ValueError("X has 0 samples.")
+        return total
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: TracebackType | None) -> None:
         if self._left_caches:
@@ -79,19 +90,22 @@ class DaskStream(Stream):
         return join(job, *dask.compute(*level, optimize_graph=False))
 
 
-def map_rows(X: Any, function: Callable[[Any], Any], model: Any) -> Any:
+def map_rows(X: Any, function: Callable[[Any], Any], model: Any, method: str) -> Any:
     """The function's result for the rows, as a collection like X, or a tuple of them."""
     X = _in_whole_rows(X)
     is_frame = hasattr(X, "columns")
     # One blank row checks the columns now, and shows the shape of the results.
     example = columns_like(X.columns if is_frame else None, X.shape[1])
+    if method == "inverse_transform":
+        example = np.zeros(example.shape)
+    names = model.get_feature_names_out() if method == "transform" else None
     single = set(X.dtypes if is_frame else [X.dtype]) == {np.dtype("f4")}
     results = function(example.astype(np.float32) if single else example)
     threads = _threads_for_each(X.npartitions)
 
     def collection(item: int | None, like: Any) -> Any:
         if is_frame and like.ndim < 3:
-            like = _as_frame(like, X._meta_nonempty.index[:1], model)
+            like = _as_frame(like, X._meta_nonempty.index[:1], names)
         empty = like[:0]
         apply = partial(_map_block, function, item, empty, threads)
         if is_frame:
@@ -110,15 +124,14 @@ def map_rows(X: Any, function: Callable[[Any], Any], model: Any) -> Any:
     return collection(None, results)
 
 
-def _as_frame(values: Any, index: Any, model: Any) -> Any:
+def _as_frame(values: Any, index: Any, names: Any) -> Any:
     import pandas as pd
 
     if isinstance(values, pd.DataFrame):
         return values.set_axis(index)
     if values.ndim == 1:
         return pd.Series(values, index)
-    names = model.get_feature_names_out()
-    return pd.DataFrame(values, index, names if len(names) == values.shape[1] else None)
+    return pd.DataFrame(values, index, names)
 
 
 def _map_block(
@@ -143,15 +156,11 @@ def _in_whole_rows(X: Any) -> Any:
     return X if hasattr(X, "columns") else X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
 
 
-def _weight_blocks(X: Any, weights: Any, count: int) -> list[Any]:
+def _weight_blocks(X: Any, blocks: list[Any], weights: Any) -> list[Any]:
     if weights is None or (not dask.is_dask_collection(weights) and np.ndim(weights) == 0):
-        return [weights] * count
-    if not hasattr(X, "columns") and not np.isnan(X.shape[0]):
-        sizes = X.chunks[0]
-    elif dask.is_dask_collection(weights) and weights.npartitions == count:
-        return list(weights.to_delayed())
-    else:
-        sizes = dask.compute(*(block.shape[0] for block in np.ravel(X.to_delayed())))
+        return [weights] * len(blocks)
+    known = not hasattr(X, "columns") and not np.isnan(X.shape[0])
+    sizes = X.chunks[0] if known else dask.compute(*(block.shape[0] for block in blocks))
     if hasattr(weights, "rechunk") and weights.shape == (sum(sizes),):
         return list(weights.rechunk((tuple(sizes),)).to_delayed())
     return list(map(_shared, np.split(read_weights(weights, sum(sizes)), np.cumsum(sizes)[:-1])))
@@ -177,6 +186,8 @@ def _threads_for_each(blocks: int) -> int:
 @contextmanager
 def _opened(number: int, block: Any, weights: Any, threads: int) -> Iterator[Table]:
     try:
+        if isinstance(weights, str) and weights == _WEIGHTS:
+            block, weights = block.iloc[:, :-1], block[_WEIGHTS]
         table = read_table(block, sparse=True)
         if weights is not None:
             table.weights = read_weights(weights, table.n_rows)
@@ -215,13 +226,14 @@ def _join_replies(job: _Pass, *results: Any) -> Any:
 def _apply_to_block(job: Any, number: int, block: Any, weights: Any) -> Any:
     function, threads = job
     if block.shape[0] == 0:
-        return 0
+        return None
     with _opened(number, block, weights, threads) as part:
         return function(part)
 
 
 def _add(_: Any, *values: Any) -> Any:
-    return reduce(operator.add, values)
+    present = [value for value in values if value is not None]
+    return reduce(operator.add, present) if present else None
 
 
 def _forget(fit: str) -> None:

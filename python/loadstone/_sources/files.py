@@ -3,7 +3,7 @@
 import glob
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 _BATCH_CELLS = 2**19
 _PAGE_BYTES = 4096
 
-# The numbers, and an Arrow batch of the columns that are carried along, if there are any.
+# The numbers, and the columns that are carried along, by their place.
 Batch = tuple[NDArray[Any], Any]
 
 
@@ -24,6 +24,7 @@ class DataFile(ABC):
     n_rows: int | None = None
     numeric: set[int]  # the columns that hold a number
     text: set[int]  # those that hold only other things; the rest are blank
+    row_labels: Collection[int] = ()
 
     def __init__(self, path: Path) -> None:
         self.path, self._state = path, _state_of(path)
@@ -116,7 +117,7 @@ class NpyFile(DataFile):
             cells = np.asarray(self._mapped()[start : start + step])
             along = cells.reshape(1, -1) if cells.flags.c_contiguous else cells.T
             along[:, :: _PAGE_BYTES // cells.itemsize].max()  # reads the pages now
-            return cells if whole else cells[:, columns], None
+            return cells if whole else cells[:, columns], [cells[:, j].copy() for j in carried]
 
         return map(fetch, range(0, self.n_rows or 0, step))
 
@@ -135,10 +136,15 @@ class ParquetFile(DataFile):
         self._table = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
         try:
             table = database.query(f"FROM {self._table}")
-            self.names, self._kinds = table.columns, [kind.id for kind in table.types]
+            from pyarrow import parquet
+
+            schema = parquet.read_schema(path)  # DuckDB changes names that differ only in case
+            self.names, self._kinds = schema.names, [kind.id for kind in table.types]
             self.n_rows = table.count("*").fetchall()[0][0]
-        except duckdb().Error as error:
+        except (duckdb().Error, ValueError, OSError) as error:
             raise self._damaged(error) from None
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self.row_labels = {j for j, name in enumerate(schema.names) if name in index}
         self.width = len(self._kinds)
         self.numeric = {
             j

@@ -39,6 +39,7 @@ class Options:
 class Layout:
     delimiter: str
     decimal: str
+    decimal_is_sure: bool
     skip: int  # the records above the first row of data
     names: Row | None
     width: int
@@ -61,7 +62,7 @@ def find_layout(lines: list[str], is_whole: bool, options: Options) -> Layout:
     width = _usual_width([row for _, row in filled])
     start, names = _find_header([row for _, row in filled], width, options)
     body = [row for _, row in filled[start:] if len(row) >= width]
-    if start == len(filled):
+    if start == len(filled) and not names:
         raise ValueError("has no rows of numbers.")
 
     numbers, words = [], {}
@@ -70,9 +71,12 @@ def find_layout(lines: list[str], is_whole: bool, options: Options) -> Layout:
         if others := set(column).difference(options.missing, numbers[j]):
             words[j] = next((i + 1, cell) for i, cell in enumerate(column) if cell in others)
     decimal = options.decimal or _find_decimal([x for some in numbers for x in some], delimiter)
+    # An apostrophe before a name is there to keep a spreadsheet from computing it.
+    names = names and [re.sub("^'(?=[-+=@])", "", name) for name in names]
     skip = filled[start - 1][0] + 1 if start else filled[0][0]
     numeric = {j for j, some in enumerate(numbers) if some}
-    return Layout(delimiter, decimal, skip, names, width, numeric, words)
+    usual = "," if delimiter == ";" else "."
+    return Layout(delimiter, decimal or usual, bool(decimal), skip, names, width, numeric, words)
 
 
 def _split(lines: list[str], delimiter: str) -> list[Row]:
@@ -110,34 +114,49 @@ def _find_header(rows: list[Row], width: int, options: Options) -> tuple[int, Ro
         words = sum(not is_number(cell) and cell not in options.missing for cell in cells)
         return 2 * words < len(cells) and 2 * sum(map(bool, row)) > min(len(numeric), 4)
 
+    if len(rows) == 1 and not numeric:
+        return 1, rows[0]
     first = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
     # A header one short of the rows lacks the name of R's row names, or a last delimiter.
     ends_blank = not any(row[-1] for row in whole[1:])
     candidates = []
     for i, row in enumerate(rows[:first]):
-        names = ["", *row] if len(row) == width - 1 and not ends_blank else [*row, ""]
-        if len(names) >= width and not any(names[width:]) and not row[0].startswith("#"):
-            candidates.append((-sum(bool(names[j]) for j in numeric), i, names[:width]))
+        if is_comment := row[0].startswith("#") and (row[0] != "#" or len(row) > width):
+            row = [row[0].lstrip("# "), *row[1:]][row[0] == "#" :]  # as NumPy writes a header
+        short = len(row) == width - 1 and not ends_blank and not is_comment
+        names = ["", *row] if short else [*row, ""] if ends_blank else row
+        if len(names) >= width and not any(names[width:]):
+            words = sum(bool(names[j]) and not is_number(names[j]) for j in numeric)
+            candidates.append((-words, is_comment, i, names[:width]))
     header = min(candidates, default=None)
     if header and -2 * header[0] > len(numeric) and options.header is not False:
-        return header[1] + 1, header[2]
-    if first == len(rows) or options.header is False:
-        return first, None
-    if options.header or _is_numbered_header(rows[first : first + 2]):
-        return first + 1, [*rows[first], *[""] * width][:width]
-    return first, None
+        return header[2] + 1, header[3]
+    # With no header to set them off, rows that have the width and a number are no titles.
+    fitting = (i for i, row in enumerate(rows) if len(row) == width and any(map(is_number, row)))
+    if options.header or _is_numbered_header(rows[first:], options):
+        return first + 1, [*rows[min(first, len(rows) - 1)], *[""] * width][:width]
+    return min(first, next(fitting, first)), None
 
 
-def _is_numbered_header(rows: list[Row]) -> bool:
-    first, *rest = (
-        [float(cell) for cell in row if re.fullmatch(r"\d+\.?\d*", cell)] for row in rows
-    )
+def _is_numbered_header(rows: list[Row], options: Options) -> bool:
+    if options.header is False or not rows:
+        return False
     cells = [cell for cell in rows[0] if cell]
     if len(cells) > 1 and cells == list(map(str, range(len(cells)))):
         return True  # as pandas writes an array
-    rises = [len(row) > 2 and all(a < b for a, b in pairwise(row)) for row in (first, *rest)]
-    steps = {round(b - a, 6) for a, b in pairwise(first)}
-    if rises[0] and (len(steps) == 1 or (len(first) > 5 and not all(rises))):
+    values = [[_rough_value(cell) for cell in row] for row in rows[:200]]
+    first, *second = ([x for x in row if x is not None] for row in values[:2])
+
+    def is_sorted(row: list[float]) -> bool:
+        return len(row) > 2 and sorted(set(row)) in (row, row[::-1])
+
+    even = len({round(b - a, 6) for a, b in pairwise(first)}) == 1
+    counts = is_sorted(first) and (even or (len(first) > 5 and not all(map(is_sorted, second))))
+    far = 0
+    for top, *below in zip(*(row for row in values if len(row) == len(values[0])), strict=True):
+        if top is not None and len(rest := [x for x in below if x is not None]) >= 8:
+            far += not 2 * min(rest) - max(rest) <= top <= 2 * max(rest) - min(rest)
+    if counts or 2 * far > len(first):
         raise ValueError(
             f"starts with {', '.join(cells[:4])}, which may be names or data. Pass header=True or "
             "header=False."
@@ -145,7 +164,12 @@ def _is_numbered_header(rows: list[Row]) -> bool:
     return False
 
 
-def _find_decimal(numbers: list[str], delimiter: str) -> str:
+def _rough_value(cell: str) -> float | None:
+    plain = re.fullmatch(r"[-+]?\d+[.,]?\d*([eE][-+]?\d+)?", cell)
+    return float(cell.replace(",", ".")) if plain else None
+
+
+def _find_decimal(numbers: list[str], delimiter: str) -> str | None:
     votes, doubtful = Counter[str](), {}
     for number in numbers:
         marks = [mark for mark in number if mark in ".,"]
@@ -162,4 +186,4 @@ def _find_decimal(numbers: list[str], delimiter: str) -> str:
             f"has numbers such as {example}, whose mark may set off decimals or thousands. Pass "
             'decimal="," or decimal=".".'
         )
-    return "," if delimiter == ";" else "."
+    return "." if doubtful else None

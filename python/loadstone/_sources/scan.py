@@ -3,12 +3,14 @@
 import codecs
 import glob
 import os
+import re
 from collections import Counter, deque
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from difflib import get_close_matches
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +21,7 @@ from loadstone._input import read_table, read_weights
 from loadstone._sources.chunks import Chunks, ChunkStream
 from loadstone._sources.files import Batch, Database, DataFile, NpyFile, ParquetFile
 from loadstone._sources.layout import MISSING, Options
-from loadstone._sources.progress import Progress
+from loadstone._sources.progress import Progress, reporting
 from loadstone._sources.stream import Stream
 from loadstone._sources.text import TextFile
 from loadstone._table import Table, name_columns
@@ -31,8 +33,8 @@ Label = str | int
 # Files with no more cells than this are read once and kept, however many passes a fit takes.
 _MOST_KEPT_CELLS = 2**23
 _BATCHES_AHEAD = 3
-_ROW_LABELS = ("", "Unnamed: 0", "__index_level_0__")
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".npz", ".json", ".zip", ".feather")
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".npz", ".json", ".feather")
+_OTHER_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
 
 
 def scan(
@@ -44,7 +46,7 @@ def scan(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
-    missing: Collection[str] = (),
+    missing: Collection[str | float] | str | float = (),
     skip_last: int | None = None,
     progress: Progress = False,
 ) -> "Scan":
@@ -62,8 +64,8 @@ def scan(
     delimiter, decimal : str, optional
     header : bool, optional
         By default these three are judged from each file's first lines.
-    missing : strings
-        Cells that are missing, besides empty ones, NA, N/A, NaN, null, None and a lone point.
+    missing : strings or numbers
+        Cells that are missing, such as "?" or -999, besides empty ones, NA, N/A, NaN, null, None and a lone point.
     skip_last : int, optional
         Lines to skip at the end of each text file. By default, a last row of totals is an error.
     progress : bool or callable, default False
@@ -78,14 +80,20 @@ def scan(
     if decimal is not None:
         check_choice("decimal", decimal, [".", ","])
     check_count("skip_last", skip_last, least=0, also=[None])
-    words = [*MISSING, *map(str, [missing] if isinstance(missing, str) else missing)]
+    words = [*MISSING, *map(str, [missing] if isinstance(missing, str | Real) else missing)]  # type: ignore[arg-type]
+    codes = [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
     options, database = Options(encoding, delimiter, decimal, header, words, skip_last), Database()
     files = [_open_file(found, database, options) for found in _find_files(path)]
-    return Scan(files, columns, weights, progress)
+    for_text = encoding != "utf-8" or skip_last or delimiter or decimal or header is not None
+    if for_text and not any(isinstance(file, TextFile) for file in files):
+        raise ValueError("encoding, delimiter, decimal, header and skip_last are for text files.")
+    return Scan(files, columns, weights, codes, progress)
 
 
 class Scan(Chunks):
     """What `scan` returns. Iterating it gives data frames, or arrays for columns with no names.
+
+    With a column of weights, it gives pairs of those and their weights.
 
     Attributes
     ----------
@@ -100,27 +108,19 @@ class Scan(Chunks):
         files: list[DataFile],
         columns: Iterable[Label] | None,
         weights: Label | None,
+        codes: list[float],
         progress: Progress,
     ) -> None:
-        super().__init__(self._frames, progress=progress)
+        super().__init__(self._frames, weighted=weights is not None, progress=progress)
+        self._codes = codes
         self._files, self.paths = files, [file.path for file in files]
         self._decodes = not isinstance(files[0], NpyFile)
         self._weights = [] if weights is None else [self._label(weights)]
         self._text: list[Label] = []
         labels = [label for label in _labels(files[0]) if label not in self._weights]
-        if columns is None:
-            self.columns = self._find_numbers(labels)
-        else:
-            listed = [columns] if isinstance(columns, str) else columns
-            self.columns = [self._label(column) for column in listed]
-        self.left_out = _without(labels, self.columns)
-        if not self.columns:
-            raise ValueError(f"{files[0].path} has no column of numbers to read.")
-        for file in files:
-            _positions(file, self.columns + self._weights)
+        self.columns = self._find_numbers(labels) if columns is None else columns
         if all(file.n_rows is not None for file in files):
             self._n_rows = sum(file.n_rows or 0 for file in files)
-        self._names = np.array(self.columns, object) if files[0].names else None
         if columns is None and self.left_out:
             where = name_columns(np.array(self.left_out, object), range(len(self.left_out)), 30)
             warn(
@@ -131,6 +131,46 @@ class Scan(Chunks):
 
     def __repr__(self) -> str:
         return f"<scan of {len(self.columns):,} columns in {len(self.paths):,} file(s)>"
+
+    @property
+    def columns(self) -> list[Label]:
+        return self._columns
+
+    @columns.setter
+    def columns(self, columns: Iterable[Label]) -> None:
+        chosen = list(map(self._label, [columns] if isinstance(columns, str) else columns))
+        for label, times in Counter(chosen + self._weights).items():
+            for file in self._files if times > 1 else []:
+                _positions(file, [label])
+                raise ValueError(f"The column {label!r} is asked for {times} times.")
+        for file in self._files:
+            _positions(file, chosen + self._weights)
+        self._columns = chosen
+
+    @property
+    def left_out(self) -> list[Label]:
+        return _without(self._all_labels(), self.columns + self._weights)
+
+    def _all_labels(self) -> list[Label]:
+        return _without(_labels(self._files[0]), [])
+
+    def _is_named(self) -> bool:
+        return self._files[0].names is not None
+
+    def _is_small(self) -> bool:
+        return sum(file.most_cells() for file in self._files) <= _MOST_KEPT_CELLS
+
+    def _with_the_rest(self) -> Iterator[tuple[Any, dict[Label, Any]]]:
+        """The cells, and by label the other columns as they are in the file."""
+        rest, rows = self.left_out, 0
+        with (
+            closing(self._batches(rest)) as batches,
+            reporting(self._progress, self._n_rows, "reading") as report,
+        ):
+            for cells, others in batches:
+                if len(cells):
+                    yield cells, {label: others[j] for j, label in enumerate(rest)}
+                    report(rows := rows + len(cells))
 
     def _label(self, column: Label) -> Label:
         """From a name, or a position in the first file."""
@@ -145,16 +185,19 @@ class Scan(Chunks):
             own = _labels(file)
             numeric.update(own[j] for j in file.numeric)
             text.update(own[j] for j in file.text)
+        index = [_labels(file)[j] for file in self._files for j in file.row_labels]
         first = self._files[0].path
         for file in self._files[1:]:
             own = _labels(file)
-            for label in _without([own[j] for j in file.numeric], [*labels, *self._weights]):
+            for label in _without(
+                [own[j] for j in file.numeric], [*labels, *self._weights, *index]
+            ):
                 raise ValueError(
                     f"{file.path} has the column {label!r}, and {first} does not. Name those to "
                     "read in columns=."
                 )
         self._text = [label for label in labels if label in text - numeric]
-        return _without(labels, [*self._text, *_ROW_LABELS, None])
+        return _without(labels, [*self._text, *index])
 
     def _batches(self, carried: Sequence[Label] = ()) -> Generator[Batch]:
         """Another thread reads the next ones while this one is used."""
@@ -174,30 +217,41 @@ class Scan(Chunks):
             text = {*_positions(file, self._text, optional=True)} & file.text
             columns = _positions(file, self.columns + self._weights)
             file.require_unchanged()
-            yield from file.batches(database, columns, _positions(file, carried), sorted(text))
+            batches = file.batches(database, columns, _positions(file, carried), sorted(text))
+            for cells, others in batches:
+                if self._codes:
+                    cells = np.where(np.isin(cells, self._codes), np.nan, cells)
+                yield cells, others
             file.require_unchanged()
 
     def _tables(self) -> Generator[Table]:
         rows, p = 0, len(self.columns)
+        if p == 0:
+            raise ValueError(f"{self.paths[0]} has no column of numbers to read.")
+        names = np.array(self.columns, object) if self._is_named() else None
         with closing(self._batches()) as batches:
             for cells, _ in batches:
                 if len(cells):
-                    table = replace(read_table(cells[:, :p]), names=self._names, first_row=rows)
+                    table = replace(read_table(cells[:, :p]), names=names, first_row=rows)
                     if self._weights:
                         what = f"The weight in column {self._weights[0]!r}"
-                        table.weights = read_weights(cells[:, p], len(cells), what, rows)
+                        weights = cells[:, p].astype(float)
+                        weights[table.blank_among(np.flatnonzero(np.isnan(weights)))] = 0
+                        table.weights = read_weights(weights, len(cells), what, rows)
                     rows += len(cells)
                     yield table
+        if rows == 0:
+            raise ValueError(f"{self.paths[0]} has no rows of numbers.")
 
     def _frames(self) -> Iterator[Any]:
         for table in self._tables():
-            if table.names is None:
-                yield table.cells
-                continue
-            import pandas as pd
+            rows = table.cells
+            if table.names is not None:
+                import pandas as pd
 
-            index = pd.RangeIndex(table.first_row, table.first_row + table.n_rows)
-            yield pd.DataFrame(table.cells, index, table.names, copy=False)
+                index = pd.RangeIndex(table.first_row, table.first_row + table.n_rows)
+                rows = pd.DataFrame(rows, index, table.names, copy=False)
+            yield (rows, table.weights) if self._weighted else rows
 
     def _counting_rows(self, table: Table) -> Table:
         # Spreadsheets save empty rows as delimiters alone. They should not cost further passes.
@@ -208,16 +262,14 @@ class Scan(Chunks):
 
     def _open(self, sample_weight: Any) -> Table | Stream:
         stream = ChunkStream(self, sample_weight)
-        if sum(file.most_cells() for file in self._files) > _MOST_KEPT_CELLS:
-            return stream
-        return Table.joined(list(stream.parts()))
+        return Table.joined(list(stream.parts())) if self._is_small() else stream
 
 
 def _find_files(path: Paths) -> list[Path]:
     found = []
     for pattern in map(os.path.expanduser, [path] if isinstance(path, str | os.PathLike) else path):
         if os.path.isdir(pattern):
-            example = os.path.join(pattern, "*.parquet")
+            example = os.path.join(pattern, "**", "*.parquet")
             raise ValueError(f"{pattern} is a folder. Name its files, as in {example!r}.")
         matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
         if not (files := sorted(filter(os.path.isfile, matches))):
@@ -232,7 +284,9 @@ def _open_file(path: Path, database: Database, options: Options) -> DataFile:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
         raise ValueError(f"{path} is not a kind of file that is read. Save it as CSV or Parquet.")
-    if suffix in (".parquet", ".pq"):
+    if suffix in _OTHER_ARCHIVES:
+        raise ValueError(f"{path} is compressed, and only gzip is read. Unpack it first.")
+    if {".parquet", ".pq"} & {own.lower() for own in path.suffixes[-2:]} and suffix != ".csv":
         return ParquetFile(path, database)
     return NpyFile(path) if suffix == ".npy" else TextFile(path, options)
 

@@ -13,6 +13,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,7 +34,9 @@ from loadstone._sources.layout import GROUPERS, SPACES, Options, find_layout, is
 
 _HEAD_CHARACTERS, _HEAD_LINES = 2**17, 64
 _MOST_THREADS = 4  # each holds buffers of its own
+_ROW_LABELS = ("", "#", "Unnamed: 0")
 _LONGEST_LINE = 2_000_000
+_SUMMARY = r"(?i)\s*(grand )?(total|sum|mean|average)s?:?\s*"
 _SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
 
 
@@ -64,6 +67,8 @@ class TextFile(DataFile):
             raise ValueError(f"{path} {error}") from None
         self.names, self.width, self.numeric = layout.names, layout.width, set(layout.numeric)
         self._words = dict(layout.words)
+        unnamed = takewhile(lambda name: name in _ROW_LABELS, layout.names or [])
+        self.row_labels = set(range(len(list(unnamed))))
         if layout.delimiter == " ":
             self._tidy(squeeze=True)
         if line and (blank := sorted(set(range(self.width)) - self.numeric - set(self._words))):
@@ -79,10 +84,11 @@ class TextFile(DataFile):
         # Words that stand for a missing number must stay words in a column that is carried.
         self._as_text |= bool(carried)
         count, rows, totals = len(columns), 0, _Totals(len(columns))
+        summaries, ends_in_summary = 0, False
 
         def query() -> str:
             numbers = [self._to_number(j) if self._as_text else f"c{j}" for j in columns]
-            fields = numbers + [f"c{j}" for j in carried] + [self._is_numeral(j) for j in text]
+            fields = numbers + [f"c{j}" for j in carried] + [self._kind_of_text(j) for j in text]
             table = self._table([] if self._as_text else columns)
             return f"SELECT {', '.join(fields)} FROM {table}" + (f" OFFSET {rows}" if rows else "")
 
@@ -91,9 +97,12 @@ class TextFile(DataFile):
                 if values.null_count:
                     row = rows + values.is_null().index(True).as_py()
                     raise self._stray_word(j, row + 1, self._cell(row, j))
+            ends_in_summary = False
             for j, found in zip(text, batch.columns[count + len(carried) :], strict=True):
-                if found.true_count:
-                    row = rows + found.index(True).as_py()
+                summaries += found.true_count
+                ends_in_summary |= bool(len(found) and found[-1].as_py())
+                if found.false_count:
+                    row = rows + found.index(False).as_py()
                     number = f", and {self._cell(row, j)!r} in row {row + 1:,}"
                     raise self._stray_word(j, *self._words[j], number)
             cells = to_cells(batch, count)
@@ -106,6 +115,11 @@ class TextFile(DataFile):
             raise ValueError(
                 f"The last row of {self.path} equals the sums of its columns, so it looks like a "
                 "row of totals. Pass skip_last=1 to skip it, or skip_last=0 to keep it."
+            )
+        if self._options.skip_last is None and ends_in_summary and summaries <= min(3, rows / 4):
+            raise ValueError(
+                f"The last row of {self.path} is labelled as a total or a mean. Pass "
+                f"skip_last={summaries} to skip such rows, or skip_last=0 to keep them."
             )
 
     def _results(self, database: Database, query: Any, size: int) -> Iterator[Any]:
@@ -145,7 +159,8 @@ class TextFile(DataFile):
     def _to_number(self, j: int) -> str:
         """NaN for a missing cell, and null for a word."""
         mark = self._layout.decimal
-        groupers = ("." if mark == "," else ",") + GROUPERS
+        other = "." if mark == "," else ","
+        groupers = GROUPERS + other * self._layout.decimal_is_sure
         cell = f"translate(trim(c{j}, '{SPACES}'), '\u2212\u2013', '--')"
         grouped = literal(rf"[-+]?[1-9]\d{{0,2}}([{groupers}]\d{{3}})+([{mark}]\d*)?")
 
@@ -154,18 +169,20 @@ class TextFile(DataFile):
             return f"try_cast({pointed} AS DOUBLE)"
 
         bare = "translate(" + cell + ", " + literal(groupers) + ", '')"
-        numerals = [word for word in self._options.missing if is_number(word)]
-        first = f"CASE WHEN {self._is_missing(j)} THEN 'nan'::DOUBLE END, " if numerals else ""
         return (
-            f"coalesce({first}{cast(f'c{j}')}, CASE WHEN {self._is_missing(j)} THEN 'nan'::DOUBLE "
+            f"coalesce({cast(f'c{j}')}, CASE WHEN {self._is_missing(j)} THEN 'nan'::DOUBLE "
             f"WHEN regexp_full_match({cell}, {grouped}) THEN {cast(bare)} "
             f"WHEN lower({cell}) IN ('true', 'false') THEN (lower({cell}) = 'true')::DOUBLE "
             f"ELSE {cast(cell)} END)"
         )
 
-    def _is_numeral(self, j: int) -> str:
-        pattern = literal(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-        return f"(regexp_full_match(c{j}, {pattern}) AND NOT {self._is_missing(j)})"
+    def _kind_of_text(self, j: int) -> str:
+        """False for a number, true for the label of a row of totals, and otherwise null."""
+        numeral = literal(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+        return (
+            f"CASE WHEN regexp_full_match(c{j}, {numeral}) THEN false "
+            f"WHEN regexp_full_match(c{j}, {literal(_SUMMARY)}) THEN true END"
+        )
 
     def _look_further(self, database: Database, blank: list[int]) -> None:
         """At the first cell of each column that is blank in the first lines."""
@@ -198,11 +215,10 @@ class TextFile(DataFile):
         )
 
     def _stray_word(self, j: int, row: int, word: str, more: str = "") -> ValueError:
-        if re.match(r"\s*(grand )?(total|sum|mean|average)", word, re.IGNORECASE):
+        if re.fullmatch(_SUMMARY, word):
             remedy = f"That looks like a row of totals. {_SKIP_HINT}"
         elif re.fullmatch(r"\s*[-+]?\d*[.,]\d+\s*", word):
-            other = "," if self._layout.decimal == "." else "."
-            remedy = f'If that is the decimal mark of the whole file, pass decimal="{other}".'
+            remedy = 'Say which is the decimal mark of the file: pass decimal="," or decimal=".".'
         else:
             remedy = "Correct it, list it in missing=, or leave the column out with columns=."
         return ValueError(

@@ -1,0 +1,113 @@
+"""The `loadstone` command. It is a package of its own so that help need not load scikit-learn."""
+
+import argparse
+import os
+import re
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"loadstone: error: {message}. See `{self.prog} --help`.\n")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="loadstone", description="Factor analysis, and mixtures of it, on files.")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, purpose: str, with_model: bool = True) -> argparse.ArgumentParser:
+        own = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        if with_model:
+            own.add_argument("model", metavar="MODEL", help="a file from `fit --save`")
+        return own
+
+    fit = command("fit", "fit a model and print its summary", with_model=False)
+    fit.add_argument("--factors", type=int, metavar="Q", help="default: by BIC; 1 in a mixture")
+    fit.add_argument("--components", type=int, metavar="K", help="fit a mixture of this many")
+    fit.add_argument("--rotation", metavar="NAME", help="such as varimax, oblimin or geomin")
+    fit.add_argument("--weights", metavar="NAME", help="a column that counts each row")
+    fit.add_argument("--save", metavar="MODEL", help="write the model to this file")
+    _add_data(fit)
+    for name, purpose in [
+        ("score", "write each row's factors, component and log-likelihood"),
+        ("impute", "write the table with its missing cells filled"),
+    ]:
+        own = command(name, purpose)
+        own.add_argument("--output", "-o", required=True, metavar="FILE", help=".csv or .parquet")
+        _add_data(own)
+    for own in (fit, command("show", "print a saved model's summary")):
+        own.add_argument("--report", metavar="FILE.html", help="write tables and plots as a page")
+    return parser
+
+
+def _add_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", metavar="DATA", help="CSV, Parquet or .npy; or a glob")
+    add = parser.add_argument_group("reading").add_argument
+    add("--columns", nargs="+", metavar="NAME", help="the features; default: the numeric columns")
+    add("--encoding", default="utf-8", help="such as cp1252 or utf-16; default: utf-8")
+    add("--delimiter", metavar="MARK", help="a character, or tab; default: judged from the file")
+    add("--decimal", metavar="MARK", help="a point or a comma; default: judged from the file")
+    add("--header", type=str.lower, choices=["true", "false"], help="whether a row has names")
+    add("--missing", action="append", default=[], metavar="WORD", help="a further missing cell")
+    add("--skip-last", type=int, metavar="N", help="lines to skip at the end of each file")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments = parser.parse_args(argv)
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"loadstone {version('loadstone')}")
+        return 0
+    if not arguments.command:
+        parser.error("name a command: fit, score, impute or show")
+    notes: list[str] = []
+
+    def show_warning(message: Any, *_: Any) -> None:
+        notes.append(_in_command_terms(str(message), arguments))
+        print(f"loadstone: warning: {notes[-1]}", file=sys.stderr)
+
+    # Ending by an exception lets files that were begun be removed.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        from loadstone_cli import commands
+
+        with warnings.catch_warnings(action="default", category=UserWarning):
+            warnings.showwarning = show_warning  # type: ignore[assignment]
+            getattr(commands, arguments.command)(arguments, notes)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("loadstone: interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+        path = getattr(error, "filename", None)
+        text = f"{path}: {getattr(error, 'strerror', '')}." if path else str(error)
+        print(f"loadstone: error: {_in_command_terms(text, arguments)}", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    return 0
+
+
+def _in_command_terms(message: str, arguments: argparse.Namespace) -> str:
+    """One line, with the library's settings by their options."""
+    mixture = getattr(arguments, "components", None) is not None
+    message = re.sub(r"\bn_components\b", "--components" if mixture else "--factors", message)
+    message = re.sub(r"\bn_factors\b", "--factors", message)
+    message = re.sub(
+        r"\b(columns|encoding|decimal|header|missing|skip_last)=",
+        lambda found: f"--{found[1].replace('_', '-')}=",
+        message,
+    )
+    message = re.sub(r"(?<![\w'/.])X\b(?![\w'])", "the table", message)
+    message = "".join(c if c.isprintable() else " " for c in message) or "out of memory"
+    return message

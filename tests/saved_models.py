@@ -1,0 +1,57 @@
+"""Fitted models of every kind. Run as a script, it writes the present format's sample files."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+import loadstone as ls
+from datasets import DATA, blanked, named, two_factors
+from loadstone._storage import FORMAT
+
+X = named(two_factors() + np.repeat([0, 3], 150)[:, None]).round().rename(columns={"v1": "年齢"})
+HOLES = X + blanked(np.zeros(X.shape), 0.1)
+TARGET = np.kron(np.where(np.eye(2), np.nan, 0), np.ones((4, 1)))
+
+KINDS = {
+    "factors": lambda: ls.FactorAnalysis(2, rotation="oblimin", scores="bartlett").fit(X),
+    "holes": lambda: ls.FactorAnalysis().fit(HOLES).partial_fit(HOLES),
+    "target": lambda: ls.FactorAnalysis(
+        2, method="minres", rotation=ls.Rotation("target", target=TARGET)
+    ).fit(HOLES),
+    "ordinal": lambda: ls.FactorAnalysis(2).fit(ls.polychoric(X, ordinal=["v0", "v2"])),
+    "by hand": lambda: ls.FactorAnalysis.from_parameters(np.eye(2, 8), np.ones(8)),
+    "seeded": lambda: (
+        ls.FactorAnalysis(
+            1, noise_variance_init=pd.Series(np.ones(8)), random_state=np.random.RandomState(3)
+        )
+        .fit(X)
+        .set_output(transform="pandas")
+    ),
+    "mixture": lambda: ls.MixtureOfFactorAnalyzers(2, random_state=np.random.default_rng(1)).fit(X),
+    "mini-batches": lambda: (
+        ls.MixtureOfFactorAnalyzers(2, degrees_of_freedom="fit").partial_fit(X).partial_fit(HOLES)
+    ),
+    "imputer": lambda: ls.FactorImputer(2).fit(HOLES),
+}
+
+
+@cache
+def fitted(kind):
+    with warnings.catch_warnings(action="ignore"):
+        return KINDS[kind]()
+
+
+def scores_of(model):
+    return np.asarray(
+        model.transform(HOLES if hasattr(model, "feature_names_in_") else HOLES.values)
+    )
+
+
+if __name__ == "__main__":
+    (folder := DATA / f"format-{FORMAT}").mkdir(exist_ok=True)
+    for kind in KINDS:
+        if not (path := folder / f"{kind.replace(' ', '-')}.npz").exists():
+            ls.save(fitted(kind), path)
+            np.savetxt(path.with_suffix(".txt"), scores_of(fitted(kind))[:3])

@@ -1,0 +1,181 @@
+"""The command line, and the report."""
+
+import base64
+import re
+import shlex
+import subprocess
+import sys
+import sysconfig
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import loadstone as ls
+from datasets import blanked, named, two_factors
+from loadstone_cli import main
+
+ROOT = Path(__file__).parent.parent
+FEATURES = named(blanked(two_factors(), 0.05))
+CODES = [f"{i:05}" for i in range(900, 600, -1)]
+FRAME = FEATURES.assign(country="NA").pipe(
+    lambda f: pd.concat([pd.Series(CODES, name="id"), f], axis=1)
+)
+AWKWARD = [
+    "<script>alert(1)</script>",
+    "=1+1",
+    "$\\frac{$",
+    "a'); DROP --",
+    '"q"',
+    "@x",
+    "年\x1b[2J",
+    "-b",
+]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("data.csv", index=False)
+    FRAME.to_parquet("data.parquet")
+
+    def command(line, status=0):
+        try:
+            assert main(shlex.split(line)) == status
+        except SystemExit as exit:
+            assert exit.code == status
+        return capsys.readouterr()
+
+    return command
+
+
+def read(path):
+    text = {"dtype": {"id": str}, "keep_default_na": False}
+    return pd.read_csv(path, **text) if path.endswith("csv") else pd.read_parquet(path)
+
+
+def test_fit_prints_the_librarys_summary_and_lists_what_it_left_out(run):
+    out, err = run("fit data.csv --factors 2 --rotation oblimin --save m")
+    expected = ls.FactorAnalysis(2, rotation="oblimin").fit(FEATURES)
+    assert out.strip() == str(expected.summary(FEATURES))
+    assert re.search("text.*'country'.*\n.*identifiers: 'id'", err)
+    assert run("show m").out.strip() == str(expected.summary())
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet"])
+@pytest.mark.parametrize("target", ["csv", "parquet"])
+def test_score_and_impute_keep_the_order_and_the_identifiers(run, source, target, monkeypatch):
+    monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
+    ls.save(model := ls.FactorAnalysis(2).fit(FEATURES.iloc[:, ::-1]), "m")
+    run(f"score m data.{source} --output s.{target}")
+    run(f"impute m data.{source} --output i.{target}")
+    scores, filled = read(f"s.{target}"), read(f"i.{target}")
+    assert list(scores) == ["id", "country", "F1", "F2", "log_likelihood"]
+    assert list(filled) == list(FRAME)
+    for table in (scores, filled):
+        assert_array_equal(table[["id", "country"]], FRAME[["id", "country"]])
+    assert_array_equal(scores[["F1", "F2"]], model.transform(FEATURES.iloc[:, ::-1]))
+    assert_array_equal(filled[list(FEATURES)], model.impute(FEATURES.iloc[:, ::-1]).iloc[:, ::-1])
+
+
+def test_a_mixture_on_chosen_columns_of_an_array(run):
+    np.save("a.npy", FEATURES)
+    assert "K = 2, q = 1" in run("fit a.npy --components 2 --columns 0,1 2 3 --save m").out
+    assert "--columns" in run("score m a.npy -o s.csv", 1).err
+    run("score m a.npy -o s.csv --columns 0 1 2 3")
+    model, rows, scores = ls.load("m"), FEATURES.values[:, :4], pd.read_csv("s.csv")
+    assert_array_equal(scores.component, model.predict(rows))
+    assert_allclose(scores.probability, model.predict_proba(rows).max(axis=1))
+    assert_allclose(scores["7"], FEATURES.v7)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "name a command"),
+        ("fit", "DATA"),
+        ("fit none.csv", "none.csv"),
+        ("fit data.csv --factors x", "--factors"),
+        ("fit data.csv --factors 0", "--factors must be"),
+        ("fit data.csv --columns v0 v1 --factors 3", "--factors=3 is more than the 2"),
+        ("fit data.csv --columns v0 v11", "no column 'v11'. It has 'v1'"),
+        ("fit data.csv --columns v0 v0", "2 times"),
+        ("fit data.csv --rotation best", "varimax"),
+        ("fit data.csv --components 2 --rotation varimax", "no rotation"),
+        ("fit data.csv --columns v0 v1 v2 --save data.csv", "overwrite"),
+        ("fit data.csv --columns v0 v1 v2 --save m --report no/r.html", "no/r.html: No such"),
+        ("fit totals.csv --save m", "equals the sums.*--skip-last=1"),
+        ("show data.csv", "not a saved model"),
+        ("score m data.csv --output ./data.csv", "overwrite"),
+        ("score m data.csv --output s.xlsx", "must end in"),
+        ("score m late.csv --output data.csv", "'oops' in row 301"),
+        ("impute m data.csv", "--output"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_no_file(run, line, message, monkeypatch):
+    monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
+    ls.save(ls.FactorAnalysis(2).fit(FEATURES), "m")
+    pd.concat([FEATURES, FEATURES.sum().to_frame().T]).to_csv("totals.csv", index=False)
+    Path("late.csv").write_text(FEATURES.to_csv(index=False) + "1,1,1,1,oops,1,1,1\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    usage = message in ("name a command", "DATA", "--factors", "--output")
+    out, err = run(line, 2 if usage else 1)
+    assert not out
+    assert re.fullmatch(f"loadstone: error: .*{message}.*\n", err)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.pictures = set(), [], []
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        for name, value in attributes:
+            if name in ("src", "href"):
+                picture = base64.b64decode(value.removeprefix("data:image/svg+xml;base64,"))
+                self.pictures.append(set(ElementTree.fromstring(picture).itertext()))
+
+    def handle_data(self, data):
+        self.text.append(data)
+
+
+@pytest.mark.parametrize("options", ["--factors 2", "--components 2"])
+def test_names_stay_text_in_the_page_its_plots_the_terminal_and_a_csv(run, options):
+    frame = FEATURES.set_axis(AWKWARD, axis=1).assign(
+        **{"<b>": ["=HYPERLINK(1)", "+44 20", "-x"] * 100}
+    )
+    frame.to_parquet("odd.parquet")
+    assert "\x1b" not in "".join(run(f"fit odd.parquet {options} --save m --report r.html"))
+    page = Page("r.html")
+    assert not page.tags & {"script", "b", "link"}
+    assert set(AWKWARD[:6]) <= set(page.text) & page.pictures[0]
+    assert any("Left out" in text and "<b>" in text for text in page.text)
+    assert "203 cell(s)" in run("impute m odd.parquet -o i.csv").err
+    filled = pd.read_csv("i.csv")
+    assert list(filled)[1:6:4] == ["'=1+1", "'@x"]
+    assert list(filled["<b>"][:3]) == ["'=HYPERLINK(1)", "+44 20", "'-x"]
+    run("score m i.csv -o s.csv")
+
+
+def test_the_library_writes_a_report_too(tmp_path):
+    ls.report(ls.FactorAnalysis(1).fit(FEATURES), tmp_path / "r.html", FEATURES)
+    assert "rmsea" in Page(tmp_path / "r.html").text
+
+
+def test_help_loads_none_of_the_heavy_packages():
+    script = "import sys, loadstone_cli; loadstone_cli._parser(); print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+
+
+def test_the_readmes_first_command_runs():
+    line = re.search(r"\.venv/bin/(loadstone .*)", (ROOT / "README.md").read_text())[1]
+    program, *arguments = line.split()
+    program = Path(sysconfig.get_path("scripts"), program)
+    assert "F5" in subprocess.check_output([program, *arguments], cwd=ROOT, text=True)

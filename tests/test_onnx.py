@@ -1,0 +1,80 @@
+"""Exported graphs, run by onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import skl2onnx
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import loadstone as ls
+from datasets import random_mixture, simulate
+
+X = simulate(600, 9, 3) + random_mixture(2, 9, 0, spread=1).sample(600)[0]
+MODELS = [
+    ls.FactorAnalysis(1),
+    ls.FactorAnalysis(3, rotation="promax"),
+    ls.FactorAnalysis(3, rotation="oblimin", scores="anderson_rubin"),
+    ls.MixtureOfFactorAnalyzers(1),
+    ls.MixtureOfFactorAnalyzers(3, 2),
+    ls.MixtureOfFactorAnalyzers(2, 0, noise="isotropic"),
+    ls.MixtureOfFactorAnalyzers(2, 1, degrees_of_freedom=4.3),
+]
+pytestmark = pytest.mark.filterwarnings("ignore::loadstone.DataWarning")
+
+
+def run(graph, rows):
+    onnx.checker.check_model(graph, full_check=True)
+    runner = onnxruntime.InferenceSession(graph.SerializeToString())
+    names = [output.name for output in runner.get_outputs()]
+    return dict(zip(names, runner.run(None, {"X": rows}), strict=True))
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize("rows", [X, X + 1e6, np.c_[X, np.full(600, 0.1)]], ids=["", "1e6", "0.1"])
+def test_every_output_equals_its_method(model, rows):
+    outputs = run(ls.to_onnx(model.fit(rows)), rows)
+    assert "score_samples" in outputs
+    assert ("predict_proba" in outputs) == hasattr(model, "predict_proba")
+    for name, values in outputs.items():
+        assert values.shape == getattr(model, name)(rows).shape
+        assert_allclose(values, getattr(model, name)(rows), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=str)
+@pytest.mark.parametrize(("column", "value"), [(2, np.nan), (9, np.nan), (0, np.inf)])
+def test_a_row_that_is_not_finite_gets_no_number(model, column, value):
+    rows = np.c_[X, np.ones(600)]
+    graph = ls.to_onnx(model.fit(rows), np.float32)
+    expected = run(graph, rows := rows.astype(np.float32))
+    rows[4, column] = value
+    for name, values in run(graph, rows).items():
+        assert values[4] == -1 if name == "predict" else np.isnan(values[4]).all()
+        assert_array_equal(np.delete(values, 4, 0), np.delete(expected[name], 4, 0))
+
+
+def test_a_vacant_component_and_a_far_row():
+    model = random_mixture(3, 9, 1, weights=np.array([0, 1.0, 2]))
+    for name, values in run(ls.to_onnx(model), 1e3 * X).items():
+        assert_allclose(values, getattr(model, name)(1e3 * X), rtol=1e-11, atol=1e-10)
+
+
+@pytest.mark.parametrize("model", [MODELS[1], MODELS[4]], ids=str)
+@pytest.mark.parametrize(("dtype", "precision"), [("f8", 1e-10), ("f4", 1e-3)])
+def test_pipelines_export(model, dtype, precision):
+    rows = X.astype(dtype)
+    pipeline = make_pipeline(StandardScaler(), model, Ridge()).fit(X, X[:, 0])
+    (predicted,) = run(skl2onnx.to_onnx(pipeline, rows[:1]), rows).values()
+    assert_allclose(predicted.ravel(), pipeline.predict(X), atol=precision)
+    outputs = run(ls.to_onnx(pipeline[:2], dtype), rows)
+    assert_allclose(outputs["score_samples"], pipeline[:2].score_samples(X), atol=precision)
+
+
+def test_what_has_no_graph_says_so():
+    with pytest.raises(TypeError, match="FactorImputer"):
+        ls.to_onnx(ls.FactorImputer(1).fit(X))
+    with pytest.raises(ValueError, match="polychoric"):
+        ls.to_onnx(ls.FactorAnalysis(1).fit(ls.polychoric(np.median(X, axis=0) < X)))
