@@ -62,7 +62,7 @@ def test_fit_prints_the_librarys_summary_and_lists_what_it_left_out(run):
     out, err = run("fit data.csv --factors 2 --rotation oblimin --save m")
     expected = ls.FactorAnalysis(2, rotation="oblimin").fit(FEATURES)
     assert out.strip() == str(expected.summary(FEATURES))
-    assert re.search("text.*'country'.*\n.*identifiers: 'id'", err)
+    assert re.search("empty.*'country'.*\n.*identifiers: 'id'", err)
     assert run("show m").out.strip() == str(expected.summary())
 
 

@@ -167,6 +167,9 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
     def _as_mixture(self) -> MixtureParameters:
         raise NotImplementedError
 
+    def _progress_plots(self) -> list[str]:
+        return ["convergence"] if getattr(self, "n_iter_", 0) > 1 else []
+
     def _check_saved(self) -> None:
         require_positive_noise(self.noise_variance_, self.components_)
 

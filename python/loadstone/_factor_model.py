@@ -369,7 +369,7 @@ class FactorModel(LatentModel):
 
     def _plots(self) -> list[str]:
         """Those of `plot` that a report shows."""
-        fitted = ["residuals"] * bool(self._moments) + ["convergence"] * hasattr(self, "loglike_")
+        fitted = ["residuals"] * bool(self._moments) + self._progress_plots()
         return ["loadings", "path_diagram", *fitted]
 
     def _feature_variance(self) -> Floats:

@@ -407,7 +407,7 @@ class MixtureOfFactorAnalyzers(LatentModel):
         }
 
     def _plots(self) -> list[str]:
-        return ["means"] + ["convergence"] * (hasattr(self, "loglike_") and not self._online)
+        return ["means", *self._progress_plots()]
 
     def _feature_variances(self) -> Floats:
         return np.square(self.components_).sum(axis=1) + self.noise_variance_

@@ -108,6 +108,7 @@ def _in_command_terms(message: str, arguments: argparse.Namespace) -> str:
         lambda found: f"--{found[1].replace('_', '-')}=",
         message,
     )
+    message = re.sub(r"(--[a-z-]+)=(?=[ .,]|$)", r"\1", message)
     message = re.sub(r"(?<![\w'/.])X\b(?![\w'])", "the table", message)
     message = "".join(c if c.isprintable() else " " for c in message) or "out of memory"
     return message

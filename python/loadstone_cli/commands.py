@@ -27,6 +27,7 @@ def fit(arguments: Namespace, notes: list[str]) -> None:
     model = _estimator(arguments)
     rows = _scan(arguments, arguments.columns, arguments.weights)
     if not arguments.columns:
+        _leave_out(rows, rows._blank_columns(), "empty")
         _leave_out_identifiers(rows)
     with ExitStack() as stack:
         # They are opened first, so that a wrong path does not cost a fit.
@@ -152,9 +153,13 @@ def _leave_out_identifiers(rows: Scan) -> None:
         counts = len(values) >= 20 and (np.diff(values) == 1).all()
         if counts or (_IDENTIFIER.fullmatch(str(label)) and len(set(values)) > 0.9 * len(values)):
             found.append(label)
+    _leave_out(rows, found, "identifiers")
+
+
+def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
     if found:
         warnings.warn(
-            f"Left out, as identifiers: {', '.join(map(repr, found))}. Pass columns= to choose "
+            f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass columns= to choose "
             "for yourself.",
             ls.DataWarning,
             stacklevel=1,

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from difflib import get_close_matches
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -80,7 +79,7 @@ def scan(
     if decimal is not None:
         check_choice("decimal", decimal, [".", ","])
     check_count("skip_last", skip_last, least=0, also=[None])
-    words = [*MISSING, *map(str, [missing] if isinstance(missing, str | Real) else missing)]  # type: ignore[arg-type]
+    words = [*MISSING, *map(str, [missing] if isinstance(missing, str | int | float) else missing)]
     codes = [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
     options, database = Options(encoding, delimiter, decimal, header, words, skip_last), Database()
     files = [_open_file(found, database, options) for found in _find_files(path)]
@@ -153,6 +152,15 @@ class Scan(Chunks):
 
     def _all_labels(self) -> list[Label]:
         return _without(_labels(self._files[0]), [])
+
+    def _blank_columns(self) -> list[Label]:
+        filled = {
+            label
+            for file in self._files
+            for j, label in enumerate(_labels(file))
+            if j in file.numeric
+        }
+        return _without(self.columns, filled)
 
     def _is_named(self) -> bool:
         return self._files[0].names is not None

@@ -35,6 +35,7 @@ from loadstone._sources.layout import GROUPERS, SPACES, Options, find_layout, is
 _HEAD_CHARACTERS, _HEAD_LINES = 2**17, 64
 _MOST_THREADS = 4  # each holds buffers of its own
 _ROW_LABELS = ("", "#", "Unnamed: 0")
+_ODD_MARKS = "\u2212\u2013" + "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e"  # and full width
 _LONGEST_LINE = 2_000_000
 _SUMMARY = r"(?i)\s*(grand )?(total|sum|mean|average)s?:?\s*"
 _SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
@@ -161,7 +162,7 @@ class TextFile(DataFile):
         mark = self._layout.decimal
         other = "." if mark == "," else ","
         groupers = GROUPERS + other * self._layout.decimal_is_sure
-        cell = f"translate(trim(c{j}, '{SPACES}'), '\u2212\u2013', '--')"
+        cell = f"translate(trim(c{j}, '{SPACES}'), '{_ODD_MARKS}', '--0123456789.')"
         grouped = literal(rf"[-+]?[1-9]\d{{0,2}}([{groupers}]\d{{3}})+([{mark}]\d*)?")
 
         def cast(text: str) -> str:
