@@ -30,10 +30,10 @@ def time_command(folder: Path) -> None:
     frame = pd.DataFrame(factor_data(500_000, 100, 10)).add_prefix("v")
     ls.save(ls.FactorAnalysis(10).fit(frame), model := folder / "model.npz")
     data, output = folder / "rows.parquet", folder / "scores.parquet"
-    # It reads every column and writes as many as a score has.
-    sums = ", ".join("+".join(f"v{j}" for j in range(k, 100, 11)) + f" AS s{k}" for k in range(11))
-    copy = f"COPY (SELECT id, {sums} FROM '{data}') TO '{output}'"
-    for times in (1, 4, 10):
+    # The first copies the file. The second reads as much, but writes only what a score has.
+    sums = ", ".join("+".join(f"v{j}" for j in range(k, 100, 11)) for k in range(11))
+    copies = {"copy": "*", "sums": f"id, {sums}"}
+    for times in (1, 10):
         with duckdb.connect() as database:
             database.register("frame", frame)
             union = " UNION ALL ".join(["FROM frame"] * times)
@@ -41,10 +41,11 @@ def time_command(folder: Path) -> None:
                 str(data)
             )
         ours = process(COMMAND, "score", model, data, "--output", output)
-        theirs = process(sys.executable, "-c", f'import duckdb; duckdb.sql("{copy}")')
-        print(
-            f"score, {times * 500_000:,} x 100: {ours:.2f} s, DuckDB {theirs:.2f} s, ratio {ours / theirs:.2f}"
-        )
+        print(f"score, {times * 500_000:,} x 100: {ours:.2f} s")
+        for name, fields in copies.items():
+            sql = f"COPY (SELECT {fields} FROM '{data}') TO '{output}'"
+            theirs = process(sys.executable, "-c", f'import duckdb; duckdb.sql("{sql}")')
+            print(f"  DuckDB's {name}: {theirs:.2f} s, ratio {ours / theirs:.2f}")
 
 
 def time_calls(name: str, model: ls.FactorAnalysis, X: object, folder: Path) -> None:

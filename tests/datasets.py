@@ -1,6 +1,8 @@
 """Data that several test files use."""
 
 import json
+import re
+import warnings
 from functools import cache
 from pathlib import Path
 
@@ -127,3 +129,19 @@ def aligned(loadings, other):
     change = np.zeros_like(overlap)
     change[pairs] = np.sign(overlap[pairs])
     return change
+
+
+_STRUCTURES = json.loads((DATA / "sem_models.json").read_text())
+STRUCTURES = [name for name in _STRUCTURES if not name.startswith("$")]
+
+
+@cache
+def structure(name):
+    """A fitted structural model, and its data."""
+    settings = dict(_STRUCTURES[name])
+    frame = pd.read_csv(DATA / f"{settings.pop('data')}.csv")
+    syntax = re.sub(r"\$\w+", lambda piece: _STRUCTURES[piece[0]], settings.pop("syntax"))
+    with warnings.catch_warnings():
+        if name == "negative variance":
+            warnings.simplefilter("ignore", ls.HeywoodWarning)
+        return ls.SEM(syntax, **settings).fit(frame), frame

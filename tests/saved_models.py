@@ -33,6 +33,9 @@ KINDS = {
     "mini-batches": lambda: (
         ls.MixtureOfFactorAnalyzers(2, degrees_of_freedom="fit").partial_fit(X).partial_fit(HOLES)
     ),
+    "structure": lambda: ls.SEM(
+        "f =~ v0 + a*v2 + v3 + v4; f ~ v5; b := 2*a", "v7", "loadings", estimator="MLR"
+    ).fit(HOLES.assign(v7=X.v7 > 1)),
     "imputer": lambda: ls.FactorImputer(2).fit(HOLES),
 }
 
@@ -44,6 +47,8 @@ def fitted(kind):
 
 
 def scores_of(model):
+    if isinstance(model, ls.SEM):
+        return model.transform(HOLES.assign(v7=X.v7 > 1))
     return np.asarray(
         model.transform(HOLES if hasattr(model, "feature_names_in_") else HOLES.values)
     )

@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import loadstone as ls
-from datasets import blanked, named, two_factors
+from datasets import blanked, named, structure, two_factors
 from loadstone_cli import main
 
 ROOT = Path(__file__).parent.parent
@@ -106,7 +106,11 @@ def test_a_mixture_on_chosen_columns_of_an_array(run):
         ("fit data.csv --columns v0 v0", "2 times"),
         ("fit data.csv --rotation best", "varimax"),
         ("fit data.csv --components 2 --rotation varimax", "no rotation"),
-        ("fit data.csv --columns v0 v1 v2 --save data.csv", "overwrite"),
+        ("fit --save data.csv late.csv", "--save"),
+        ("fit --report data.csv late.csv", "--report"),
+        ("score m data.csv late.csv -o s.csv", "late.csv has no column 'id'"),
+        ("score m late.csv data.csv -o s.csv", "late.csv has no column 'id'"),
+        ("score m data.csv typed.parquet -o s.csv", "'id' is string in data.csv, and int64 in"),
         ("fit data.csv --columns v0 v1 v2 --save m --report no/r.html", "no/r.html: No such"),
         ("fit totals.csv --save m", "equals the sums.*--skip-last=1"),
         ("show data.csv", "not a saved model"),
@@ -121,8 +125,9 @@ def test_a_mistake_gets_one_line_and_changes_no_file(run, line, message, monkeyp
     ls.save(ls.FactorAnalysis(2).fit(FEATURES), "m")
     pd.concat([FEATURES, FEATURES.sum().to_frame().T]).to_csv("totals.csv", index=False)
     Path("late.csv").write_text(FEATURES.to_csv(index=False) + "1,1,1,1,oops,1,1,1\n")
+    FRAME.assign(id=range(300)).to_parquet("typed.parquet")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    usage = message in ("name a command", "DATA", "--factors", "--output")
+    usage = message in ("name a command", "DATA", "--factors", "--output", "--save", "--report")
     out, err = run(line, 2 if usage else 1)
     assert not out
     assert re.fullmatch(f"loadstone: error: .*{message}.*\n", err)
@@ -179,3 +184,27 @@ def test_the_readmes_first_command_runs():
     program, *arguments = line.split()
     program = Path(sysconfig.get_path("scripts"), program)
     assert "F5" in subprocess.check_output([program, *arguments], cwd=ROOT, text=True)
+
+
+def test_a_structural_model_is_fitted_shown_and_scored(run):
+    model, frame = structure("strong, holes")
+    frame.to_csv("pupils.csv", index=False)
+    Path("model.txt").write_text(model.syntax, encoding="utf-8-sig")
+    groups = "--group school --group-equal loadings intercepts"
+    out = run(f"fit pupils.csv --model model.txt {groups} --save m --report r.html").out
+    assert out == run("show m").out == model.summary().text(99, 99) + "\n"
+    assert "visual" in Page("r.html").pictures[0]
+    run("score m pupils.csv -o s.parquet")
+    assert_allclose(read("s.parquet").iloc[:, -3:], model.transform(frame), atol=1e-9)
+    Path("model.txt").write_text("f =~ x1 + x2\ng =~ x3 + x44")
+    assert "Line 2 of the model: 'x44'" in run("fit pupils.csv --model model.txt", 1).err
+
+
+def test_parquet_columns_are_carried_as_they_are_stored(run):
+    ls.save(ls.FactorAnalysis(2).fit(FEATURES), "m")
+    rest = pd.DataFrame({"when": pd.date_range("2024", periods=300, tz="Asia/Tokyo"), "note": "x"})
+    rest = rest.assign(wait=rest.when - rest.when[0], kind=pd.Categorical(["a", "b"] * 150))
+    FEATURES.assign(**rest.assign(note=None)).to_parquet("a.parquet", row_group_size=77)
+    FEATURES.assign(**rest).to_parquet("b.parquet")
+    run("score m a.parquet b.parquet -o s.parquet")
+    pd.testing.assert_frame_equal(read("s.parquet")[300:].reset_index(drop=True)[list(rest)], rest)

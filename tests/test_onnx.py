@@ -8,10 +8,10 @@ import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 import loadstone as ls
-from datasets import random_mixture, simulate
+from datasets import named, random_mixture, simulate
 
 X = simulate(600, 9, 3) + random_mixture(2, 9, 0, spread=1).sample(600)[0]
 MODELS = [
@@ -78,3 +78,19 @@ def test_what_has_no_graph_says_so():
         ls.to_onnx(ls.FactorImputer(1).fit(X))
     with pytest.raises(ValueError, match="polychoric"):
         ls.to_onnx(ls.FactorAnalysis(1).fit(ls.polychoric(np.median(X, axis=0) < X)))
+
+
+def test_an_earlier_step_cannot_hide_nan():
+    pipeline = make_pipeline(
+        "passthrough", KBinsDiscretizer(encode="ordinal", strategy="uniform"), ls.FactorAnalysis(1)
+    ).fit(X)
+    rows = X[:2].astype("f4") * np.float32([[np.nan], [1]])
+    outputs = run(ls.to_onnx(pipeline, "f4"), rows)
+    assert_array_equal(np.isnan(outputs["score_samples"]), [True, False])
+
+
+def test_a_data_frame_is_one_input_for_each_column():
+    model = ls.FactorAnalysis(3).fit(frame := named(X))
+    runner = onnxruntime.InferenceSession(skl2onnx.to_onnx(model, frame[:1]).SerializeToString())
+    (factors,) = runner.run(None, {name: frame[[name]].to_numpy() for name in frame})
+    assert_allclose(factors, model.transform(frame), atol=1e-10)

@@ -70,6 +70,7 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
 void bind_mixture(py::module_& module);
+void bind_sem(py::module_& module);
 void bind_exploratory(py::module_& module);
 
 }  // namespace loadstone::bindings

@@ -5,4 +5,5 @@ PYBIND11_MODULE(LOADSTONE_MODULE, module) {
   loadstone::bindings::bind_factor(module);
   loadstone::bindings::bind_mixture(module);
   loadstone::bindings::bind_exploratory(module);
+  loadstone::bindings::bind_sem(module);
 }

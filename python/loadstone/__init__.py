@@ -15,6 +15,9 @@ from loadstone._polychoric import polychoric
 from loadstone._reliability import congruence, reliability
 from loadstone._report import report
 from loadstone._rotation import Rotation, rotate
+from loadstone._sem.estimator import SEM
+from loadstone._sem.tokens import ModelSyntaxError
+from loadstone._sem.tools import compare, to_syntax
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.scan import scan
 from loadstone._storage import load, save
@@ -24,6 +27,7 @@ from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarni
 __version__ = version("loadstone")
 
 __all__ = [
+    "SEM",
     "Chunks",
     "DataWarning",
     "FactorAnalysis",
@@ -32,9 +36,11 @@ __all__ = [
     "IdentificationWarning",
     "MixtureOfFactorAnalyzers",
     "MixtureSelection",
+    "ModelSyntaxError",
     "Moments",
     "Rotation",
     "adequacy",
+    "compare",
     "congruence",
     "instruction_set",
     "load",
@@ -48,4 +54,5 @@ __all__ = [
     "select_mixture",
     "suggest_n_factors",
     "to_onnx",
+    "to_syntax",
 ]

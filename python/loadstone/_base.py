@@ -62,6 +62,10 @@ class Transformer(TransformerMixin, BaseEstimator, rule.Saved):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _lazy_rows(self, X: Any) -> Any:
+        """What the per-row methods should stream, given these."""
+        return X
+
     def _snapshot(self) -> Self:
         """A fitted copy that a later fit does not change."""
         check_is_fitted(self)

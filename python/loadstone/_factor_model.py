@@ -65,19 +65,7 @@ class FactorModel(LatentModel):
     def transform(self, X: ArrayLike) -> Floats:
         """The factor scores of each row, of shape (n, q). `scores` sets their kind."""
         table = self._read(X)
-        if self.scores == "regression":
-            means = self._factor_means(table)
-            return means if self._unrotated is None else means @ self._to_rotated(means).T
-        check_choice("scores", self.scores, KINDS)
-        means = self._factor_means(table)
-        shared = core.factor_covariance(self._parameters())
-        scores = means @ score_map(self.scores, shared, self.rotation_matrix_).T.astype(means.dtype)
-        if table.has_holes():
-            for rows, cells in table.dense_pieces(table.incomplete_rows()):
-                own, covariances = self._posterior(Table(cells.astype(float)))
-                maps = score_map(self.scores, covariances, self.rotation_matrix_)
-                scores[rows] = (maps @ own[..., None])[..., 0]
-        return scores
+        return self._scores_from(self._factor_means(table), table)
 
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The expected row for each row of factors, of shape (n, p)."""
@@ -327,6 +315,19 @@ class FactorModel(LatentModel):
             indices.withhold(TESTS + CORRECTED + LIKELIHOODS, "it needs maximum likelihood.")
         return indices
 
+    def _scores_from(self, means: Floats, table: Table) -> Floats:
+        if self.scores == "regression":
+            return means if self._unrotated is None else means @ self._to_rotated(means).T
+        check_choice("scores", self.scores, KINDS)
+        shared = core.factor_covariance(self._parameters())
+        scores = means @ score_map(self.scores, shared, self.rotation_matrix_).T.astype(means.dtype)
+        if table.has_holes():
+            for rows, cells in table.dense_pieces(table.incomplete_rows()):
+                own, covariances = self._posterior(Table(cells.astype(float)))
+                maps = score_map(self.scores, covariances, self.rotation_matrix_)
+                scores[rows] = (maps @ own[..., None])[..., 0]
+        return scores
+
     def _posterior(self, table: Table) -> tuple[Floats, Floats]:
         """Unrotated. Complete rows get one covariance between them."""
         if not table.has_holes():
@@ -362,10 +363,12 @@ class FactorModel(LatentModel):
 
     def _score_columns(self, X: Any) -> dict[str, Any]:
         """What the command line writes for each row."""
-        factors = zip(
-            factor_labels(self.n_components_), np.asarray(self.transform(X)).T, strict=True
-        )
-        return dict(factors) | {"log_likelihood": self.score_samples(X)}
+        table = self._read(X)
+        means, values = table.result(self.n_components_), table.result()
+        self._score(table, factor_means=means, log_density=values)
+        factors = self._scores_from(means, table).T
+        labels = factor_labels(self.n_components_)
+        return dict(zip(labels, factors, strict=True)) | {"log_likelihood": values}
 
     def _plots(self) -> list[str]:
         """Those of `plot` that a report shows."""

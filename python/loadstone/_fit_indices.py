@@ -72,10 +72,7 @@ def against_moments(
     )
 
     indices = counts(p, q, n, with_means=total is not None)
-    residuals = (sample - covariance)[np.tril_indices(p)]
-    indices["srmr"] = float(
-        np.sqrt(np.mean(np.square(residuals if total is None else [*residuals, *gap])))
-    )
+    indices["srmr"] = srmr(sample, covariance, None if total is None else gap)
     if total is not None:
         saturated, independent = moments._likelihoods
         indices.withhold(CORRECTED, "Bartlett's correction is for complete data.")
@@ -102,12 +99,8 @@ def against_moments(
     elif indices["df"] <= 0:
         indices.withhold(TESTS + CORRECTED, "the model has no degrees of freedom.")
     else:
-        _add_tests(
-            indices,
-            max(2 * (saturated - total), 0),
-            2 * (saturated - independent),
-            p * (p - 1) // 2,
-        )
+        chisq, baseline = max(2 * (saturated - total), 0), 2 * (saturated - independent)
+        indices.update(tests(chisq, indices["df"], baseline, p * (p - 1) // 2, n))
         if "chisq_bartlett" not in indices.withheld:
             corrected = indices["chisq"] / n * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3)
             indices.update(
@@ -116,20 +109,37 @@ def against_moments(
     return indices
 
 
-def _add_tests(indices: Statistics, chisq: float, baseline: float, baseline_df: int) -> None:
-    n, df = indices["ntotal"], indices["df"]
-    excess, worst = max(chisq - df, 0), max(chisq - df, baseline - baseline_df, 0)
-    values = {
-        "chisq": chisq,
-        "pvalue": chdtrc(df, chisq),
-        "baseline.chisq": baseline,
-        "cfi": 1 - excess / worst if worst else 1,
-        "tli": (baseline / baseline_df - chisq / df) / (baseline / baseline_df - 1),
-        "rmsea": np.sqrt(excess / (df * n)),
-        "rmsea.ci.lower": np.sqrt(_noncentrality(chisq, df, 0.95) / (df * n)),
-        "rmsea.ci.upper": np.sqrt(_noncentrality(chisq, df, 0.05) / (df * n)),
-    }
-    indices.update({key: float(value) for key, value in values.items()})
+def srmr(sample: Floats, covariance: Floats, gap: Floats | None) -> float:
+    """`gap` is that of the means, if the model has any."""
+    deviations = np.sqrt(np.diag(sample))
+    residuals = ((sample - covariance) / deviations / deviations[:, None])[
+        np.tril_indices(len(sample))
+    ]
+    return float(np.sqrt(np.mean(np.r_[residuals, [] if gap is None else gap / deviations] ** 2)))
+
+
+def tests(
+    chisq: float, df: float, baseline: float, baseline_df: float, n: float
+) -> dict[str, float]:
+    """`n` is the mean number of rows in a group."""
+    cfi, tli = (
+        incremental(chisq, df, baseline, baseline_df, df / baseline_df)
+        if df and baseline_df
+        else (1, 1)
+    )
+    excesses = [max(chisq - df, 0), *(df and _noncentrality(chisq, df, at) for at in (0.95, 0.05))]
+    rmseas = np.sqrt(np.array(excesses) / (max(df, 1) * n))
+    values = chisq, chdtrc(df, chisq), baseline, cfi, tli, *rmseas
+    return dict(zip(TESTS, map(float, values), strict=True))
+
+
+def incremental(
+    chisq: float, expected: float, baseline: float, baseline_expected: float, df_ratio: float
+) -> tuple[float, float]:
+    """CFI and TLI, from each statistic's excess over what a true model would give."""
+    excess, baseline_excess = chisq - expected, baseline - baseline_expected
+    worst = max(excess, baseline_excess)
+    return 1 - max(excess, 0) / worst if worst > 0 else 1, 1 - excess / (df_ratio * baseline_excess)
 
 
 def _noncentrality(chisq: float, df: float, below: float) -> float:

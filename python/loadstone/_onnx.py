@@ -109,11 +109,12 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     if not hasattr(last, "_onnx_outputs"):
         raise TypeError(f"to_onnx cannot export a {type(last).__name__}.")
     check_is_fitted(last)
-    if last is not model and len(model) > 1:
+    earlier = [] if last is model else [own for own in model.steps[:-1] if hasattr(own[1], "fit")]
+    if earlier:
         import skl2onnx
 
-        example = np.zeros((1, model.n_features_in_), dtype)
-        result = skl2onnx.to_onnx(model[:-1], example, target_opset=_OPSET)
+        example = np.zeros((1, earlier[0][1].n_features_in_), dtype)
+        result = skl2onnx.to_onnx(Pipeline(earlier), example, target_opset=_OPSET)
         rows = result.graph.output.pop().name
     else:
         shape = ["n", last.n_features_in_]
@@ -122,6 +123,10 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
 
     numbers = count()
     graph = Graph(lambda: f"loadstone_{next(numbers)}")
+    if earlier and not any("Imputer" in repr(step) for _, step in earlier):
+        # Some steps would turn NaN into a number.
+        poison = _poison(graph, graph("Cast", "X", to=_DOUBLE), example.shape[1])
+        rows = graph("Add", graph("Cast", rows, to=_DOUBLE), poison)
     for name, values in _guarded_outputs(graph, rows, last).items():
         own = _INTEGER if name == "predict" else kind
         flat = name in ("score_samples", "predict")
@@ -144,10 +149,14 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     return result
 
 
+def _poison(graph: Graph, rows: str, width: int) -> str:
+    """Zero, or NaN for a row that is not finite."""
+    return graph.row_sums(graph("Sub", rows, rows), width)
+
+
 def _guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, str]:
     rows = graph("Cast", rows, to=_DOUBLE)
-    # Zero, or NaN for a row that is not finite.
-    poison = graph.row_sums(graph("Sub", rows, rows), model.n_features_in_)
+    poison = _poison(graph, rows, model.n_features_in_)
     return {
         name: graph("Where", graph("IsNaN", poison), -1.0, values)
         if name == "predict"
@@ -164,7 +173,14 @@ def convert_step(scope: Any, operator: Any, container: Any) -> None:
     if container.target_opset < 13:
         raise ValueError(f"target_opset must be 13 or more; got {container.target_opset}.")
     graph = Graph(lambda: scope.get_unique_variable_name("loadstone"))
-    outputs = _guarded_outputs(graph, operator.inputs[0].full_name, model)
+    names, fitted = (
+        [own.raw_name for own in operator.inputs],
+        getattr(model, "feature_names_in_", []),
+    )
+    if len(names) > 1 and len(fitted) and names != list(fitted):
+        raise ValueError(f"The model was fitted to the columns {list(fitted)}; got {names}.")
+    columns = [graph("Cast", own.full_name, to=_DOUBLE) for own in operator.inputs]
+    outputs = _guarded_outputs(graph, graph("Concat", *columns, axis=1), model)
     kind = operator.outputs[0].type.to_onnx_type().tensor_type.elem_type
     graph("Cast", outputs["transform"], output=operator.outputs[0].full_name, to=kind)
     needed = {operator.outputs[0].full_name}

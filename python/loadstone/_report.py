@@ -28,9 +28,11 @@ ul { background: #fff6e0; border-left: 4px solid #e0a100; padding: 0.7em 1em 0.7
 def report(model: Any, path: AnyPath, X: Any = None) -> None:
     """Writes one HTML page with the summary's tables and notes, and plots. It needs matplotlib.
 
-    The page loads nothing and runs no script. X is passed to `summary`, for fit indices.
+    The page loads nothing and runs no script. X gives a factor analysis its fit indices.
     """
-    page = render(model, model.summary() if X is None else model.summary(X))
+    model = getattr(model, "model_", model)
+    takes_rows = X is not None and hasattr(model, "fit_indices")
+    page = render(model, model.summary(X) if takes_rows else model.summary())
     with replacing(path) as file:
         file.write(page)
 

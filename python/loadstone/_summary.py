@@ -67,10 +67,24 @@ def heading(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def feature_labels(model: Any) -> list[str]:
+def printable(text: str) -> str:
     """Without control characters, which would act on a terminal and break a picture."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", text)
+
+
+def index_table(indices: Any, notes: list[str]) -> "DataFrame":
+    """It adds a note for those that are withheld."""
+    import pandas as pd
+
+    for reason in dict.fromkeys(indices.withheld.values()):
+        keys = ", ".join(key for key, own in indices.withheld.items() if own == reason)
+        notes.append(f"Withheld ({keys}): {reason}")
+    return pd.DataFrame({"value": pd.Series(dict(indices), dtype=float)})
+
+
+def feature_labels(model: Any) -> list[str]:
     names = getattr(model, "feature_names_in_", range(model.n_features_in_))
-    return [re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", str(name)) for name in names]
+    return [printable(str(name)) for name in names]
 
 
 def factor_labels(q: int) -> list[str]:
@@ -113,10 +127,7 @@ def summarise_factors(model: Any, indices: Any) -> Summary:
     if indices is None:
         notes.append("The model holds no moments. For fit indices, call summary(X).")
     else:
-        tables["fit_indices"] = pd.DataFrame({"value": pd.Series(dict(indices), dtype=float)})
-        for reason in dict.fromkeys(indices.withheld.values()):
-            keys = ", ".join(key for key, own in indices.withheld.items() if own == reason)
-            notes.append(f"Withheld ({keys}): {reason}")
+        tables["fit_indices"] = index_table(indices, notes)
     method = f" ({model._method})" if model._method else ""
     rotation = model._rotation or "Unrotated"
     title = f"Factor analysis{method}: {_size(model)}, q = {len(factors)}\n{rotation}"

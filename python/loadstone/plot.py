@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from loadstone._arguments import Floats
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._moments import Moments
+from loadstone._sem import diagram
+from loadstone._sem.estimator import SEM
 from loadstone._suggestion import Suggestion, suggest_n_factors
 from loadstone._summary import factor_labels, feature_labels
 
@@ -161,8 +163,16 @@ def residuals(
     return ax
 
 
-def path_diagram(model: FactorAnalysis, cutoff: float = 0.3, ax: "Axes | None" = None) -> "Axes":
-    """Loadings and factor correlations of at least `cutoff`, for the 30 leading features."""
+def path_diagram(
+    model: FactorAnalysis | SEM, cutoff: float = 0.3, ax: "Axes | None" = None
+) -> "Axes":
+    """Loadings and factor correlations of at least `cutoff`, for the 30 leading features.
+
+    Of an `SEM` it shows every path, and the covariances of that size, for the first group.
+    """
+    if isinstance(model, SEM):
+        diagram.draw(model, cutoff, ax := _axes(ax), (_BLUE, _RED, _GREY))
+        return ax
     pattern, q = model.loadings_, model.n_components_
     main, size = np.abs(pattern).argmax(axis=1), np.abs(pattern).max(axis=1)
     order = np.lexsort((-size, main))

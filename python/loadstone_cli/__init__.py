@@ -30,8 +30,17 @@ def _parser() -> _Parser:
     fit.add_argument("--factors", type=int, metavar="Q", help="default: by BIC; 1 in a mixture")
     fit.add_argument("--components", type=int, metavar="K", help="fit a mixture of this many")
     fit.add_argument("--rotation", metavar="NAME", help="such as varimax, oblimin or geomin")
+    fit.add_argument("--model", metavar="FILE", help="fit the structural model in this text file")
+    fit.add_argument("--group", metavar="NAME", help="the column of that model's groups")
+    fit.add_argument(
+        "--group-equal", nargs="+", default=(), metavar="KIND", help="such as loadings"
+    )
+    fit.add_argument("--estimator", type=str.upper, choices=["ML", "MLR"], help="default: ML")
+    fit.add_argument("--std-lv", action="store_true", help="give factors a variance of 1")
     fit.add_argument("--weights", metavar="NAME", help="a column that counts each row")
-    fit.add_argument("--save", metavar="MODEL", help="write the model to this file")
+    fit.add_argument(
+        "--save", type=_model_path, metavar="MODEL", help="write the model to this file"
+    )
     _add_data(fit)
     for name, purpose in [
         ("score", "write each row's factors, component and log-likelihood"),
@@ -41,8 +50,26 @@ def _parser() -> _Parser:
         own.add_argument("--output", "-o", required=True, metavar="FILE", help=".csv or .parquet")
         _add_data(own)
     for own in (fit, command("show", "print a saved model's summary")):
-        own.add_argument("--report", metavar="FILE.html", help="write tables and plots as a page")
+        own.add_argument(
+            "--report",
+            type=_page_path,
+            metavar="FILE.html",
+            help="write tables and plots as a page",
+        )
     return parser
+
+
+# With the name of an output forgotten, the next argument is a file of data.
+def _page_path(path: str) -> str:
+    if not path.lower().endswith((".html", ".htm")):
+        raise argparse.ArgumentTypeError(f"{path} does not end in .html")
+    return path
+
+
+def _model_path(path: str) -> str:
+    if re.search(r"(?i)\.(csv|tsv|txt|dat|data|gz|parquet|pq|npy)$", path):
+        raise argparse.ArgumentTypeError(f"{path} is named as data are; try model.npz")
+    return path
 
 
 def _add_data(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +80,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--delimiter", metavar="MARK", help="a character, or tab; default: judged from the file")
     add("--decimal", metavar="MARK", help="a point or a comma; default: judged from the file")
     add("--header", type=str.lower, choices=["true", "false"], help="whether a row has names")
-    add("--missing", action="append", default=[], metavar="WORD", help="a further missing cell")
+    add("--missing", action="append", default=[], metavar="WORDS", help="such as -99,?")
     add("--skip-last", type=int, metavar="N", help="lines to skip at the end of each file")
 
 
@@ -102,9 +129,10 @@ def _in_command_terms(message: str, arguments: argparse.Namespace) -> str:
     """One line, with the library's settings by their options."""
     mixture = getattr(arguments, "components", None) is not None
     message = re.sub(r"\bn_components\b", "--components" if mixture else "--factors", message)
+    message = message.replace(", or 'auto', or None", "")
     message = re.sub(r"\bn_factors\b", "--factors", message)
     message = re.sub(
-        r"\b(columns|encoding|decimal|header|missing|skip_last)=",
+        r"\b(columns|group|group_equal|encoding|decimal|header|missing|skip_last)=",
         lambda found: f"--{found[1].replace('_', '-')}=",
         message,
     )

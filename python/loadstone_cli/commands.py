@@ -5,33 +5,42 @@ import re
 import sys
 import warnings
 from argparse import Namespace
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 import loadstone as ls
 from loadstone._atomic import replacing
+from loadstone._native import core
 from loadstone._report import render
 from loadstone._sources.scan import Label, Scan
+from loadstone._sources.stream import own_threads
 from loadstone._storage import write_model
+from loadstone._table import Table
 from loadstone_cli.output import require_table_name, write_table
 
-_IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?(id|idx|index|key|row|case|subject|participant|respondent|no|nr))\.?|.*[a-z]I[dD]"
+Columns = dict[Label, Any]
+
+_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]")
+# These may be measurements too, so their values must hardly repeat.
+_LIKELY_IDENTIFIER = re.compile(
+    r"(?i)(.*id|(.*[\W_])?(idx|index|key|row|case|subject|participant|respondent|no|nr))\.?"
 )
 
 
 def fit(arguments: Namespace, notes: list[str]) -> None:
     model = _estimator(arguments)
-    rows = _scan(arguments, arguments.columns, arguments.weights)
-    if not arguments.columns:
+    rows = _scan(arguments, [] if arguments.model else arguments.columns, arguments.weights)
+    if not arguments.columns and not arguments.model:
         _leave_out(rows, rows._blank_columns(), "empty")
         _leave_out_identifiers(rows)
     with ExitStack() as stack:
         # They are opened first, so that a wrong path does not cost a fit.
-        saved, page = _open_outputs(stack, rows.paths, arguments.save, arguments.report)
+        inputs = [*rows.paths, *filter(None, [arguments.model])]
+        saved, page = _open_outputs(stack, inputs, arguments.save, arguments.report)
         if page:
             import matplotlib  # noqa: F401
         summary = model.fit(rows).summary()
@@ -45,8 +54,7 @@ def fit(arguments: Namespace, notes: list[str]) -> None:
 
 
 def show(arguments: Namespace, notes: list[str]) -> None:
-    model = ls.load(arguments.model)
-    model = getattr(model, "model_", model)
+    model = _load(arguments.model)
     summary = model.summary()
     with ExitStack() as stack:
         for page in filter(None, _open_outputs(stack, [arguments.model], arguments.report)):
@@ -55,59 +63,108 @@ def show(arguments: Namespace, notes: list[str]) -> None:
 
 
 def score(arguments: Namespace, notes: list[str]) -> None:
-    def columns(model: Any, cells: Any, rows: Scan, carried: dict[Label, Any]) -> dict[Label, Any]:
+    model = _load(arguments.model)
+    rows = _scan_for(model, arguments)
+
+    def columns(cells: Any, carried: Columns) -> Columns:
+        if isinstance(model, ls.SEM):
+            import pandas as pd
+
+            groups = {name: np.asarray(carried[name]) for name in {model._group} & carried.keys()}
+            cells = pd.DataFrame(cells, columns=model.feature_names_in_).assign(**groups)
         for name, values in model._score_columns(cells).items():
             while name in carried:
                 name += "_"
             carried[name] = values
         return carried
 
-    _stream(arguments, columns)
+    _stream(arguments, rows, columns)
 
 
 def impute(arguments: Namespace, notes: list[str]) -> None:
-    def columns(model: Any, cells: Any, rows: Scan, carried: dict[Label, Any]) -> dict[Label, Any]:
+    if not hasattr(model := _load(arguments.model), "impute"):
+        raise ValueError(f"A model of the kind {type(model).__name__} does not impute.")
+    rows = _scan_for(model, arguments)
+    labels = rows._all_labels()
+
+    def columns(cells: Any, carried: Columns) -> Columns:
         every = carried | dict(zip(rows.columns, model.impute(cells).T, strict=True))
-        return {label: every[label] for label in rows._all_labels() if label in every}
+        return {label: every[label] for label in labels}
 
-    _stream(arguments, columns)
+    _stream(arguments, rows, columns)
 
 
-def _stream(arguments: Namespace, columns: Callable[..., dict[Label, Any]]) -> None:
+def _load(path: str) -> Any:
+    model = ls.load(path)
+    return getattr(model, "model_", model)
+
+
+def _scan_for(model: Any, arguments: Namespace) -> Scan:
+    """It matches the names here, once, and leaves the model to take plain arrays."""
     require_table_name(arguments.output)
-    model = ls.load(arguments.model)
-    model = getattr(model, "model_", model)
-    # The names are matched here, once, and the batches come as plain arrays.
-    names = vars(model).pop("feature_names_in_", None)
+    names = getattr(model, "feature_names_in_", None)
+    if not isinstance(model, ls.SEM):
+        vars(model).pop("feature_names_in_", None)
     rows = _scan(arguments, arguments.columns or [])
     if names is not None and rows._is_named():
         if arguments.columns and set(names) != set(rows.columns):
             raise ValueError("The model names its columns. Leave out --columns.")
         rows.columns = names
+        return rows
+    if names is not None:
+        _warn(f"{rows.paths[0]} has no names, so the model's columns are taken in their order.")
+    if not arguments.columns and len(rows._all_labels()) == model.n_features_in_:
+        rows.columns = rows._all_labels()
     elif not arguments.columns:
-        with warnings.catch_warnings(action="ignore", category=ls.DataWarning):
-            rows = _scan(arguments, None)
-            if len(rows.columns) > model.n_features_in_:
-                _leave_out_identifiers(rows)
+        _leave_out_identifiers(rows := _scan(arguments, None))
     if len(rows.columns) != model.n_features_in_:
         raise ValueError(
             f"The model has {model.n_features_in_} features, and {rows.paths[0]} has "
             f"{len(rows.columns)} columns of numbers. Choose them with --columns."
         )
+    return rows
 
-    def batches() -> Iterator[dict[Label, Any]]:
-        for cells, carried in rows._with_the_rest():
-            yield columns(model, cells, rows, carried)
 
-    with ExitStack() as stack, closing(batches()) as tables:  # type: ignore[type-var]
+def _stream(arguments: Namespace, rows: Scan, columns: Callable[[Any, Columns], Columns]) -> None:
+    def batches() -> Generator[Columns]:
+        done = blank = 0
+        for cells, carried in rows._with_the_rest(rows.left_out):
+            table = Table(cells, np.array(rows.columns, object), first_row=done)
+            blank += len(table.blank_among(np.flatnonzero(np.isnan(cells[:, 0]))))
+            try:
+                yield columns(cells, carried)
+            except ValueError:
+                for j in range(table.n_features):
+                    table.refuse_infinity(j)
+                raise
+            done += len(cells)
+        if blank:
+            _warn(f"{blank:,} row(s) have no cell of the model's, so they get its mean.")
+
+    # One core is left to the reader.
+    with ExitStack() as stack, closing(batches()) as tables, own_threads(core.thread_count() - 1):
         (file,) = _open_outputs(stack, [*rows.paths, arguments.model], arguments.output)
         write_table(file, arguments.output, tables)
 
 
 def _estimator(arguments: Namespace) -> Any:
     factors = arguments.factors
-    if arguments.components is None:
-        model: Any = ls.FactorAnalysis("auto" if factors is None else factors)
+    structural = arguments.group or arguments.group_equal or arguments.estimator or arguments.std_lv
+    if arguments.model:
+        if (factors, arguments.components, arguments.rotation, arguments.columns) != (None,) * 4:
+            raise ValueError(
+                "--model leaves no use for --factors, --components, --rotation or --columns."
+            )
+        try:
+            syntax = Path(arguments.model).read_text(encoding="utf-8")
+        except UnicodeError:
+            raise ValueError(f"{arguments.model} is not text in UTF-8. Save it as that.") from None
+        settings = {"estimator": arguments.estimator or "ML", "std_lv": arguments.std_lv}
+        model: Any = ls.SEM(syntax, arguments.group, arguments.group_equal, **settings)
+    elif structural:
+        raise ValueError("--group, --group-equal, --estimator and --std-lv need --model.")
+    elif arguments.components is None:
+        model = ls.FactorAnalysis("auto" if factors is None else factors)
         model.rotation = arguments.rotation
     elif arguments.rotation:
         raise ValueError("A mixture has no rotation. Leave out --rotation or --components.")
@@ -126,7 +183,7 @@ def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | No
         delimiter="\t" if arguments.delimiter in ("tab", r"\t") else arguments.delimiter,
         decimal=arguments.decimal,
         header=arguments.header and arguments.header == "true",
-        missing=arguments.missing,
+        missing=[part for word in arguments.missing for part in word.split(",")],
         skip_last=arguments.skip_last,
         progress=sys.stderr.isatty(),
     )
@@ -150,20 +207,20 @@ def _leave_out_identifiers(rows: Scan) -> None:
         values = values[~np.isnan(values)]
         if len(values) < 5 or (values != np.round(values)).any():
             continue
-        counts = len(values) >= 20 and (np.diff(values) == 1).all()
-        if counts or (_IDENTIFIER.fullmatch(str(label)) and len(set(values)) > 0.9 * len(values)):
+        steps, is_unique = np.diff(values), len(set(values)) > 0.9 * len(values)
+        named = _IDENTIFIER.fullmatch(str(label)) or (
+            is_unique and _LIKELY_IDENTIFIER.fullmatch(str(label))
+        )
+        if named or (len(values) >= 20 and (steps == 1).all()):
             found.append(label)
+        elif len(values) >= 20 and (steps > 0).all():
+            _warn(f"{label!r} rises in every row. If it is an identifier, leave it out.")
     _leave_out(rows, found, "identifiers")
 
 
 def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
     if found:
-        warnings.warn(
-            f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass columns= to choose "
-            "for yourself.",
-            ls.DataWarning,
-            stacklevel=1,
-        )
+        _warn(f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass --columns to choose.")
         rows.columns = [label for label in rows.columns if label not in found]
 
 
@@ -179,6 +236,10 @@ def _open_outputs(stack: ExitStack, inputs: Sequence[Any], *paths: str | None) -
         taken += [path] if path else []
         files.append(stack.enter_context(replacing(path)) if path else None)
     return files
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, ls.DataWarning, stacklevel=2)
 
 
 def _print(summary: Any) -> None:

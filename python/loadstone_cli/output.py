@@ -60,7 +60,7 @@ def _write_csv(file: IO[bytes], batches: Iterator[Any], delimiter: str) -> None:
 
     def as_text(values: Any) -> Any:
         nonlocal marked
-        if not (pyarrow.types.is_string(values.type) or pyarrow.types.is_dictionary(values.type)):
+        if "string" not in str(values.type):
             return values
         from pyarrow import compute
 
@@ -75,6 +75,11 @@ def _write_csv(file: IO[bytes], batches: Iterator[Any], delimiter: str) -> None:
             names, header = as_text(pyarrow.array(batch.column_names)).to_pylist(), io.StringIO()
             csv.writer(header, delimiter=delimiter, quoting=csv.QUOTE_ALL).writerow(names)
             file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+            for field in batch.schema:
+                if pyarrow.types.is_nested(field.type) or "binary" in str(field.type):
+                    raise ValueError(
+                        f"A CSV cannot hold {field.name!r}, a {field.type}. Write Parquet."
+                    )
         columns = list(map(as_text, batch.columns))
         pyarrow.csv.write_csv(pyarrow.table(columns, names=batch.column_names), file, options)
     if marked:

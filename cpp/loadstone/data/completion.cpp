@@ -123,7 +123,7 @@ struct Completer {
   Statistics accumulate(const Gaussian& model) const {
     const Index p = model.mean.size();
     const Standardiser standardiser = standardiser_of(observed);
-    Matrix covariance = model.covariance + kRidge * Matrix::Identity(p, p);
+    Matrix covariance = model.covariance + ridge * Matrix::Identity(p, p);
     // A constant column reads as zeros. As a standard normal one, it has no effect on the rest.
     covariance.diagonal() = (standardiser.scale.array() > 0).select(covariance.diagonal(), 1.0);
     const Cholesky cholesky(covariance);
@@ -138,7 +138,7 @@ struct Completer {
     const Vector shift = (sums.first + covariance * sums.sparse_first) / n;
     const Matrix second = products + sums.spread + sums.sparse_weight * covariance +
                           product(covariance, product(sums.sparse, covariance));
-    const double rounding = 1e-14 * precision.trace() + kRidge;
+    const double rounding = 1e-14 * precision.trace() + ridge;
     return {
         {value, value, rounding},
         {model.mean + shift, (second + second.transpose()) / (2 * n) - shift * shift.transpose()}};
@@ -148,31 +148,48 @@ struct Completer {
 
   const Source& source;
   const ObservedMoments& observed;
+  double ridge;
 };
 
+// What the log-likelihood of a row loses to the constant of its density and to its units.
+double density_constant(const ObservedMoments& observed) {
+  double constant = 0;
+  for (Index j : varying_columns(observed)) {
+    constant += 0.5 * observed.shares[j] * (kLogTwoPi + std::log(observed.variance[j]));
+  }
+  return constant;
+}
+
+Moments unstandardised(const Gaussian& model, const ObservedMoments& observed) {
+  const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
+  const Matrix covariance = model.covariance.cwiseProduct(deviations * deviations.transpose());
+  return {observed.weight, observed.mean + deviations.cwiseProduct(model.mean),
+          covariance.diagonal(), covariance};
+}
+
 }  // namespace
+
+Expectation expect(const Source& source, const ObservedMoments& observed, const Vector& mean,
+                   const Matrix& covariance) {
+  const Vector scale = standardiser_of(observed).scale;
+  const Completer::Statistics found = Completer{source, observed, 0}.accumulate(
+      {scale.cwiseProduct(mean - observed.mean),
+       scale.asDiagonal() * covariance * scale.asDiagonal()});
+  return {unstandardised(found.next, observed),
+          found.evaluation.log_likelihood - density_constant(observed)};
+}
 
 Completion complete_moments(const Source& source, const ObservedMoments& observed,
                             const StoppingRule& rule, const Matrix& start) {
   const Index p = observed.mean.size();
-  Completer completer{source, observed};
+  Completer completer{source, observed, kRidge};
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
-  Completion completion{
-      {}, run_em(completer, model, rule), 1 / observed.shares.cwiseInverse().mean(), 0};
-  const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
-  double constant = 0, cells = 0;
-  for (Index j : varying_columns(observed)) {
-    constant += 0.5 * observed.shares[j] * (kLogTwoPi + std::log(observed.variance[j]));
-    cells += observed.shares[j];
-  }
-  for (double& log_likelihood : completion.summary.log_likelihoods) log_likelihood -= constant;
-  completion.independent_log_likelihood = -constant - cells / 2;
-  Moments& moments = completion.moments;
-  moments.weight = observed.weight;
-  moments.mean = observed.mean + deviations.cwiseProduct(model.mean);
-  moments.covariance = model.covariance.cwiseProduct(deviations * deviations.transpose());
-  moments.variance = moments.covariance.diagonal();
-  return completion;
+  Summary summary = run_em(completer, model, rule);
+  const double constant = density_constant(observed);
+  for (double& log_likelihood : summary.log_likelihoods) log_likelihood -= constant;
+  return {unstandardised(model, observed), std::move(summary),
+          1 / observed.shares.cwiseInverse().mean(),
+          -constant - observed.shares(varying_columns(observed)).sum() / 2};
 }
 
 }  // namespace loadstone

@@ -22,6 +22,15 @@ struct Completion {
   double independent_log_likelihood;  // per row, of columns that are independent
 };
 
+struct Expectation {
+  Moments moments;        // of the rows once they are complete
+  double log_likelihood;  // per row, of their observed cells
+};
+
+// Under this mean and covariance. No column may be constant.
+Expectation expect(const Source& source, const ObservedMoments& observed, const Vector& mean,
+                   const Matrix& covariance);
+
 // It starts from `start`, a covariance of the standardised columns, or else from independence.
 Completion complete_moments(const Source& source, const ObservedMoments& observed,
                             const StoppingRule& rule, const Matrix& start = {});

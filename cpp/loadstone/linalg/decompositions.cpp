@@ -2,6 +2,7 @@
 
 #include <Eigen/Cholesky>
 #include <Eigen/Eigenvalues>
+#include <Eigen/LU>
 #include <future>
 #include <stdexcept>
 #include <thread>
@@ -34,6 +35,8 @@ Eigensystem eigensystem(Matrix symmetric) {
   }
   return result.get();
 }
+
+Matrix inverse(const Matrix& square) { return Eigen::PartialPivLU<Matrix>(square).inverse(); }
 
 Cholesky::Cholesky(const Matrix& positive_definite) {
   Eigen::LLT<Matrix> llt(positive_definite);

@@ -1,4 +1,4 @@
-// Factorisations of symmetric matrices. Eigen's solvers are compiled here and nowhere else.
+// Factorisations. Eigen's solvers are compiled here and nowhere else.
 
 #pragma once
 
@@ -13,6 +13,9 @@ struct Eigensystem {
 
 // Reads the lower triangle.
 Eigensystem eigensystem(Matrix symmetric);
+
+// Of any square matrix. It is not finite if that is singular.
+Matrix inverse(const Matrix& square);
 
 // The factor C of a positive definite A = C C'. Reads the lower triangle.
 class Cholesky {

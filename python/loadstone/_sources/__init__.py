@@ -50,7 +50,7 @@ def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
             from loadstone._sources.cluster import map_rows
 
             return map_rows(X, apply, model, method.__name__)
-        return _as_chunks(X)._map(apply)
+        return _as_chunks(model._lazy_rows(X))._map(apply)
 
     return dispatch
 

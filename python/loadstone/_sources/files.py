@@ -31,9 +31,17 @@ class DataFile(ABC):
 
     @abstractmethod
     def batches(
-        self, database: "Database", columns: Sequence[int], carried: Sequence[int], text: list[int]
+        self,
+        database: "Database",
+        columns: Sequence[int],
+        carried: Sequence[int],
+        text: dict[int, bool],
     ) -> Iterator[Batch]:
-        """It is an error if a column of `text`, which was left out as such, holds a number."""
+        """`text` has the columns of text, and for each whether a number in it is an error."""
+
+    @abstractmethod
+    def stored_type(self, column: int) -> Any:
+        """Arrow's, of a column that is carried."""
 
     def most_cells(self) -> float:
         return (self.n_rows or 0) * self.width
@@ -104,7 +112,11 @@ class NpyFile(DataFile):
         self.numeric, self.text = set(range(self.width)), set()
 
     def batches(
-        self, database: Database, columns: Sequence[int], carried: Sequence[int], text: list[int]
+        self,
+        database: Database,
+        columns: Sequence[int],
+        carried: Sequence[int],
+        text: dict[int, bool],
     ) -> Iterator[Batch]:
         step, whole = (
             max(8 * _BATCH_CELLS // self.width, 256),
@@ -117,9 +129,14 @@ class NpyFile(DataFile):
             cells = np.asarray(self._mapped()[start : start + step])
             along = cells.reshape(1, -1) if cells.flags.c_contiguous else cells.T
             along[:, :: _PAGE_BYTES // cells.itemsize].max()  # reads the pages now
-            return cells if whole else cells[:, columns], [cells[:, j].copy() for j in carried]
+            return cells if whole else cells[:, columns], [_to_arrow(cells[:, j]) for j in carried]
 
         return map(fetch, range(0, self.n_rows or 0, step))
+
+    def stored_type(self, column: int) -> Any:
+        import pyarrow
+
+        return pyarrow.from_numpy_dtype(self._mapped().dtype)
 
     def _mapped(self) -> NDArray[Any]:
         try:
@@ -138,7 +155,8 @@ class ParquetFile(DataFile):
             table = database.query(f"FROM {self._table}")
             from pyarrow import parquet
 
-            schema = parquet.read_schema(path)  # DuckDB changes names that differ only in case
+            # DuckDB changes some types, and names that differ only in case.
+            self._schema = schema = parquet.read_schema(path)
             self.names, self._kinds = schema.names, [kind.id for kind in table.types]
             self.n_rows = table.count("*").fetchall()[0][0]
         except (duckdb().Error, ValueError, OSError) as error:
@@ -154,7 +172,11 @@ class ParquetFile(DataFile):
         self.text = {j for j, kind in enumerate(self._kinds) if "null" not in kind} - self.numeric
 
     def batches(
-        self, database: Database, columns: Sequence[int], carried: Sequence[int], text: list[int]
+        self,
+        database: Database,
+        columns: Sequence[int],
+        carried: Sequence[int],
+        text: dict[int, bool],
     ) -> Iterator[Batch]:
         for j in self.text.intersection(columns):
             raise ValueError(
@@ -162,17 +184,51 @@ class ParquetFile(DataFile):
                 "numbers. Convert it, or leave it out with columns=."
             )
         kind = "FLOAT" if all(self._kinds[j] == "float" for j in columns) else "DOUBLE"
-        fields = [f"#{j + 1}::{kind}" for j in columns] + [f"#{j + 1}" for j in carried]
+        fields, size = ", ".join(f"#{j + 1}::{kind}" for j in columns), batch_rows(len(columns))
         try:
-            table = database.query(f"SELECT {', '.join(fields)} FROM {self._table}")
-            for batch in table.to_arrow_reader(batch_rows(len(fields))):
-                yield to_cells(batch, len(columns)), batch.select(range(len(columns), len(fields)))
+            others = _Rest(self.path, [self._schema.names[j] for j in carried], size)
+            for batch in database.query(f"SELECT {fields} FROM {self._table}").to_arrow_reader(
+                size
+            ):
+                yield to_cells(batch, len(columns)), others.take(len(batch))
         except (duckdb().Error, OSError) as error:
             raise self._damaged(error) from None
+
+    def stored_type(self, column: int) -> Any:
+        return self._schema.types[column]
 
     def _damaged(self, error: Exception) -> ValueError:
         cause = str(error).partition("\n")[0]
         return ValueError(f"{self.path} is damaged, or is not Parquet: {cause}")
+
+
+class _Rest:
+    """Columns of a Parquet file as they are stored, in step with DuckDB's batches."""
+
+    def __init__(self, path: Path, names: list[str], size: int) -> None:
+        from pyarrow import parquet
+
+        self._names, self._held = names, list[Any]()
+        if names:
+            file = parquet.ParquetFile(path, buffer_size=2**16, pre_buffer=False)
+            self._batches = file.iter_batches(size, columns=names, use_threads=False)
+
+    def take(self, rows: int) -> list[Any]:
+        import pyarrow
+
+        if not self._names or not rows:
+            return []
+        while sum(map(len, self._held)) < rows:
+            self._held.append(next(self._batches))
+        table = pyarrow.Table.from_batches(self._held)
+        self._held = table[rows:].to_batches()
+        return [table[name][:rows] for name in self._names]
+
+
+def _to_arrow(values: NDArray[Any]) -> Any:
+    import pyarrow
+
+    return pyarrow.array(values.copy())
 
 
 def _state_of(path: Path) -> tuple[int, int, int]:

@@ -63,7 +63,7 @@ def find_layout(lines: list[str], is_whole: bool, options: Options) -> Layout:
     start, names = _find_header([row for _, row in filled], width, options)
     body = [row for _, row in filled[start:] if len(row) >= width]
     if start == len(filled) and not names:
-        raise ValueError("has no rows of numbers.")
+        raise ValueError(f"has no rows of numbers, with {delimiter!r} as the delimiter.")
 
     numbers, words = [], {}
     for j, column in enumerate(zip(*body, strict=False)):

@@ -64,7 +64,8 @@ def scan(
     header : bool, optional
         By default these three are judged from each file's first lines.
     missing : strings or numbers
-        Cells that are missing, such as "?" or -999, besides empty ones, NA, N/A, NaN, null, None and a lone point.
+        Cells that are missing, such as "?" or -999, besides empty ones,
+        NA, N/A, NaN, null, None and a lone point.
     skip_last : int, optional
         Lines to skip at the end of each text file. By default, a last row of totals is an error.
     progress : bool or callable, default False
@@ -151,7 +152,7 @@ class Scan(Chunks):
         return _without(self._all_labels(), self.columns + self._weights)
 
     def _all_labels(self) -> list[Label]:
-        return _without(_labels(self._files[0]), [])
+        return _without(list({label: 0 for file in self._files for label in _labels(file)}), [])
 
     def _blank_columns(self) -> list[Label]:
         filled = {
@@ -168,17 +169,33 @@ class Scan(Chunks):
     def _is_small(self) -> bool:
         return sum(file.most_cells() for file in self._files) <= _MOST_KEPT_CELLS
 
-    def _with_the_rest(self) -> Iterator[tuple[Any, dict[Label, Any]]]:
-        """The cells, and by label the other columns as they are in the file."""
-        rest, rows = self.left_out, 0
+    def _with_the_rest(self, rest: list[Label]) -> Iterator[tuple[Any, dict[Label, Any]]]:
+        """The cells, and by label these other columns as they are in the file."""
+        rows, types = 0, self._stored_types(rest)
         with (
             closing(self._batches(rest)) as batches,
             reporting(self._progress, self._n_rows, "reading") as report,
         ):
             for cells, others in batches:
                 if len(cells):
-                    yield cells, {label: others[j] for j, label in enumerate(rest)}
+                    yield cells, {label: others[j].cast(types[j]) for j, label in enumerate(rest)}
                     report(rows := rows + len(cells))
+
+    def _stored_types(self, labels: list[Label]) -> list[Any]:
+        """For each column, one that holds what every file stores there."""
+        types = []
+        for label in labels:
+            import pyarrow
+
+            own = [file.stored_type(*_positions(file, [label])) for file in self._files]
+            schemas = [pyarrow.schema({"": kind}) for kind in own]
+            try:
+                types += pyarrow.unify_schemas(schemas, promote_options="permissive").types
+            except pyarrow.ArrowException:
+                kinds = {str(kind): path for kind, path in zip(own, self.paths, strict=True)}
+                listed = ", and ".join(f"{kind} in {path}" for kind, path in kinds.items())
+                raise ValueError(f"The column {label!r} is {listed}. Pass them apart.") from None
+        return types
 
     def _label(self, column: Label) -> Label:
         """From a name, or a position in the first file."""
@@ -222,10 +239,12 @@ class Scan(Chunks):
     def _read(self, carried: Sequence[Label]) -> Generator[Batch]:
         database = Database()
         for file in self._files:
-            text = {*_positions(file, self._text, optional=True)} & file.text
+            # Of the other columns of text, only the first would hold the label of a total.
+            judged = file.text.intersection(_positions(file, self._text, optional=True))
+            text = dict.fromkeys(sorted(file.text)[:1], False) | dict.fromkeys(judged, True)
             columns = _positions(file, self.columns + self._weights)
             file.require_unchanged()
-            batches = file.batches(database, columns, _positions(file, carried), sorted(text))
+            batches = file.batches(database, columns, _positions(file, carried), text)
             for cells, others in batches:
                 if self._codes:
                     cells = np.where(np.isin(cells, self._codes), np.nan, cells)

@@ -79,8 +79,17 @@ class TextFile(DataFile):
     def most_cells(self) -> float:
         return self.path.stat().st_size / 2 * (20 if self.path.suffix == ".gz" else 1)
 
+    def stored_type(self, column: int) -> Any:
+        import pyarrow
+
+        return pyarrow.string()
+
     def batches(
-        self, database: Database, columns: Sequence[int], carried: Sequence[int], text: list[int]
+        self,
+        database: Database,
+        columns: Sequence[int],
+        carried: Sequence[int],
+        text: dict[int, bool],
     ) -> Iterator[Batch]:
         # Words that stand for a missing number must stay words in a column that is carried.
         self._as_text |= bool(carried)
@@ -102,7 +111,7 @@ class TextFile(DataFile):
             for j, found in zip(text, batch.columns[count + len(carried) :], strict=True):
                 summaries += found.true_count
                 ends_in_summary |= bool(len(found) and found[-1].as_py())
-                if found.false_count:
+                if found.false_count and text[j]:
                     row = rows + found.index(False).as_py()
                     number = f", and {self._cell(row, j)!r} in row {row + 1:,}"
                     raise self._stray_word(j, *self._words[j], number)
@@ -295,4 +304,8 @@ class _Totals:
     def end_in_their_sums(self) -> bool:
         telling = ~np.isnan(self.last) & (self.sums != 0)
         equal = np.isclose(self.sums - self.last, self.last, rtol=1e-3, atol=0) & telling
-        return bool(self.rows > 4 and equal.sum() > max(telling.sum() / 2, 1))
+        return bool(
+            self.rows > 4
+            and equal.sum() > max(telling.sum() / 2, 1)
+            and (self.last[equal] != 1).any()
+        )

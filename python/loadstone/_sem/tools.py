@@ -1,0 +1,93 @@
+"""Before and after a confirmatory fit."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy.special import chdtrc
+
+from loadstone._arguments import check_number
+from loadstone._factor_analysis import FactorAnalysis
+from loadstone._sem.estimator import SEM
+from loadstone._sem.tokens import quoted
+from loadstone._summary import factor_labels
+from loadstone._warnings import DataWarning, warn
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def compare(*models: SEM) -> "DataFrame":
+    """Likelihood-ratio tests of nested models, each against the next freer one.
+
+    The index is each model's place among the arguments. With MLR, the differences are scaled as by
+    Satorra and Bentler (2001). That the models are nested is not checked.
+    """
+    import pandas as pd
+
+    if len(models) < 2 or not all(isinstance(model, SEM) for model in models):
+        raise TypeError("compare takes two or more fitted SEMs.")
+    keys = ["df", "aic", "bic", "chisq"]
+    for model in models:
+        if "chisq" not in (indices := model.fit_indices_):
+            raise ValueError(f"A model has no test, since {indices.withheld['chisq']}")
+        if _saturated(model) != _saturated(models[0]) or model._estimator != models[0]._estimator:
+            raise ValueError("The models differ in their rows, columns, groups or estimator.")
+    table = pd.DataFrame(
+        [[model.fit_indices_[key] for key in keys] for model in models], columns=keys
+    )
+    table = table.sort_values("df", kind="stable")
+    change, degrees = table.chisq.diff(), table.df.diff()
+    if (degrees == 0).any():
+        raise ValueError("Models with equal degrees of freedom are not nested. Compare their BIC.")
+    if (change < -1e-6).any():
+        warn("A model fits better than a freer one, so they are not nested.", DataWarning)
+    if models[0]._estimator == "MLR":
+        factors = [
+            df and models[i].fit_indices_["chisq.scaling.factor"] for i, df in table.df.items()
+        ]
+        scale = (table.df * factors).diff() / degrees
+        if (scale <= 0).any():
+            warn("A scaling factor is not positive, so that test is withheld.", DataWarning)
+        change /= scale.where(scale > 0)
+    return table.assign(chisq_diff=change, df_diff=degrees, pvalue=chdtrc(degrees, change.clip(0)))
+
+
+def _saturated(model: SEM) -> list[tuple[str, str, str]]:
+    """What two fits to the same data share."""
+    return sorted(
+        (str(group), name, f"{moments.n_samples:.6g} {variance:.5g}")
+        for group, moments in zip(model.groups_, model._moments, strict=True)
+        for name, variance in zip(model.feature_names_in_, np.diag(moments.covariance), strict=True)
+    )
+
+
+def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool = True) -> str:
+    """A confirmatory model with the loadings of an exploratory one that reach `cutoff`.
+
+    Each factor's strongest feature comes first, and so sets its scale. Factors may correlate, but
+    not after an orthogonal bifactor rotation. Test it on rows that the exploration has not seen.
+    """
+    check_number("cutoff", cutoff, 0)
+    sizes = np.abs(model.loadings_)
+    names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(sizes))]))
+    for name in names:
+        if not name or set(name) & set("`\n\r"):
+            raise ValueError(f"The name {name!r} cannot be written in a model. Rename the column.")
+    is_main = sizes == sizes.max(axis=1, keepdims=True)
+    kept = (sizes >= cutoff) & (is_main | cross_loadings)
+    factors, lines = [], []
+    for k, factor in enumerate(factor_labels(sizes.shape[1])):
+        while factor in names:
+            factor += "_"
+        order = np.lexsort((-sizes[:, k], ~is_main[:, k]))
+        if items := [quoted(names[j]) for j in order if kept[j, k]]:
+            factors.append(factor)
+            lines.append(f"{factor} =~ {' + '.join(items)}")
+    if not lines:
+        raise ValueError(f"No loading reaches cutoff={cutoff}.")
+    if model._rotation and model._rotation.name == "bifactor" and not model._rotation.oblique:
+        lines += [f"{one} ~~ 0*{other}" for one, other in combinations(factors, 2)]
+    if left_out := [name for name, own in zip(names, kept, strict=True) if not own.any()]:
+        lines.append(f"# With no loading of {cutoff} or more: {', '.join(left_out)}")
+    return "\n".join(lines)
