@@ -144,4 +144,6 @@ def structure(name):
     with warnings.catch_warnings():
         if name == "negative variance":
             warnings.simplefilter("ignore", ls.HeywoodWarning)
+        if name == "paths, x with a variance":
+            warnings.simplefilter("ignore", ls.DataWarning)
         return ls.SEM(syntax, **settings).fit(frame), frame

@@ -36,6 +36,15 @@ KINDS = {
     "structure": lambda: ls.SEM(
         "f =~ v0 + a*v2 + v3 + v4; f ~ v5; b := 2*a", "v7", "loadings", estimator="MLR"
     ).fit(HOLES.assign(v7=X.v7 > 1)),
+    "pca": lambda: ls.PCA(2, rotation="promax").fit(HOLES),
+    "bayes": lambda: ls.BayesianFactorAnalysis(prior="spike_and_slab").fit(X),
+    "sparse factors": lambda: ls.SparseFactorAnalysis(2).fit(HOLES),
+    "sparse pca": lambda: ls.SparsePCA(2).fit(X),
+    "cca": lambda: ls.CCA(2).fit(X, (X**2).iloc[:, :3]),
+    "pls": lambda: ls.PLS(2).fit(HOLES, X.v0**2),
+    "categories": lambda: ls.CorrespondenceAnalysis(multiple=True).fit(HOLES),
+    "ica": lambda: ls.ICA(3).fit(X),
+    "gaussians": lambda: ls.GaussianMixture(2).fit(HOLES),
     "imputer": lambda: ls.FactorImputer(2).fit(HOLES),
 }
 
@@ -47,6 +56,10 @@ def fitted(kind):
 
 
 def scores_of(model):
+    if isinstance(model, ls.ICA):
+        return model.transform(X)
+    if isinstance(model, ls.GaussianMixture):
+        return model.predict_proba(HOLES)
     if isinstance(model, ls.SEM):
         return model.transform(HOLES.assign(v7=X.v7 > 1))
     return np.asarray(

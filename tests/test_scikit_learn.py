@@ -22,6 +22,19 @@ CHECKED = [
     ls.FactorAnalysis(1, solver="em"),
     ls.MixtureOfFactorAnalyzers(),
     ls.MixtureOfFactorAnalyzers(2, noise="shared", degrees_of_freedom="fit"),
+    ls.PCA(),
+    ls.PCA(2, rotation="varimax"),
+    ls.BayesianFactorAnalysis(),
+    ls.BayesianFactorAnalysis(prior="spike_and_slab", noise="isotropic"),
+    ls.SparseFactorAnalysis(2),
+    ls.SparsePCA(2),
+    ls.CCA(1),
+    ls.PLS(1),
+    ls.PLS(1, mode="probabilistic"),
+    ls.CorrespondenceAnalysis(1),
+    ls.ICA(),
+    ls.GaussianMixture(),
+    ls.GaussianMixture(2, covariance_type="diag"),
 ]
 # The checks' data are tiny and random, so fits have much to warn of.
 quietly = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -61,6 +74,8 @@ def test_estimator_checks(estimator, check):
     ],
 )
 def test_checks_that_the_default_list_leaves_out(estimator, check):
+    if not hasattr(estimator, "transform") and "column_names" not in check.__name__:
+        pytest.skip("It is no transformer.")
     check(type(estimator).__name__, estimator)
 
 

@@ -194,3 +194,23 @@ def test_every_model_has_a_summary_and_a_diagram(name):
     )
     texts = {text.get_text() for text in ls.plot.path_diagram(model, ax=Figure().subplots()).texts}
     assert {*model.feature_names_in_, *model.get_feature_names_out()} <= texts
+
+
+def test_other_starts_follow_an_improper_solution_or_a_failure():
+    syntax = structure("growth")[0].syntax + "; q =~ 0*t1 + 1*t2 + 4*t3 + 9*t4; x2 ~ i + s"
+    with pytest.warns(ls.HeywoodWarning), pytest.warns(ls.DataWarning, match="add x2 ~ 1"):
+        assert ls.SEM(syntax, growth=True).fit(structure("growth")[1]).fit_indices_["chisq"] < 22.08
+    weak_marker = "g =~ O4 + A1 + A2 + A3 + N1 + N2 + N3 + C1 + C2"
+    fits = [ls.SEM(weak_marker, std_lv=own).fit(real("bfi")[:300]) for own in (False, True)]
+    assert_allclose(*(fit.fit_indices_["chisq"] for fit in fits))
+
+
+def test_a_free_sign_makes_the_first_loading_positive():
+    syntax = "A =~ A1 + A5 + A3; N =~ N5 + N2 + N3; C =~ C5 + C1 + C3; g =~ A + N + C"
+    table = ls.SEM(syntax, std_lv=True).fit(real("bfi")).parameters_
+    assert (table[table.op == "=~"].groupby("lhs").est.first() > 0).all()
+
+
+def test_a_covariate_that_loses_its_covariances_is_named():
+    with pytest.warns(ls.DataWarning, match="names x1, x2.* with x3"):
+        ls.SEM("x4 ~ x1 + x2 + x3; x1 ~~ x2").fit(PUPILS)

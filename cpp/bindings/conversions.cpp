@@ -108,6 +108,12 @@ py::tuple from_moments(Moments moments) {
                         py::cast(std::move(moments.covariance)).attr("T"));
 }
 
+py::tuple from_factor_parameters(factor::Parameters parameters) {
+  return py::make_tuple(std::move(parameters.mean),
+                        py::cast(std::move(parameters.loadings)).attr("T"),
+                        std::move(parameters.noise_variance));
+}
+
 py::dict from_summary(const Summary& summary) {
   constexpr const char* kStops[] = {"converged", "iteration_limit", "stalled", "requested"};
   py::dict result;

@@ -12,6 +12,7 @@
 #include "loadstone/data/moments.hpp"
 #include "loadstone/data/output.hpp"
 #include "loadstone/data/parallel.hpp"
+#include "loadstone/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::bindings {
@@ -35,6 +36,15 @@ class Input {
   Source source_;
 };
 
+// Rows travel as (cells, weights).
+struct HeldRows {
+  explicit HeldRows(const py::tuple& rows)
+      : weights(rows[1].cast<Weights>()), input(rows[0], weights) {}
+
+  Weights weights;
+  Input input;
+};
+
 // The array of that name, if there is one.
 Output to_output(const py::dict& arrays, const char* name, Index rows, Index width);
 Vector to_vector(const Doubles& array);
@@ -45,6 +55,7 @@ Matrix to_transposed_matrix(const Doubles& array);
 Moments to_moments(const py::tuple& moments);
 py::tuple from_moments(Moments moments);
 
+py::tuple from_factor_parameters(factor::Parameters parameters);
 py::dict from_summary(const Summary& summary);
 
 void raise_on_signal();
@@ -70,6 +81,7 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
 void bind_mixture(py::module_& module);
+void bind_linear(py::module_& module);
 void bind_sem(py::module_& module);
 void bind_exploratory(py::module_& module);
 

@@ -18,12 +18,6 @@ factor::Parameters to_factor_parameters(const py::tuple& model) {
   return parameters;
 }
 
-py::tuple from_factor_parameters(factor::Parameters parameters) {
-  return py::make_tuple(std::move(parameters.mean),
-                        py::cast(std::move(parameters.loadings)).attr("T"),
-                        std::move(parameters.noise_variance));
-}
-
 factor::Options to_factor_options(const py::dict& given) {
   factor::Options options;
   options.factors = given["factors"].cast<std::optional<Index>>();

@@ -25,15 +25,6 @@ sem::Model to_structural_model(const py::tuple& given) {
   return model;
 }
 
-// Rows travel as (cells, weights).
-struct HeldRows {
-  explicit HeldRows(const py::tuple& rows)
-      : weights(rows[1].cast<Weights>()), input(rows[0], weights) {}
-
-  Weights weights;
-  Input input;
-};
-
 }  // namespace
 
 void bind_sem(py::module_& module) {
@@ -93,7 +84,8 @@ void bind_sem(py::module_& module) {
                const Output distances = to_output(arrays, "distances", table.rows, 1);
                const Output latents =
                    to_output(arrays, "latents", table.rows, model.variables - model.observed());
-               released([&] { sem::score(model, table, distances, latents); });
+               const Output densities = to_output(arrays, "log_density", table.rows, 1);
+               released([&] { sem::score(model, table, {distances, densities, latents}); });
              });
 }
 

@@ -5,7 +5,15 @@ from importlib.metadata import version
 from loadstone import plot
 from loadstone._adequacy import adequacy
 from loadstone._factor_analysis import FactorAnalysis
+from loadstone._gaussian_mixture import GaussianMixture
 from loadstone._imputer import FactorImputer
+from loadstone._linear.cca import CCA
+from loadstone._linear.correspondence import CorrespondenceAnalysis
+from loadstone._linear.factors import BayesianFactorAnalysis, SparseFactorAnalysis
+from loadstone._linear.ica import ICA
+from loadstone._linear.pca import PCA
+from loadstone._linear.pls import PLS
+from loadstone._linear.sparse_pca import SparsePCA
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._mixture_selection import MixtureSelection, select_mixture
 from loadstone._moments import Moments
@@ -27,11 +35,18 @@ from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarni
 __version__ = version("loadstone")
 
 __all__ = [
+    "CCA",
+    "ICA",
+    "PCA",
+    "PLS",
     "SEM",
+    "BayesianFactorAnalysis",
     "Chunks",
+    "CorrespondenceAnalysis",
     "DataWarning",
     "FactorAnalysis",
     "FactorImputer",
+    "GaussianMixture",
     "HeywoodWarning",
     "IdentificationWarning",
     "MixtureOfFactorAnalyzers",
@@ -39,6 +54,8 @@ __all__ = [
     "ModelSyntaxError",
     "Moments",
     "Rotation",
+    "SparseFactorAnalysis",
+    "SparsePCA",
     "adequacy",
     "compare",
     "congruence",

@@ -1,35 +1,21 @@
-"""What every estimator shares: reading X, callbacks, and fits that change all or nothing."""
+"""What every estimator shares: reading X, and fits that change all or nothing."""
 
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.callback import CallbackSupportMixin
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from loadstone import _imputation, _onnx
+from loadstone import _onnx, _warnings
 from loadstone import _schema as rule
-from loadstone._arguments import (
-    Floats,
-    check_count,
-    require_memory,
-    require_positive_noise,
-    seed_from,
-)
-from loadstone._imputation import MixtureParameters
-from loadstone._input import labelled_like, read_table
+from loadstone._input import read_table
+from loadstone._moments import Moments, as_moments
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
 from loadstone._table import Table, columns_like
-
-# The core calls it after each iteration, with a function that gives the present parameters.
-# It returns whether to stop.
-Monitor = Callable[[Callable[[], Any]], bool]
-
 
 _ROW_METHODS = (
     *("transform", "inverse_transform", "posterior", "factor_scores", "score_samples"),
@@ -37,17 +23,8 @@ _ROW_METHODS = (
 )
 
 
-class Transformer(TransformerMixin, BaseEstimator, rule.Saved):
+class Model(rule.Saved):
     """Its per-row methods take chunks, files and Dask collections, and are lazy on them."""
-
-    _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
-
-    def onnx_converter(self) -> Callable[..., None]:
-        """With these two, skl2onnx exports this estimator's `transform`."""
-        return _onnx.convert_step
-
-    def onnx_shape_calculator(self) -> Callable[..., None]:
-        return _onnx.shape_step
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # These go outside scikit-learn's wrappers, which would make a data frame of a lazy result.
@@ -55,12 +32,6 @@ class Transformer(TransformerMixin, BaseEstimator, rule.Saved):
         for name in _ROW_METHODS:
             if name in cls.__dict__:
                 setattr(cls, name, row_by_row(cls.__dict__[name]))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
     def _lazy_rows(self, X: Any) -> Any:
         """What the per-row methods should stream, given these."""
@@ -76,6 +47,30 @@ class Transformer(TransformerMixin, BaseEstimator, rule.Saved):
         draft.__dict__.update(self.__dict__)
         return draft
 
+    @contextmanager
+    def _drafting(self) -> Iterator[Self]:
+        """Gives a copy to fit. This estimator takes its state only if nothing is raised."""
+        yield (draft := self._draft())
+        self.__dict__ = draft.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        if tags.transformer_tags:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class Transformer(Model, TransformerMixin):
+    _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """With these two, skl2onnx exports this estimator's `transform`."""
+        return _onnx.convert_step
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        return _onnx.shape_step
+
 
 def _fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
     """Fits, and returns `transform(X)`."""
@@ -87,11 +82,13 @@ def _fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
 Transformer.fit_transform = _fit_transform
 
 
-class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transformer):
-    """A density with latent variables, as a scikit-learn estimator."""
+class Estimator(Model, BaseEstimator):
+    """It takes rows with the features that it was fitted to."""
 
     _labels: list[Any] | None = None
+    _mean_is_known = True
     _SAVED: ClassVar = {
+        "_mean_is_known": rule.flag,
         "n_features_in_": rule.size("p"),
         "feature_names_in_": rule.maybe(rule.names("p")),
         "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
@@ -101,95 +98,8 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
         "converged_": rule.maybe(rule.flag),
     }
 
-    def score_samples(self, X: ArrayLike) -> Floats:
-        """The log-likelihood of each row, of shape (n,)."""
-        table = self._read(X)
-        values = table.result()
-        self._score(table, log_density=values)
-        return values
-
-    def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
-        """The mean log-likelihood of the rows."""
-        total, _, weight = self._total_log_likelihood(self._open(X, sample_weight))
-        return total / weight
-
-    def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Akaike's information criterion on X. Lower is better."""
-        total, _, _ = self._total_log_likelihood(self._open(X, sample_weight))
-        return -2 * total + 2 * self._n_parameters()
-
-    def bic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """The Bayesian information criterion on X. Lower is better."""
-        total, n, _ = self._total_log_likelihood(self._open(X, sample_weight))
-        return -2 * total + float(np.log(n)) * self._n_parameters()
-
-    def impute(self, X: ArrayLike, return_std: bool = False) -> Any:
-        """X with each missing cell replaced by its mean, given the observed cells of its row.
-
-        With `return_std`, also the standard deviations, which are zero for observed cells. A data
-        frame gives data frames with its labels.
-        """
-        means, deviations = _imputation.impute(self._read(X), self._as_mixture(), return_std)
-        if deviations is None:
-            return labelled_like(X, means)
-        return labelled_like(X, means), labelled_like(X, deviations)
-
-    def sample_imputations(
-        self, X: ArrayLike, n_draws: int = 5, random_state: Any = None
-    ) -> list[Any]:
-        """Copies of X whose missing cells are drawn, given the observed ones."""
-        table = self._read(X)
-        if table.is_sparse:
-            raise TypeError("Draws need dense rows. Pass X.toarray(), a part at a time.")
-        check_count("n_draws", n_draws)
-        generator = self._generator(n_draws * table.n_rows, random_state)
-        if random_state is None:
-            # Models that share a seed, such as bootstrap refits, must not share their noise.
-            fingerprint = zlib.crc32(self.components_.tobytes() + self.noise_variance_.tobytes())
-            generator = np.random.default_rng([int(generator.integers(2**62)), fingerprint])
-        draws = _imputation.draw(table, self._as_mixture(), n_draws, generator)
-        return [labelled_like(X, cells) for cells in draws]
-
-    def denoise(self, X: ArrayLike) -> Any:
-        """The expected signal, mean + L f, in every cell, whether observed or missing."""
-        return labelled_like(X, _imputation.signal(self._read(X), self._as_mixture())[0])
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return "components_" in self.__dict__
-
-    def _score(self, table: Table, **outputs: Floats) -> None:
-        """Has the core fill the named arrays."""
-        raise NotImplementedError
-
-    def _n_parameters(self) -> int:
-        raise NotImplementedError
-
-    def _set_parameters(self, parameters: Any) -> None:
-        """Sets all that scoring needs, from the core's tuple."""
-        raise NotImplementedError
-
-    def _as_mixture(self) -> MixtureParameters:
-        raise NotImplementedError
-
     def _progress_plots(self) -> list[str]:
         return ["convergence"] if getattr(self, "n_iter_", 0) > 1 else []
-
-    def _check_saved(self) -> None:
-        require_positive_noise(self.noise_variance_, self.components_)
-
-    def _total_log_likelihood(self, rows: Rows) -> tuple[float, float, float]:
-        """And the weight of the rows that are not blank, and of all."""
-        return tuple(rows.total(self._sum_log_likelihood).tolist())
-
-    def _sum_log_likelihood(self, table: Table) -> Floats:
-        values = np.empty(table.n_rows)
-        self._score(self._prepared(table), log_density=values)
-        # A blank row has density 1.
-        blank = table.blank_among(np.flatnonzero((values < 1e-9) & (values > -1e-9)))
-        if table.weights is not None:
-            values *= table.weights
-        unseen, weight = table.taking(blank).total_weight(), table.total_weight()
-        return np.array([values.sum(), weight - unseen, weight])
 
     def _record_progress(self, result: dict[str, Any]) -> None:
         self._n_samples: float = result["weight"]
@@ -234,19 +144,22 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
         self._match_features(X if is_frame else columns_like(rows.names, rows.n_features), reset)
         return rows
 
-    def _generator(self, n_samples: int, random_state: Any) -> np.random.Generator:
-        """For drawing this many rows."""
-        self._require_fit()
-        check_count("n_samples", n_samples)
-        cells = 2.0 * n_samples * self.n_features_in_
-        require_memory(cells, f"A sample of {n_samples:,} rows", "Draw it in parts.")
-        return self._seeded(random_state)
+    def _open_for_fit(self, X: Any, sample_weight: Any) -> Rows | Moments:
+        self._mean_is_known = not isinstance(X, Moments) or X.mean is not None
+        if isinstance(X, Moments):
+            self._match_features(as_moments(X, sample_weight)._as_columns(), reset=True)
+            return X
+        rows = self._open_matched(X, sample_weight, reset=True)
+        rows.require_two_rows()
+        return rows
 
-    def _seeded(self, random_state: Any) -> np.random.Generator:
-        """The seed defaults to the model's."""
-        return np.random.default_rng(
-            seed_from(self.random_state if random_state is None else random_state)
-        )
+    def _warn_if_mean_unknown(self) -> None:
+        if not self._mean_is_known:
+            _warnings.warn(
+                "This model was fitted to Moments without a mean, so X is taken to be centred, and "
+                "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
+                _warnings.DataWarning,
+            )
 
     def _match_features(self, X: Any, reset: bool) -> None:
         validate_data(self, X, reset=reset, skip_check_array=True)
@@ -260,31 +173,3 @@ class LatentModel(CallbackSupportMixin, ClassNamePrefixFeaturesOutMixin, Transfo
             labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
         ):
             raise ValueError("The columns of X must be in the same order as they were in fit.")
-
-    @contextmanager
-    def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Self, Monitor | None]]:
-        """Gives a copy to fit. This estimator takes its state only if nothing is raised."""
-        context = self._init_callback_context(max_subtasks=None)
-        task = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
-        draft = self._draft()
-
-        def monitor(parameters: Callable[[], Any]) -> bool:
-            def attributes() -> dict[str, Any]:
-                present = draft._draft()
-                present._set_parameters(parameters())
-                return present.__dict__
-
-            iteration = context.subcontext(task_name="iteration")
-            iteration.call_on_fit_task_begin(estimator=self, **task)
-            return bool(
-                iteration.call_on_fit_task_end(
-                    estimator=self, reconstruction_attributes=attributes, **task
-                )
-            )
-
-        context.call_on_fit_task_begin(estimator=self, **task)
-        yield draft, monitor if getattr(self, "_skl_callbacks", None) else None
-        context.call_on_fit_task_end(
-            estimator=self, reconstruction_attributes=draft.__dict__, **task
-        )
-        self.__dict__ = draft.__dict__

@@ -18,11 +18,11 @@ from loadstone._arguments import (
     require_positive_noise,
     seed_from,
 )
-from loadstone._base import Monitor
 from loadstone._bootstrap import Bootstrap, resample
 from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
 from loadstone._input import require_counts
+from loadstone._latent_model import Iterated, Monitor
 from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
 from loadstone._native import core
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
@@ -34,7 +34,7 @@ from loadstone._table import Names, Table
 _MOST_DECOMPOSED_FEATURES = 500
 
 
-class FactorAnalysis(FactorModel):
+class FactorAnalysis(FactorModel, Iterated):
     """Factor analysis: x = mean + L f + e, with independent noise e.
 
     Results do not depend on the columns' units or offsets, so the data need no scaling.

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from loadstone import _fit_indices, _warnings
 from loadstone import _schema as rule
-from loadstone._arguments import Floats, check_choice, require_memory, seed_from
-from loadstone._base import LatentModel
+from loadstone._arguments import Floats, check_choice, seed_from
+from loadstone._base import Transformer
 from loadstone._factor_scores import KINDS, decomposition_scores, score_map
 from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
-from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
-from loadstone._input import read_table
+from loadstone._gaussian_factors import GaussianFactors, Parameters
+from loadstone._imputation import MixtureParameters
+from loadstone._input import expand
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
@@ -26,17 +28,14 @@ from loadstone._table import Table, name_columns
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Parameters = tuple[Floats, Floats, Floats]  # mean, unrotated components, noise variance
 
-
-class FactorModel(LatentModel):
+class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors):
     """The core sees only the unrotated model. Rotation is a q x q map of what it returns."""
 
     scores: str
     rotation_matrix_: Floats
     factor_correlation_: Floats
     _moments: Moments | None = None
-    _mean_is_known = True
     _method: str | None = None  # None for a model that was written down
     _bound = 0.0
     _online = False
@@ -55,10 +54,12 @@ class FactorModel(LatentModel):
         "_variance": rule.maybe(rule.array("p")),
         "_moments": rule.maybe(rule.instance(Moments)),
         "_rotation": rule.maybe(rule.instance(Rotation)),
-        "_method": rule.maybe(rule.one_of("ml", "minres", "principal_axis", "mdfa")),
+        "_method": rule.maybe(
+            rule.one_of("ml", "minres", "principal_axis", "mdfa", "bayes", "lasso")
+        ),
         "_dependent": rule.each(rule.each(rule.position("p"))),
         "_bound": rule.amount,
-        **dict.fromkeys(["_mean_is_known", "_online"], rule.flag),
+        "_online": rule.flag,
         **dict.fromkeys(["_beats_independence", "_rotation_converged"], rule.flag),
     }
 
@@ -70,17 +71,7 @@ class FactorModel(LatentModel):
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The expected row for each row of factors, of shape (n, p)."""
         self._require_fit()
-        factors = read_table(X)
-        if factors.cells.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {factors.cells.shape[1]} columns, for {self.n_components_} factors."
-            )
-        if not np.isfinite(factors.cells).all():
-            raise ValueError("X contains NaN or infinity, which no factor can be.")
-        rows = factors.result(self.n_features_in_)
-        np.matmul(factors.cells, self.components_.astype(rows.dtype), out=rows)
-        rows += self.mean_
-        return rows
+        return expand(X, self.components_, self.mean_)
 
     def posterior(self, X: ArrayLike) -> tuple[Floats, Floats]:
         """The means (n, q) and covariances (n, q, q) of the factors, given each row.
@@ -116,33 +107,6 @@ class FactorModel(LatentModel):
             rows, loadings, self.uniquenesses_, seed_from(self.random_state)
         )
         return common @ self._to_rotated(common).T, unique
-
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
-        """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
-        generator = self._generator(n_samples, random_state)
-        return self.mean_ + draw_deviations(
-            self._parameters()[1], self.noise_variance_, n_samples, generator
-        )
-
-    def get_covariance(self) -> Floats:
-        """The model's covariance, L Phi L' + diag(noise variance), of shape (p, p)."""
-        self._require_square_matrix()
-        components = self._parameters()[1]
-        covariance = components.T @ components
-        covariance.flat[:: len(covariance) + 1] += self.noise_variance_
-        return covariance
-
-    def get_precision(self) -> Floats:
-        """The inverse of the covariance, with zeros for constant columns."""
-        self._require_square_matrix()
-        noise = self.noise_variance_
-        precisions = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
-        root = np.linalg.cholesky(core.factor_covariance(self._parameters()))
-        half = root.T @ (self._parameters()[1] * precisions)
-        precision = half.T @ half
-        precision *= -1
-        precision.flat[:: len(precision) + 1] += precisions
-        return precision
 
     def fit_indices(
         self, X: ArrayLike | Moments, sample_weight: ArrayLike | None = None
@@ -311,6 +275,8 @@ class FactorModel(LatentModel):
         )
 
     def _valid_for_method(self, indices: Statistics) -> Statistics:
+        if self._method in ("bayes", "lasso"):
+            indices.withhold(["npar", "df"], "it needs maximum likelihood.")
         if self._method not in ("ml", None):
             indices.withhold(TESTS + CORRECTED + LIKELIHOODS, "it needs maximum likelihood.")
         return indices
@@ -345,8 +311,7 @@ class FactorModel(LatentModel):
     def _as_mixture(self) -> MixtureParameters:
         if isinstance(self._moments, PolychoricMoments):
             raise ValueError("A model of polychoric correlations cannot give values for items.")
-        self._warn_if_mean_unknown()
-        return as_gaussian(*self._parameters())
+        return super()._as_mixture()
 
     def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
         if isinstance(self._moments, PolychoricMoments):
@@ -390,27 +355,7 @@ class FactorModel(LatentModel):
         q = min(p, self.n_components_)
         return p * (q + 2) - q * (q - 1) // 2
 
-    def _warn_if_mean_unknown(self) -> None:
-        if not self._mean_is_known:
-            _warnings.warn(
-                "This model was fitted to Moments without a mean, so X is taken to be centred, and "
-                "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
-                _warnings.DataWarning,
-            )
-
-    def _score(self, table: Table, **outputs: Floats) -> None:
-        self._warn_if_mean_unknown()
-        with table:
-            core.score_factors(self._parameters(), table.cells, outputs)
-
     def _factor_means(self, table: Table) -> Floats:
         means = table.result(self.n_components_)
         self._score(table, factor_means=means)
         return means
-
-    def _require_square_matrix(self) -> None:
-        self._require_fit()
-        p = self.n_features_in_
-        require_memory(
-            p * p, f"A {p:,} x {p:,} matrix", "Work with components_ and noise_variance_ instead."
-        )

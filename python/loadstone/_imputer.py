@@ -4,7 +4,7 @@ import warnings
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import OneToOneFeatureMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
 from loadstone._arguments import Floats
@@ -15,7 +15,7 @@ from loadstone._schema import instance
 from loadstone._warnings import HeywoodWarning, IdentificationWarning
 
 
-class FactorImputer(OneToOneFeatureMixin, Transformer):
+class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
     """Fills each missing cell with its mean under a factor model, given the rest of its row.
 
     Parameters

@@ -63,6 +63,19 @@ def labelled_like(X: Any, cells: Floats) -> Any:
     return cells
 
 
+def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
+    """Rows from their scores."""
+    factors = read_table(X)
+    if factors.cells.shape[1] != len(patterns):
+        raise ValueError(f"X has {factors.cells.shape[1]} columns, for {len(patterns)} factors.")
+    if not np.isfinite(factors.cells).all():
+        raise ValueError("X contains NaN or infinity, which no factor can be.")
+    rows = factors.result(len(centre))
+    np.matmul(factors.cells, patterns.astype(rows.dtype), out=rows)
+    rows += centre
+    return rows
+
+
 def require_counts(total_weight: float, alternative: str) -> None:
     if total_weight < 2:
         raise ValueError(

@@ -128,12 +128,11 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
         poison = _poison(graph, graph("Cast", "X", to=_DOUBLE), example.shape[1])
         rows = graph("Add", graph("Cast", rows, to=_DOUBLE), poison)
     for name, values in _guarded_outputs(graph, rows, last).items():
-        own = _INTEGER if name == "predict" else kind
-        flat = name in ("score_samples", "predict")
+        own = _INTEGER if name == "predict" and _is_mixture(last) else kind
+        flat = name == "score_samples" or (name == "predict" and getattr(last, "_is_flat", True))
         graph("Cast", graph("Reshape", values, [-1]) if flat else values, output=name, to=own)
-        width = len(last.weights_) if name == "predict_proba" else last._n_features_out
         result.graph.output.append(
-            helper.make_tensor_value_info(name, own, ["n"] if flat else ["n", width])
+            helper.make_tensor_value_info(name, own, ["n"] if flat else ["n", None])
         )
     for operator, inputs_, output, attributes in graph.nodes:
         result.graph.node.append(helper.make_node(operator, inputs_, [output], **attributes))
@@ -149,6 +148,10 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     return result
 
 
+def _is_mixture(model: Any) -> bool:
+    return hasattr(model, "predict_proba")
+
+
 def _poison(graph: Graph, rows: str, width: int) -> str:
     """Zero, or NaN for a row that is not finite."""
     return graph.row_sums(graph("Sub", rows, rows), width)
@@ -159,7 +162,7 @@ def _guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, str]:
     poison = _poison(graph, rows, model.n_features_in_)
     return {
         name: graph("Where", graph("IsNaN", poison), -1.0, values)
-        if name == "predict"
+        if name == "predict" and _is_mixture(model)
         else graph("Add", values, poison)
         for name, values in model._onnx_outputs(graph, rows).items()
     }

@@ -67,7 +67,10 @@ def _drawn(model: Any, name: str) -> str:
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure, picture = (
-            Figure((7.5, 3 if name == "convergence" else 5.5), layout="constrained"),
+            Figure(
+                (7.5, 3 if name in ("convergence", "spectrum", "path") else 5.5),
+                layout="constrained",
+            ),
             io.BytesIO(),
         )
         getattr(plot, name)(model, ax=figure.subplots())

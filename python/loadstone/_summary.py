@@ -83,6 +83,8 @@ def index_table(indices: Any, notes: list[str]) -> "DataFrame":
 
 
 def feature_labels(model: Any) -> list[str]:
+    if own := hasattr(model, "_loading_labels") and model._loading_labels():
+        return own
     names = getattr(model, "feature_names_in_", range(model.n_features_in_))
     return [printable(str(name)) for name in names]
 
@@ -101,7 +103,7 @@ def _common_notes(model: Any, noise_variance: Any) -> list[str]:
     return notes
 
 
-def _size(model: Any) -> str:
+def size_of(model: Any) -> str:
     rows = f"{model._n_samples:,.10g} rows, " if hasattr(model, "_n_samples") else ""
     return f"{rows}{model.n_features_in_:,} features"
 
@@ -130,13 +132,13 @@ def summarise_factors(model: Any, indices: Any) -> Summary:
         tables["fit_indices"] = index_table(indices, notes)
     method = f" ({model._method})" if model._method else ""
     rotation = model._rotation or "Unrotated"
-    title = f"Factor analysis{method}: {_size(model)}, q = {len(factors)}\n{rotation}"
+    title = f"Factor analysis{method}: {size_of(model)}, q = {len(factors)}\n{rotation}"
     return Summary(title, tables, notes)
 
 
 def _factor_notes(model: Any, factors: list[str]) -> list[str]:
     notes, p, q = [], model._n_varying(), len(factors)
-    if (p - min(p, q)) ** 2 < p + q:
+    if (p - min(p, q)) ** 2 < p + q and model._method not in ("bayes", "lasso"):
         notes.append("The model is not identified: other loadings fit as well.")
     if not model._beats_independence:
         notes.append("BIC prefers independent features to this model.")
@@ -165,7 +167,9 @@ def summarise_mixture(model: Any) -> Summary:
     varying = model.noise_variance_[0] > 0
     common = np.square(model.components_).sum(axis=1)[:, varying]
     communality = common / (common + model.noise_variance_[:, varying])
-    table = pd.DataFrame({"weight": model.weights_, "mean_communality": communality.mean(axis=1)})
+    table = pd.DataFrame({"weight": model.weights_})
+    if hasattr(model, "n_factors"):
+        table["mean_communality"] = communality.mean(axis=1)
     notes = _common_notes(model, model.noise_variance_[0])
     if np.isfinite(model.degrees_of_freedom_).any():
         table["degrees_of_freedom"] = model.degrees_of_freedom_
@@ -184,10 +188,6 @@ def summarise_mixture(model: Any) -> Summary:
         }
         tables["fit_indices"] = pd.DataFrame({"value": values})
         if (small := np.flatnonzero(table["rows"] < 2 * (q + 2))).size:
-            notes.append(
-                f"Too few rows to estimate {q} factors well: components {small[:20].tolist()}."
-            )
-    title = (
-        f"Mixture of factor analyzers: {_size(model)}\nK = {count}, q = {q}, {model._form[0]} noise"
-    )
-    return Summary(title, tables, notes)
+            notes.append(f"Too few rows for their parameters: components {small[:20].tolist()}.")
+    name, kind = model._title()
+    return Summary(f"{name}: {size_of(model)}\nK = {count}, {kind}", tables, notes)

@@ -1,4 +1,4 @@
-"""Pictures of a factor analysis. Each takes an optional `ax` and returns it. They need matplotlib.
+"""Pictures of fitted models. Each takes an optional `ax` and returns it. They need matplotlib.
 
 With many features, only those with the largest loadings or residuals are named.
 """
@@ -26,10 +26,12 @@ __all__ = [
     "loading_plot",
     "loadings",
     "means",
+    "path",
     "path_diagram",
     "residuals",
     "scores",
     "scree",
+    "spectrum",
 ]
 
 _BLUE, _RED, _GREY = "#2166ac", "#b2182b", "#777777"
@@ -59,7 +61,7 @@ def scree(data: Suggestion | ArrayLike | Moments, ax: "Axes | None" = None) -> "
     return ax
 
 
-def loadings(model: FactorAnalysis, ax: "Axes | None" = None) -> "Axes":
+def loadings(model: Any, ax: "Axes | None" = None) -> "Axes":
     """A heat map of the pattern, with features grouped by their main factor."""
     pattern = model.loadings_
     main, (p, q) = np.abs(pattern).argmax(axis=1), pattern.shape
@@ -82,9 +84,7 @@ def loadings(model: FactorAnalysis, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def loading_plot(
-    model: FactorAnalysis, factors: Sequence[int] = (0, 1), ax: "Axes | None" = None
-) -> "Axes":
+def loading_plot(model: Any, factors: Sequence[int] = (0, 1), ax: "Axes | None" = None) -> "Axes":
     """Each feature at its loadings on two factors."""
     points = _plane(model.loadings_, factors)
     ax = _plane_axes(ax, model, factors, "feature")
@@ -95,7 +95,7 @@ def loading_plot(
 
 
 def scores(
-    model: FactorAnalysis,
+    model: Any,
     X: ArrayLike,
     factors: Sequence[int] = (0, 1),
     color: ArrayLike | None = None,
@@ -125,7 +125,7 @@ def scores(
 
 
 def biplot(
-    model: FactorAnalysis,
+    model: Any,
     X: ArrayLike,
     factors: Sequence[int] = (0, 1),
     color: ArrayLike | None = None,
@@ -133,7 +133,7 @@ def biplot(
 ) -> "Axes":
     """The score plot, with lines for the 15 largest pairs of loadings, three times as long."""
     if model.n_components_ == 1:
-        raise_to = np.linspace(0.1, 0.9, model.n_features_in_) * (len(np.asarray(X)) - 1)
+        raise_to = np.linspace(0.1, 0.9, len(model.loadings_)) * (len(np.asarray(X)) - 1)
         tips = np.column_stack([3 * model.loadings_[:, 0], raise_to])
     else:
         tips = 3 * _plane(model.loadings_, factors)
@@ -232,6 +232,28 @@ def means(model: Any, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+def spectrum(model: Any, ax: "Axes | None" = None) -> "Axes":
+    """The size of each component of a PCA, CCA, PLS, ICA or correspondence analysis."""
+    ax, (label, sizes) = _axes(ax), next(iter(model._describe()[1].items()))
+    ax.bar(np.arange(1, len(sizes) + 1), sizes, color=_BLUE)
+    ax.set(xlabel="component", ylabel=label)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return ax
+
+
+def path(model: Any, ax: "Axes | None" = None) -> "Axes":
+    """BIC along a sparse model's path, with the number of loadings at each point."""
+    ax, table = _axes(ax), model.path_
+    ax.plot(table.alpha, table.bic, "o-", color=_BLUE, markersize=4)
+    ax.axvline(model.alpha_, color=_GREY, linestyle=":")
+    for alpha, count, bic in table.drop_duplicates("n_loadings").itertuples(index=False):
+        ax.annotate(f"{count:,}", (alpha, bic), (3, 5), textcoords="offset points", fontsize=8)
+    ax.set(xscale="log", xlabel="alpha", ylabel="BIC, less the lowest")
+    ax.set_yscale("symlog", linthresh=10)
+    ax.margins(0.1)
+    return ax
+
+
 def convergence(model: Any, ax: "Axes | None" = None) -> "Axes":
     """How far each iteration's log-likelihood is from the last. It takes a mixture too."""
     history = np.array(model.loglike_)
@@ -280,9 +302,7 @@ def _plane(values: Floats, factors: Sequence[int]) -> Floats:
     return values[:, list(factors)]
 
 
-def _plane_axes(
-    ax: "Axes | None", model: FactorAnalysis, factors: Sequence[int], position: str
-) -> "Axes":
+def _plane_axes(ax: "Axes | None", model: Any, factors: Sequence[int], position: str) -> "Axes":
     ax, labels = _axes(ax), factor_labels(model.n_components_)
     first, second = ("F1", position) if len(labels) == 1 else (labels[k] for k in factors)
     ax.set(xlabel=first, ylabel=second)

@@ -33,7 +33,19 @@ Correlation::Correlation(const Moments& moments, const std::optional<Source>& so
     : source_(source),
       standardiser_(standardiser_of(moments)),
       columns_(varying_columns(moments)),
-      weight_(moments.weight) {
+      weight_(moments.weight),
+      diagonal_(Vector::Ones(size())) {
+  if (moments.has_covariance()) store(moments);
+}
+
+Correlation::Correlation(const Moments& moments, const std::optional<Source>& source,
+                         const Standardiser& standardiser)
+    : source_(source), standardiser_(standardiser), weight_(moments.weight) {
+  for (Index j = 0; j < moments.mean.size(); ++j) {
+    if (standardiser.scale[j] > 0) columns_.push_back(j);
+  }
+  const Vector squares = moments.variance + (moments.mean - standardiser.centre).cwiseAbs2();
+  diagonal_ = squares.cwiseProduct(standardiser.scale.cwiseAbs2())(columns_);
   if (moments.has_covariance()) store(moments);
 }
 
@@ -44,6 +56,7 @@ Correlation Correlation::of_sample(const Table& sample) const {
   correlation.standardiser_ = standardiser_of(moments);
   correlation.columns_ = columns_;
   correlation.weight_ = moments.weight;
+  correlation.diagonal_ = diagonal_;
   return correlation;
 }
 
@@ -54,13 +67,15 @@ void Correlation::store(const Moments& moments) {
     const double* column = moments.covariance.col(columns_[j]).data();
     for (Index i = 0; i < size(); ++i) matrix_(i, j) = column[columns_[i]] * (scale[i] * scale[j]);
   }
-  matrix_.diagonal().setOnes();
+  const Vector offset = (moments.mean - standardiser_.centre)(columns_).cwiseProduct(scale);
+  if (!offset.isZero(0)) add_product(matrix_, offset, offset.transpose());
+  matrix_.diagonal() = diagonal_;
   if (reduction_.size() > 0) matrix_.diagonal() -= reduction_;
 }
 
 void Correlation::reduce_diagonal(const Vector& amounts) {
   reduction_ = amounts;
-  if (is_stored()) matrix_.diagonal() = 1 - amounts.array();
+  if (is_stored()) matrix_.diagonal() = diagonal_ - amounts;
 }
 
 const Matrix& Correlation::matrix() {

@@ -24,6 +24,10 @@ class Correlation {
   // Stored if the moments have a covariance. Otherwise `source` must be given, and outlive this.
   Correlation(const Moments& moments, const std::optional<Source>& source);
 
+  // The products of the columns as this standardiser gives them, for those whose scale is not zero.
+  Correlation(const Moments& moments, const std::optional<Source>& source,
+              const Standardiser& standardiser);
+
   // The same for a subset of the rows, by their own means and variances.
   Correlation of_sample(const Table& sample) const;
 
@@ -33,6 +37,7 @@ class Correlation {
   double rows() const { return source_ ? source_->counted_rows() : weight_; }
   // The table's column for each of R's.
   const Indices& columns() const { return columns_; }
+  const Vector& diagonal() const { return diagonal_; }
   bool is_stored() const { return matrix_.size() > 0; }
   // Stores the matrix if it is not stored yet.
   const Matrix& matrix();
@@ -53,7 +58,7 @@ class Correlation {
   Indices columns_;
   double weight_ = 0;
   Matrix matrix_;
-  Vector reduction_;
+  Vector diagonal_, reduction_;
   double work_on_rows_ = 0;
 };
 

@@ -19,7 +19,8 @@ CorrelationEm::Statistics CorrelationEm::accumulate(const Standardised& model) {
       precision.solve_right(identity) + inner_products(regression, statistics.cross);
   const double log_determinant =
       model.uniquenesses.array().log().sum() + precision.log_determinant();
-  const double trace = precisions.sum() - weighted.cwiseProduct(statistics.cross).sum();
+  const double trace =
+      precisions.dot(correlation.diagonal()) - weighted.cwiseProduct(statistics.cross).sum();
   const double log_likelihood = -0.5 * (p * kLogTwoPi + log_determinant + trace);
   statistics.evaluation = {log_likelihood, log_likelihood, likelihood_rounding(model.uniquenesses)};
   return statistics;

@@ -36,6 +36,19 @@ void add_by_rows(Statistics& statistics, const RowLanes& rows, const Vector& off
   add_product(statistics.second, scratch.factors.leftCols(used), scratch.weighted.transpose());
 }
 
+void add_second_alone(Statistics& statistics, const Inference& inference, const Lane& w,
+                      Statistics::Scratch& scratch) {
+  const Index q = inference.whitened.cols();
+  scratch.factors.resize(q + 1, kLanes);
+  Index used = 0;
+  for (Index i = 0; i < kLanes; ++i) {
+    if (!(w[i] > 0)) continue;
+    scratch.factors(0, used) = std::sqrt(w[i]);
+    scratch.factors.col(used++).tail(q) = std::sqrt(w[i]) * inference.whitened.row(i);
+  }
+  add_product(statistics.second, scratch.factors.leftCols(used), scratch.factors.transpose());
+}
+
 // Takes all lanes at once, which is quicker for short rows.
 void add_by_lanes(Statistics& statistics, const RowLanes& rows, const Vector& offset,
                   const Inference& inference, const Lane& w, Statistics::Scratch& scratch) {
@@ -89,7 +102,8 @@ void add_patterns(Statistics& statistics, const RowLanes& rows, const Inference&
                   const Lane& r, const Lane& w, Statistics::Scratch& scratch) {
   const Index p = statistics.squares.size(), q = inference.whitened.cols();
   const Index count = packed_size(q + 1), padded = padded_height(count + 1);
-  if (!statistics.has_holes()) statistics.adjustments.setZero(padded, p + 1);
+  if (!statistics.has_holes() && !scratch.is_second_enough)
+    statistics.adjustments.setZero(padded, p + 1);
   inference.whitened_covariance(scratch.covariance);
   Lanes& terms = scratch.packed;
   terms.resize(kLanes, padded);
@@ -105,6 +119,7 @@ void add_patterns(Statistics& statistics, const RowLanes& rows, const Inference&
       statistics.second(b + 1, a + 1) = statistics.second(a + 1, b + 1) += spread.sum();
     }
   }
+  if (scratch.is_second_enough) return;
   scratch.terms.resize(padded, kLanes);
   transpose(scratch.terms, terms);
 
@@ -139,6 +154,8 @@ void Statistics::add(const RowLanes& rows, const Vector& offset, const Inference
   const bool by_lanes = !rows.has_holes && 6 * sums < 200 + used * (50 + sums / 6);
   if (rows.background) {
     add_entries(rows, offset, inference, w);
+  } else if (scratch.is_second_enough && !by_lanes) {
+    add_second_alone(*this, inference, w, scratch);
   } else {
     (by_lanes ? add_by_lanes : add_by_rows)(*this, rows, offset, inference, w, scratch);
   }

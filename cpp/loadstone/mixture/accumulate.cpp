@@ -80,7 +80,11 @@ class Accumulator {
   }
 
   std::function<Sums()> zero() const {
-    return [this] { return Sums(parameters_.size()); };
+    return [this] {
+      Sums sums(parameters_.size());
+      sums.scratch.is_second_enough = problem_.is_full;
+      return sums;
+    };
   }
   double work_per_cell(Index candidates) const {
     return 2.0 * (candidates + 3) * (parameters_.factors() + 2);
@@ -149,8 +153,8 @@ struct MixtureJob {
     return Accumulator(part.table, problem, parameters, pass, supports).run();
   }
   void fields(Archive& archive) {
-    archive(problem.centring.centre, problem.centring.scale, problem.fits_degrees, parameters,
-            pass);
+    archive(problem.centring.centre, problem.centring.scale, problem.fits_degrees, problem.is_full,
+            parameters, pass);
   }
 
   Problem problem;
@@ -178,6 +182,8 @@ Em::Statistics Em::accumulate(const Parameters& parameters) {
   statistics.exact_log_likelihood /= statistics.weight;
   // Distances cancel up to six digits where the noise is at its floor.
   evaluation.rounding = 1e-9 * source.columns() + (pass == Pass::exact ? 0 : 4 * kSmallestShare);
+  // A ridge is no step towards the maximum, and may lower the objective.
+  if (problem->ridge > 0) evaluation.rounding = kInfinity;
   apply_prior(parameters, statistics);
   return statistics;
 }
@@ -185,7 +191,7 @@ Em::Statistics Em::accumulate(const Parameters& parameters) {
 void Em::apply_prior(const Parameters& parameters, Statistics& statistics) const {
   statistics.evaluation.objective =
       statistics.evaluation.log_likelihood +
-      problem->prior.log_density(parameters, problem->noise) / statistics.weight;
+      problem->prior.log_density(parameters, problem->noise, problem->is_full) / statistics.weight;
 }
 
 }  // namespace loadstone::mixture

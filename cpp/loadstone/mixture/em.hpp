@@ -20,6 +20,8 @@ struct Problem {
   Vector variance;
   double row_weight = 1;  // what one row counts for, if weights are not counts
   Noise noise = Noise::diagonal;
+  bool is_full = false;  // if so, `noise` says how whole covariances are pooled
+  double ridge = 0;      // added to every variance after each step
   bool fits_degrees = false;
   bool on_sample = false;  // the rows are a sample of those to be fitted
   Prior prior;

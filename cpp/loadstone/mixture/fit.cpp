@@ -5,6 +5,7 @@
 #include "loadstone/data/holes.hpp"
 #include "loadstone/factor/fit.hpp"
 #include "loadstone/factor/orientation.hpp"
+#include "loadstone/mixture/full.hpp"
 #include "loadstone/mixture/moves.hpp"
 #include "loadstone/mixture/start.hpp"
 
@@ -33,6 +34,8 @@ class MixtureFitter {
     problem_.variance = moments_.variance.cwiseProduct(problem_.centring.scale);
     problem_.row_weight = std::min(1.0, moments_.weight / rows_);
     problem_.noise = options.noise;
+    problem_.is_full = options.is_full;
+    problem_.ridge = options.ridge;
     problem_.fits_degrees = !options.degrees_of_freedom;
     problem_.prior = options.initial_prior.value_or(Prior{0, problem_.variance});
     problem_.prior.strength = options.noise_prior * problem_.row_weight;
@@ -42,7 +45,7 @@ class MixtureFitter {
     tolerance_ = options.tolerance.value_or(
         std::max(1e-4, 0.2 * parameters / (2 * std::max(moments_.weight, 1e5))));
     if (monitor) {
-      monitor_ = [&monitor](const std::function<Parameters()>& current) {
+      monitor_ = [this, &monitor](const std::function<Parameters()>& current) {
         return monitor([&] { return oriented(current()); });
       };
     }
@@ -72,7 +75,8 @@ class MixtureFitter {
   }
 
  private:
-  static Parameters oriented(Parameters parameters) {
+  Parameters oriented(Parameters parameters) const {
+    if (problem_.is_full) return parameters;
     for (factor::Parameters& component : parameters.components) orient(component);
     return parameters;
   }
@@ -127,8 +131,9 @@ class MixtureFitter {
 
   void renew_prior(State& state) {
     if (prior_is_fixed_) return;
-    problem_.prior = estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
-                                    state.parameters, state.statistics.components);
+    problem_.prior =
+        estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
+                       problem_.is_full, state.parameters, state.statistics.components);
     state.em.apply_prior(state.parameters, state.statistics);
   }
 
@@ -139,7 +144,12 @@ class MixtureFitter {
       const auto noise = component.noise_variance.array();
       component.noise_variance = (noise > 0).select(noise * varying, problem_.variance);
       component.loadings.array().colwise() *= varying;
-      revive_factors(component, random_);
+      if (problem_.is_full) {
+        component =
+            with_covariance(component.mean, covariance_of(component), 1e-14 * problem_.variance);
+      } else {
+        revive_factors(component, random_);
+      }
       component.mean = (varying > 0).select(component.mean, moments_.mean);
     }
     for (double& degrees : parameters.degrees_of_freedom) {
@@ -165,8 +175,9 @@ class MixtureFitter {
   }
 
   Index search_size() const {
-    const Index wanted = std::max(30 * (options_.factors + 2) * options_.components,
-                                  std::min<Index>(8000, 2'000'000 / source_.columns()));
+    const Index q = options_.factors, each = options_.is_full ? 100 + 6 * q : 30 * (q + 2);
+    const Index wanted =
+        std::max(each * options_.components, std::min<Index>(8000, 2'000'000 / source_.columns()));
     return 2 * wanted > rows_ ? rows_ : wanted;
   }
 
@@ -222,7 +233,7 @@ class MixtureFitter {
   State search() {
     const double degrees = options_.degrees_of_freedom.value_or(kFirstDegrees);
     if (options_.components == 1 && options_.factors > 0 && std::isinf(degrees) &&
-        options_.noise != Noise::isotropic) {
+        options_.noise != Noise::isotropic && !options_.is_full) {
       return one_gaussian();
     }
     Table sample = search_rows();

@@ -19,6 +19,8 @@ struct Options {
   Index components = 1;
   Index factors = 1;
   Noise noise = Noise::diagonal;
+  bool is_full = false;  // Gaussians with any covariance, pooled as `noise` says; q must be p
+  double ridge = 0;      // added to every variance after each step
   double noise_prior = 2;
   std::optional<double> degrees_of_freedom = kInfinity;  // fitted if not given
   Index starts = 1;

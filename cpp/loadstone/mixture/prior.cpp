@@ -1,12 +1,15 @@
 #include "loadstone/mixture/prior.hpp"
 
+#include "loadstone/mixture/full.hpp"
+
 namespace loadstone::mixture {
 
-double Prior::log_density(const Parameters& parameters, Noise noise) const {
+double Prior::log_density(const Parameters& parameters, Noise noise, bool is_full) const {
   const Eigen::ArrayXd squares = pseudo_squares();
   double total = 0;
   for (Index k : parameters.occupied()) {
-    const auto psi = parameters.components[k].noise_variance.array();
+    const factor::Parameters& own = parameters.components[k];
+    const Eigen::ArrayXd psi = is_full ? unexplained_variance(own) : own.noise_variance;
     total -= 0.5 * (squares / psi.max(std::numeric_limits<double>::min())).sum();
     if (noise == Noise::shared || noise == Noise::held) break;
   }
@@ -57,18 +60,33 @@ Vector variance_within(const std::vector<factor::Regression>& fits, const Vector
   return (scatter > 0).select(scatter / counts, overall.array());
 }
 
+// For a full covariance, a feature's noise is what the other features leave of it.
+factor::Regression regress_on_others(const factor::Parameters& component,
+                                     const factor::Statistics& statistics) {
+  const auto [mean, squares] = scatter_of(component, statistics);
+  const Vector floor = 1e-12 * statistics.weight * component.variance();
+  return {{},
+          {},
+          unexplained_variance(with_covariance(mean, squares, floor)),
+          squares.diagonal(),
+          Vector::Constant(mean.size(), statistics.weight)};
+}
+
 }  // namespace
 
-Prior estimate_prior(double strength, double row_weight, const Vector& variance,
+Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
                      const Parameters& parameters,
                      const std::vector<factor::Statistics>& statistics) {
   std::vector<factor::Regression> fits;
   for (Index k = 0; k < parameters.size(); ++k) {
     if (statistics[k].weight == 0) continue;
-    factor::Regression& fit = fits.emplace_back(regress(parameters.components[k], statistics[k]));
+    factor::Regression& fit = fits.emplace_back(
+        (is_full ? regress_on_others : factor::regress)(parameters.components[k], statistics[k]));
     fit.loadings = {};
     // What is left of a constant is the rounding of its sums, or of its centring.
-    const Vector rounding = 1e-12 * statistics[k].squares + 1e-28 * statistics[k].weight * variance;
+    const Vector own = is_full ? Vector(statistics[k].weight * parameters.components[k].variance())
+                               : statistics[k].squares;
+    const Vector rounding = 1e-12 * own + 1e-28 * statistics[k].weight * variance;
     fit.scatter = (fit.scatter.array() > rounding.array()).select(fit.scatter, 0.0);
     fit.residual = fit.residual.cwiseMin(fit.scatter);
   }

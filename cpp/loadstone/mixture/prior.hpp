@@ -20,7 +20,7 @@ struct Prior {
   // For pure likelihood too, noise has the lower bound that it has in factor analysis.
   Vector floor() const { return 1e-6 * within; }
   Vector pseudo_squares() const { return strength * quiet_share * within; }
-  double log_density(const Parameters& parameters, Noise noise) const;
+  double log_density(const Parameters& parameters, Noise noise, bool is_full) const;
 
   double strength = 0;  // in rows
   Vector within;        // zero for a constant column
@@ -28,7 +28,7 @@ struct Prior {
 };
 
 // `variance` is that of the whole data.
-Prior estimate_prior(double strength, double row_weight, const Vector& variance,
+Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
                      const Parameters& parameters,
                      const std::vector<factor::Statistics>& statistics);
 

@@ -58,7 +58,8 @@ std::vector<Vector> cuts_of(const Table& table, const factor::Parameters& compon
 Split split_component(const State& state, Index k, Rows rows, Random random) {
   const Table& whole = state.em.table();
   const Index q = state.parameters.factors();
-  const Index stride = divide_up(rows.size, std::max<Index>(600, 40 * q));
+  const Index stride =
+      divide_up(rows.size, std::max<Index>(600, (state.em.problem->is_full ? 8 : 40) * q));
   Indices chosen;
   double weight = 0;
   for (Index i = 0; i < rows.size; ++i) {

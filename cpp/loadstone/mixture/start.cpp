@@ -1,5 +1,6 @@
 #include "loadstone/mixture/start.hpp"
 
+#include "loadstone/mixture/full.hpp"
 #include "loadstone/mixture/kmeans.hpp"
 
 namespace loadstone::mixture {
@@ -28,6 +29,11 @@ State start_from_kmeans(const Table& table, const Problem& problem, Shape shape,
 
   state.parameters.degrees_of_freedom.setConstant(shape.degrees_of_freedom);
   for (factor::Parameters& component : state.parameters.components) {
+    if (problem.is_full) {
+      component =
+          with_covariance(component.mean, problem.variance.asDiagonal(), 1e-6 * problem.variance);
+      continue;
+    }
     component.loadings.setZero(p, shape.factors);
     for (Index j = 0; j < p; ++j) {
       if (deviations[j] == 0) continue;

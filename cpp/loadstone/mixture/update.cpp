@@ -1,4 +1,5 @@
 #include "loadstone/mixture/em.hpp"
+#include "loadstone/mixture/full.hpp"
 #include "loadstone/mixture/student.hpp"
 
 namespace loadstone::mixture {
@@ -15,6 +16,7 @@ class Updater {
         next_(parameters),
         residuals_(parameters.size()),
         counts_(parameters.size()),
+        scatters_(parameters.size()),
         pseudo_squares_(problem.prior.pseudo_squares()),
         floor_(problem.prior.floor()),
         varying_(problem.centring.scale) {
@@ -28,6 +30,13 @@ class Updater {
       const factor::Statistics& own = statistics_.components[k];
       next_.weights[k] = own.weight > kVanishingRows * problem_.row_weight ? own.weight : 0;
       if (next_.weights[k] == 0) return;
+      if (problem_.is_full) {
+        Scatter scatter = scatter_of(next_.components[k], own);
+        next_.components[k].mean = std::move(scatter.mean);
+        scatters_[k] = std::move(scatter.squares);
+        if (!shared) finish_full({k});
+        return;
+      }
       factor::Regression regression = regress(next_.components[k], own);
       next_.components[k].mean = std::move(regression.mean);
       next_.components[k].loadings = std::move(regression.loadings);
@@ -35,7 +44,7 @@ class Updater {
       counts_[k] = std::move(regression.counts);
       if (!shared) finish({k});
     });
-    if (shared) finish(next_.occupied());
+    if (shared) problem_.is_full ? finish_full(next_.occupied()) : finish(next_.occupied());
     next_.weights /= next_.weights.sum();
     return std::move(next_);
   }
@@ -44,7 +53,8 @@ class Updater {
   // For components that have one noise between them.
   void finish(const Indices& members) {
     const bool held = problem_.noise == Noise::held;
-    const Vector noise = held ? next_.components[members[0]].noise_variance : fit_noise(members);
+    const Vector noise = held ? next_.components[members[0]].noise_variance
+                              : Vector(fit_noise(members).array() + problem_.ridge * varying_);
     const bool gaussian = std::isinf(next_.degrees_of_freedom[members[0]]);
     const double scale = held || gaussian ? 1 : fit_mean_scale(members, noise);
     for (Index k : members) {
@@ -54,6 +64,24 @@ class Updater {
       const factor::Statistics& own = statistics_.components[k];
       next_.degrees_of_freedom[k] = fit_degrees(
           (own.second(0, 0) / scale - statistics_.log_scales[k]) / own.weight + std::log(scale));
+    }
+  }
+
+  void finish_full(const Indices& members) {
+    if (problem_.noise == Noise::held) return;
+    Matrix covariance = pseudo_squares_.matrix().asDiagonal();
+    double weight = 0;
+    for (Index k : members) {
+      covariance += scatters_[k];
+      weight += statistics_.components[k].weight;
+    }
+    covariance /= weight;
+    covariance.diagonal().array() += problem_.ridge;
+    const factor::Parameters fitted =
+        with_covariance(next_.components[members[0]].mean, covariance, floor_);
+    for (Index k : members) {
+      next_.components[k].loadings = fitted.loadings;
+      next_.components[k].noise_variance = fitted.noise_variance;
     }
   }
 
@@ -94,6 +122,7 @@ class Updater {
   const Em::Statistics& statistics_;
   Parameters next_;
   std::vector<Vector> residuals_, counts_;
+  std::vector<Matrix> scatters_;
   Eigen::ArrayXd pseudo_squares_, floor_, varying_;
 };
 

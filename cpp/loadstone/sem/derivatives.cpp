@@ -199,7 +199,7 @@ Derivatives differentiate(const Model& model, const Source& rows, const Request&
   return finished(rows.reduce(DerivativesJob{model, request}), model, Implied(model), request);
 }
 
-void score(const Model& model, const Table& table, const Output& distances, const Output& latents) {
+void score(const Model& model, const Table& table, const Outputs& outputs) {
   const Index p = model.observed(), q = model.variables - p;
   require_columns(table.columns, p);
   const Implied implied(model);
@@ -213,10 +213,12 @@ void score(const Model& model, const Table& table, const Output& distances, cons
     Matrix means = inner_products(block.deviations, block.directions);
     means.rowwise() += implied.means.tail(q).transpose();
     const Vector squares = block.deviations.colwise().squaredNorm();
+    const Vector densities = block.log_peak - 0.5 * squares.array();
     const Rows rows = order.rows(index);
     for (Index i = 0; i < rows.size; ++i) {
-      distances.write({rows[i], 1}, squares.segment(i, 1));
-      latents.write({rows[i], 1}, means.middleRows(i, 1));
+      outputs.distances.write({rows[i], 1}, squares.segment(i, 1));
+      outputs.log_density.write({rows[i], 1}, densities.segment(i, 1));
+      outputs.latents.write({rows[i], 1}, means.middleRows(i, 1));
     }
   });
 }

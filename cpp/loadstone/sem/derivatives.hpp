@@ -53,7 +53,13 @@ Derivatives differentiate(const Model& model, const Implied& implied, const Mome
 
 Derivatives differentiate(const Model& model, const Source& rows, const Request& request);
 
-// Each row's squared distance, and the mean of the latent variables given it. Throws NotFinite.
-void score(const Model& model, const Table& table, const Output& distances, const Output& latents);
+struct Outputs {
+  Output distances;    // n: squared
+  Output log_density;  // n
+  Output latents;      // their means, given each row
+};
+
+// Throws NotFinite.
+void score(const Model& model, const Table& table, const Outputs& outputs);
 
 }  // namespace loadstone::sem

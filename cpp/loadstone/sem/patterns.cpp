@@ -35,6 +35,7 @@ void PatternBlock::read(const Table& table, const PatternOrder& order, Index blo
       if (!std::isnan(cells(j, 0))) seen_.push_back(j);
     }
     whitener_ = Cholesky(implied.observed_covariance(seen_, seen_)).whitener().transpose();
+    log_peak = whitener_.diagonal().array().log().sum() - 0.5 * kLogTwoPi * length(seen_);
     directions = product(whitener_, all_directions(seen_, Eigen::all));
   }
   if (length(seen_) < p) cells = Matrix(cells(seen_, Eigen::all));

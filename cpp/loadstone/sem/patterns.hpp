@@ -33,6 +33,7 @@ class PatternBlock {
 
   Matrix deviations;  // a column for each row
   Matrix directions;
+  double log_peak = 0;  // of the density
 
  private:
   std::optional<std::uint64_t> pattern_;

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._arguments import Floats
-from loadstone._sem.table import FIXED, INTERCEPT, PATH
+from loadstone._sem.table import FIXED, INTERCEPT, PATH, matrix_of
 
 
 class Centring:
@@ -34,8 +34,7 @@ class Centring:
         if not self.shifts.any():
             return values
         size, places = len(self._passes), self._places
-        paths = np.zeros((size, size))
-        paths[places[self._paths, 1], places[self._paths, 2]] = values[self._paths]
+        paths = matrix_of(PATH, size, places, values)
         onward = np.linalg.inv(np.eye(size) - paths * self._passes[:, None])
         shifts = onward[:, : len(self.shifts)] @ self.shifts
         values = values.copy()

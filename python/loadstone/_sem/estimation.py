@@ -14,6 +14,7 @@ from loadstone._sem.table import COVARIANCE, FIXED, INTERCEPT, NativeModel, Tabl
 
 # An information that is this small, beside those of the parameters alone, is none.
 _SINGULAR = 1e-10
+_MOST_STARTS, _MOST_RESTARTED = 16, 150
 
 
 class Estimate:
@@ -46,21 +47,53 @@ class Estimate:
         self.stop, self.column_log_likelihoods = result["stop"], result["columns"]
         self.history = [self.n * per_row for per_row in result["log_likelihoods"]]
         self._centred = table.values.copy()
-        self._centred[self._free] = result["parameters"][self._numbers]
+        self._centred[self._free] = self._reflected(result["parameters"])[self._numbers]
+        self._start = np.where(
+            self._free, np.r_[result["start"], 0][self._places[:, 3]], table.values
+        )
         self._jacobian = np.eye(table.n_free)
         for own, centring in zip(masks, centrings, strict=True):
             table.values[own] = centring.undo(self._centred[own], self._jacobian)
 
-    def derivatives(
-        self, observed: bool, outer: bool, samples: list[Sample]
-    ) -> tuple[Floats, Floats]:
+    def derivatives(self, observed: bool, outer: bool) -> tuple[Floats, Floats]:
         """The information, and the outer products of the rows' scores."""
         models = self.table.models(self.offsets + self._shifts, self._centred)
-        return summed_derivatives(models, samples, self.table.n_free, observed, outer)
+        return summed_derivatives(models, self.samples, self.table.n_free, observed, outer)
+
+    def open_parameters(self) -> Any:
+        """By the information of complete rows: at the start, if the fit ran off and has no end."""
+        values = self._centred if self.stop == "converged" else self._start
+        models = self.table.models(self.offsets + self._shifts, values)
+        complete = [Sample(sample.moments, None) for sample in self.samples]
+        return invert(summed_derivatives(models, complete, self.table.n_free, False, False)[0])[1]
 
     def uncentred(self, covariance: Floats) -> Floats:
         """The covariance of the parameters, from that of the centred model's."""
         return self._jacobian @ covariance @ self._jacobian.T if self._shifts.any() else covariance
+
+    def _reflected(self, parameters: Floats) -> Floats:
+        """A factor whose sign nothing fixes gets a positive first loading."""
+        (kinds, rows, columns, numbers), table = self._places.T, self.table
+        firsts = {
+            (key[0], g): row
+            for row, (key, g) in reversed(
+                list(enumerate(zip(table.keys, table.groups, strict=True)))
+            )
+            if key[1] == "=~"
+        }
+        for (_, g), row in sorted(firsts.items(), key=lambda item: item[1]):
+            if not (self._free[row] and parameters[numbers[row]] < 0):
+                continue
+            turns = (rows == columns[row]) != ((columns == columns[row]) & (kinds != INTERCEPT))
+            for own in (turns & (self._groups == g), turns):
+                moved = np.unique(numbers[own & self._free])
+                if (
+                    not table.values[own & ~self._free].any()
+                    and not np.isin(numbers[~own], moved).any()
+                ):
+                    parameters[moved] *= -1
+                    break
+        return parameters
 
     def _fill_exogenous(self, means: Floats) -> None:
         for row in np.flatnonzero(~self._free & np.isnan(self.table.values)):
@@ -73,14 +106,19 @@ class Estimate:
             self.table.values[row] = moment
 
     def _solve(self, tol: float, max_iter: int) -> dict[str, Any]:
-        """From ever more cautious starts, until one converges."""
+        """One start will do if it ends at a proper solution, with rows to spare."""
         models, results = self.table.models(self.offsets + self._shifts), []
         groups = [
             (model, moments, sample.native_rows)
             for model, moments, sample in zip(models, self._moments, self.samples, strict=True)
         ]
-        for caution in range(3):
-            values = starting_values(self.table, [own[2] for own in self._moments], caution)
+        kinds, rows, columns, _ = self._places[self._free].T
+        variances = self._numbers[(kinds == COVARIANCE) & (rows == columns)]
+        is_small = self.table.n_free <= _MOST_RESTARTED and (
+            self.n <= 5000 or not any(own[2] for own in groups)
+        )
+        for attempt in range(_MOST_STARTS if is_small else 4):
+            values = starting_values(self.table, [own[2] for own in self._moments], attempt)
             start = np.bincount(self._numbers, values[self._free]) / np.bincount(self._numbers)
             try:
                 results.append(core.fit_structure(groups, start, tol, max_iter))
@@ -88,7 +126,12 @@ class Estimate:
                 if "positive definite" not in str(error):
                     raise
                 continue
-            if results[-1]["stop"] == "converged":
+            results[-1]["start"] = start
+            is_sure = not self.table.latent or (
+                self.n >= 4 * self.table.n_free
+                and (results[-1]["parameters"][variances] >= 0).all()
+            )
+            if results[-1]["stop"] == "converged" and (is_sure or not is_small):
                 break
         results = [own for own in results if np.isfinite(own["log_likelihoods"][-1])]
         if not results:
@@ -96,7 +139,10 @@ class Estimate:
                 "The model implies a covariance that is not positive definite, from every start. "
                 "Check its fixed values and start(), and that no exogenous columns are redundant."
             )
-        return max(reversed(results), key=lambda own: round(own["log_likelihoods"][-1], 9))
+        return max(
+            results,
+            key=lambda own: (own["stop"] == "converged", round(own["log_likelihoods"][-1], 8)),
+        )
 
 
 def summed_derivatives(

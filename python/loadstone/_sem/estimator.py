@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from loadstone import _schema as rule
@@ -31,6 +32,7 @@ from loadstone._sem.table import (
     Table,
     Variables,
     build_table,
+    matrix_of,
 )
 from loadstone._summary import Summary, index_table, printable
 
@@ -47,7 +49,7 @@ _SECTIONS = {
 }
 
 
-class SEM(Transformer):
+class SEM(Transformer, BaseEstimator):
     """A structural equation model, in lavaan's syntax and with the defaults of its `sem()`.
 
     Parameters
@@ -167,10 +169,12 @@ class SEM(Transformer):
         table = build_table(relations, len(groups), self._options(relations, list(groups.values())))
         results.define(table, table.values, definitions)  # which finds their mistakes
 
-        draft = self._draft()
-        draft.groups_, draft._group, draft._estimator = list(groups), self.group, self.estimator
-        draft._record(Estimate(table, list(groups.values()), self.tol, self.max_iter), definitions)
-        self.__dict__ = draft.__dict__
+        with self._drafting() as draft:
+            draft.groups_, draft._group, draft._estimator = list(groups), self.group, self.estimator
+            estimate = Estimate(table, list(groups.values()), self.tol, self.max_iter)
+            draft._record(estimate, definitions)
+            for message in results.surprises(roles, relations, self.growth):
+                draft._warn(message, _warnings.DataWarning)
         return self
 
     @property
@@ -340,7 +344,8 @@ class SEM(Transformer):
         errors = Errors(estimate, robust)
         indices = fit_indices(estimate, errors, robust)
         self._indices, self.identified_ = (dict(indices), indices.withheld), not errors.open.any()
-        standardised = results.standardised(table, models)
+        is_open = np.r_[errors.open, False][table.numbers]
+        standardised = np.where(is_open, np.nan, results.standardised(table, models))
         defined = results.define(table, table.values, definitions)
         unknown = errors.open | ("logl" not in indices) | (not self.converged_)
         columns = (
@@ -357,8 +362,8 @@ class SEM(Transformer):
         self._notes = [] if self.converged_ else ["The fit did not converge."]
         if "logl" not in indices:
             self._notes.append("Standard errors are withheld: they do not hold for such Moments.")
-        if self.converged_ and not self.identified_:
-            rows = np.flatnonzero(np.r_[errors.open, False][table.numbers])
+        if not self.identified_:
+            rows = np.flatnonzero(is_open)
             self._warn(
                 f"The model is not identified, with {indices['df']} degrees of freedom: other "
                 f"values fit as well for {results.listed(table, rows)}. Fix or tie some of them.",
@@ -392,9 +397,7 @@ class SEM(Transformer):
 def _with_means(model: NativeModel) -> NativeModel:
     """Without a model for means, factors still get those that their observed causes give them."""
     size, offset, places, values = model
-    p, is_path = len(offset), places[:, 0] == PATH
-    paths = np.zeros((size, size))
-    paths[places[is_path, 1], places[is_path, 2]] = values[is_path]
+    p, paths = len(offset), matrix_of(PATH, size, places, values)
     if not paths[p:, :p].any() or not offset.any():
         return model
     means = np.r_[offset, np.linalg.solve(np.eye(size - p) - paths[p:, p:], paths[p:, :p] @ offset)]

@@ -28,12 +28,13 @@ class Errors:
 
     def __init__(self, estimate: Estimate, robust: bool) -> None:
         observed = robust or any(sample.has_holes for sample in estimate.samples)
-        information, products = estimate.derivatives(observed, robust, estimate.samples)
+        information, products = estimate.derivatives(observed, robust)
         covariance, self.open = invert(information)
-        if observed:
+        if estimate.stop != "converged":
+            self.open = estimate.open_parameters()
+        elif observed:
             # A maximum on a ridge has an observed information that is only nearly singular.
-            complete = [Sample(sample.moments, None) for sample in estimate.samples]
-            self.open |= invert(estimate.derivatives(False, False, complete)[0])[1]
+            self.open |= estimate.open_parameters()
         self.trace = float(np.sum(covariance * products)) if robust else np.nan
         self.covariance = estimate.uncentred(
             covariance @ products @ covariance if robust else covariance

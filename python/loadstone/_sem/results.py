@@ -1,5 +1,6 @@
 """The table of estimates, and what in it needs attention."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,17 @@ import numpy as np
 from loadstone._arguments import Floats
 from loadstone._native import core
 from loadstone._sem.expression import Dual, evaluate
-from loadstone._sem.syntax import Definition
-from loadstone._sem.table import COVARIANCE, FIXED, PATH, NativeModel, Table
+from loadstone._sem.syntax import Definition, Relation
+from loadstone._sem.table import (
+    COVARIANCE,
+    FIXED,
+    PATH,
+    NativeModel,
+    Table,
+    Variables,
+    matrix_of,
+    without,
+)
 from loadstone._sem.tokens import mistake
 
 
@@ -63,10 +73,8 @@ def find_improper(table: Table, models: list[NativeModel]) -> str | None:
         return f"Heywood case: a variance is negative: {listed(table, negative)}."
     names = np.array(table.observed + table.latent)
     for g, (size, _, places, values) in enumerate(models):
-        own, matrix = places[:, 0] == COVARIANCE, np.zeros((size, size))
-        matrix[places[own, 1], places[own, 2]] = matrix[places[own, 2], places[own, 1]] = values[
-            own
-        ]
+        matrix = matrix_of(COVARIANCE, size, places, values)
+        matrix += (matrix - np.diag(np.diag(matrix))).T
         tied = np.flatnonzero((np.count_nonzero(matrix, axis=0) > 1) & (np.diag(matrix) > 0))
         scale = np.sqrt(np.diag(matrix)[tied])
         strengths, axes = np.linalg.eigh(matrix[np.ix_(tied, tied)] / scale / scale[:, None])
@@ -75,3 +83,21 @@ def find_improper(table: Table, models: list[NativeModel]) -> str | None:
             group = f" in group {g + 1}" if len(models) > 1 else ""
             return f"No variables can have the covariances that {involved} have{group}."
     return None
+
+
+def surprises(roles: Variables, relations: list[Relation], growth: bool) -> Iterator[str]:
+    """Where lavaan's defaults are likely not to be what was meant."""
+    random = without(
+        roles.predictors, [*roles.latent, *roles.indicators, *roles.outcomes, *roles.exogenous]
+    )
+    if random and roles.exogenous:
+        yield (
+            f"Since ~~ or ~ 1 names {', '.join(random)}, the model has no covariance of those with "
+            f"{', '.join(roles.exogenous)}. If that is not meant, add it with ~~."
+        )
+    given = [own.lhs for own in relations if own.op == "~1"]
+    if growth and (zero := without(roles.observed, [*roles.indicators, *roles.exogenous, *given])):
+        yield (
+            f"growth=True fixes the intercept of {', '.join(zero)} at zero. To free one, add "
+            f"{zero[0]} ~ 1."
+        )

@@ -11,16 +11,26 @@ from loadstone._arguments import Floats
 from loadstone._sem.table import COVARIANCE, FIXED, PATH, Table
 
 
-def starting_values(table: Table, covariances: list[Floats], caution: int) -> Floats:
-    """For every row. Caution 1 starts covariances at zero, and 2 regressions too."""
+def starting_values(table: Table, covariances: list[Floats], attempt: int) -> Floats:
+    """For every row.
+
+    After the first attempt, covariances start at zero; then regressions do too; then free loadings
+    change their signs; and from then on all is scaled at random.
+    """
     values, places, groups = table.values.copy(), table.places(), np.array(table.groups)
     is_loading = np.array([op == "=~" for _, op, _ in table.keys])
     size = len(table.observed + table.latent)
     for g, covariance in enumerate(covariances):
         own = groups == g
-        values[own] = _Start(size, covariance, places[own], is_loading[own], values[own]).run(
-            caution
-        )
+        start = _Start(size, covariance, places[own], is_loading[own], values[own])
+        values[own] = start.run(attempt if attempt < 3 else 1)
+    is_open = np.isnan(table.values)
+    if attempt == 3:
+        values[is_open & is_loading] *= -1
+    elif attempt > 3:
+        normal = np.random.default_rng(attempt).standard_normal(len(values))
+        scales = np.where(places[:, 0] == PATH, 1 + normal * (2 - is_loading), np.exp(1.5 * normal))
+        values[is_open] *= scales[is_open]
     return values
 
 

@@ -115,6 +115,13 @@ class Table(rule.Saved):
         self.places()
 
 
+def matrix_of(kind: int, size: int, places: NDArray[np.int64], values: Floats) -> Floats:
+    """A, or one triangle of S."""
+    own, matrix = places[:, 0] == kind, np.zeros((size, size))
+    matrix[places[own, 1], places[own, 2]] = values[own]
+    return matrix
+
+
 def unique(names: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(names))
 
@@ -160,11 +167,9 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> T
             table.groups.append(g)
             ties.add(row, label, relation.line)
             equal = _kind_of(key, roles) in options.group_equal and identity(key) not in partial
-            # A label or NA that is given for each group takes the place of the general rule.
+            # Labels that are given for each group take the place of the general rule.
             if equal and g and is_free[-1] and len(relation.labels) < 2:
-                first = row - g * len(every)
-                if is_free[first] or len(relation.fixed) < 2:
-                    ties.join(first, row)
+                ties.join(row - g * len(every), row)
     table.values = np.array(values, float)
     table.numbers = ties.number(table.values, is_free)
     if table.n_free > MOST_PARAMETERS:
@@ -187,7 +192,7 @@ def _in_group(values: tuple[Any, ...], g: int, n_groups: int, line: int) -> Any:
 def _with_defaults(relations: list[Relation], roles: Variables, options: Options) -> list[Relation]:
     """A default has no line."""
     every: dict[Key, Relation] = {}
-    order = {name: i for i, name in enumerate(roles.observed + roles.latent)}
+    order = {name: i for i, name in enumerate(roles.latent + roles.observed)}
     for relation in relations:
         if relation.lhs == relation.rhs and relation.op != "~~":
             raise mistake(relation.line, f"{relation.lhs!r} cannot depend on itself.")
@@ -201,7 +206,7 @@ def _with_defaults(relations: list[Relation], roles: Variables, options: Options
     pairs += [*combinations(roles.independent, 2), *combinations(roles.final, 2)]
     pairs += combinations_with_replacement(roles.exogenous, 2)
     keys = [(a, "~~", b) for a, b in pairs]
-    keys += [(name, "~1", "") for name in order if options.means]
+    keys += [(name, "~1", "") for name in roles.observed + roles.latent if options.means]
     for key in keys:
         every.setdefault(identity(key), Relation(*key))
     return list(every.values())
@@ -244,7 +249,7 @@ def _kind_of(key: Key, roles: Variables) -> str:
     if op in ("=~", "~"):
         return "loadings" if op == "=~" else "regressions"
     is_latent = lhs in roles.latent
-    if lhs in roles.exogenous or (op == "~~" and is_latent != (rhs in roles.latent)):
+    if lhs in roles.exogenous:
         return ""
     if op == "~1":
         return "means" if is_latent else "intercepts"

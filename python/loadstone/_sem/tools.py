@@ -31,7 +31,7 @@ def compare(*models: SEM) -> "DataFrame":
     for model in models:
         if "chisq" not in (indices := model.fit_indices_):
             raise ValueError(f"A model has no test, since {indices.withheld['chisq']}")
-        if _saturated(model) != _saturated(models[0]) or model._estimator != models[0]._estimator:
+        if _data_of(model) != _data_of(models[0]) or model._estimator != models[0]._estimator:
             raise ValueError("The models differ in their rows, columns, groups or estimator.")
     table = pd.DataFrame(
         [[model.fit_indices_[key] for key in keys] for model in models], columns=keys
@@ -53,7 +53,7 @@ def compare(*models: SEM) -> "DataFrame":
     return table.assign(chisq_diff=change, df_diff=degrees, pvalue=chdtrc(degrees, change.clip(0)))
 
 
-def _saturated(model: SEM) -> list[tuple[str, str, str]]:
+def _data_of(model: SEM) -> list[tuple[str, str, str]]:
     """What two fits to the same data share."""
     return sorted(
         (str(group), name, f"{moments.n_samples:.6g} {variance:.5g}")

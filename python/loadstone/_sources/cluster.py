@@ -96,8 +96,8 @@ def map_rows(X: Any, function: Callable[[Any], Any], model: Any, method: str) ->
     is_frame = hasattr(X, "columns")
     # One blank row checks the columns now, and shows the shape of the results.
     example = columns_like(X.columns if is_frame else None, X.shape[1])
-    if method == "inverse_transform":
-        example = np.zeros(example.shape)
+    if method == "inverse_transform" or hasattr(model, "_linear_map"):
+        example[:] = 0  # since these may refuse a hole
     names = model.get_feature_names_out() if method == "transform" else None
     single = set(X.dtypes if is_frame else [X.dtype]) == {np.dtype("f4")}
     results = function(example.astype(np.float32) if single else example)

@@ -1,0 +1,1 @@
+"""The linear relatives of factor analysis."""

@@ -1,0 +1,301 @@
+"""Canonical correlations."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import fdtrc
+
+from loadstone import _schema as rule
+from loadstone import _warnings
+from loadstone._arguments import Floats, check_count, check_number
+from loadstone._input import require_counts
+from loadstone._linear import gaussian
+from loadstone._linear.sample import leading_eigenpairs, require_at_most, signs_of_largest
+from loadstone._linear.views import (
+    CrossDecomposition,
+    Views,
+    joint_moments,
+    split,
+    unit_scale,
+    wide_sample,
+)
+from loadstone._moments import Moments
+from loadstone._native import core
+from loadstone._sources import Rows, require_repeatable
+from loadstone._summary import Summary
+from loadstone._table import Table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class CCA(CrossDecomposition):
+    """Canonical correlation analysis: the combinations of each view that correlate most.
+
+    With more than two views it maximises the sum of their covariances, for a given sum of
+    variances. Results do not depend on the columns' units or offsets.
+
+    Parameters
+    ----------
+    n_components : int, default 2
+    ridge : float, default 0
+        Each view's correlation matrix R counts as (1 - ridge) R + ridge I. Wide views need some.
+    views : sizes, optional
+        If given, `fit` takes one table, or `Moments`, with the views' columns side by side.
+
+    Attributes
+    ----------
+    correlations_ : array of shape (q,)
+        With more views, the mean over their pairs.
+    canonical_weights_ : list of arrays of shape (columns, q)
+        For each view, what takes its centred columns to variates of unit variance.
+    wilks_ : data frame
+        For each k, the test that the correlations from the k-th on are zero, by Rao's F.
+    x_weights_, y_weights_, x_loadings_, y_loadings_, x_rotations_, y_rotations_, n_features_in_,
+    feature_names_in_
+        As in scikit-learn. y is all the views after the first.
+    coef_, intercept_
+        Of the regression of y on the variates of X.
+    loadings_ : array of shape (p, q)
+        The correlations of X's features with its variates.
+
+    Examples
+    --------
+    >>> import loadstone as ls
+    >>> from sklearn.datasets import load_linnerud
+    >>> model = ls.CCA(3).fit(*load_linnerud(return_X_y=True))
+    >>> model.correlations_.round(3), model.wilks_.pvalue.round(3).tolist()
+    (array([0.796, 0.201, 0.073]), [0.064, 0.949, 0.775])
+    """
+
+    _SAVED: ClassVar = {
+        "correlations_": rule.array("q"),
+        "canonical_weights_": rule.each(rule.array("_q")),
+        "_wilks": rule.maybe(rule.array("__", most=np.inf)),
+        "_paths": rule.maybe(rule.array("_q")),
+    }
+
+    def __init__(
+        self, n_components: int = 2, *, ridge: float = 0.0, views: Sequence[int] | None = None
+    ) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+        self.views = views
+
+    def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
+        """y is a table, or a list of them. Missing cells may be in any."""
+        check_count("n_components", self.n_components)
+        check_number("ridge", self.ridge, 0, below=1 + 1e-12)
+        with self._drafting() as draft:
+            draft._fit(*draft._open_views(X, y, sample_weight))
+        return self
+
+    def fit_transform(self, X: ArrayLike, y: Any = None, **fit_params: Any) -> Any:
+        """Fits, and returns `transform(X, y)`, as scikit-learn's does."""
+        require_repeatable(X)
+        return self.fit(X, y, **fit_params).transform(X, y)
+
+    def transform(self, X: ArrayLike, y: Any = None) -> Any:
+        """The scores of X, of shape (n, q); with y, a tuple of each view's."""
+        self._require_fit()
+        if y is None or len(self.canonical_weights_) == 2:
+            return super().transform(X, y)
+        p, tables = self.n_features_in_, Views(self._read(X), y).others
+        weights, parts = (self.y_rotations_ / self._y_std[:, None]).T, split(self._sizes()[1:])
+        if len(tables) != len(parts):
+            raise ValueError(f"y must be a list of {len(parts)} tables, as it was in fit.")
+        return super().transform(X), *(
+            self._project_view(
+                own, slice(p + part.start, p + part.stop), self.intercept_[part], weights[:, part]
+            )
+            for own, part in zip(tables, parts, strict=True)
+        )
+
+    def posterior(self, X: ArrayLike, y: Any = None) -> Floats:
+        """The mean of the factors that the views share, in probabilistic CCA, given X and any y."""
+        return self._condition(X, y)[1]
+
+    def log_likelihood(self, X: ArrayLike, y: Any = None) -> Floats:
+        """Each row's, in probabilistic CCA: of X and y together, or of X alone."""
+        return self._condition(X, y)[0]
+
+    @property
+    def wilks_(self) -> "DataFrame":
+        import pandas as pd
+
+        self._require_fit()
+        if self._wilks is None:
+            raise AttributeError(
+                "Wilks' tests need two views of complete rows, fewer columns than rows, and no "
+                "ridge."
+            )
+        return pd.DataFrame(
+            self._wilks, range(1, len(self._wilks) + 1), ["wilks", "F", "df1", "df2", "pvalue"]
+        )
+
+    def summary(self) -> Summary:
+        """Tables of the correlations, their tests, and the loadings of X."""
+        summary = super().summary()
+        return (
+            summary
+            if self._wilks is None
+            else Summary(summary.title, summary.tables | {"tests": self.wilks_}, summary.notes)
+        )
+
+    def _fit(self, data: Views | Rows | Moments, sizes: list[int]) -> None:
+        p, q, axes = sizes[0], self.n_components, None
+        require_at_most(q, min(sizes), "feature(s) of the smallest view")
+        is_short = (
+            isinstance(data, Views) and isinstance(data.first, Table) and data.first.n_rows < p
+        )
+        if is_short and (wide := wide_sample(data, 200)) and isinstance(data, Views):
+            # A wide X is replaced by its principal components, of which there are fewer than rows.
+            sample, table = wide
+            values, axes, _ = sample.axes(table.n_rows, {"whole": True})
+            axes = axes[:, : np.count_nonzero(values)]
+            scores = np.empty((table.n_rows, axes.shape[1]))
+            core.project(table.cells, sample.mean, axes.T * sample.scale, {"results": scores})
+            data, sizes = (
+                Views(Table(scores, None, table.weights), [own.cells for own in data.others]),
+                [axes.shape[1], *sizes[1:]],
+            )
+        moments = joint_moments(data)
+        n, mean, covariance = moments._native()
+        require_counts(n, "leave them out")
+        variances = np.diag(covariance)
+        scale = 1 / unit_scale(variances)
+        scale[: 0 if axes is None else sizes[0]] = 1
+        correlation, parts = covariance * scale * scale[:, None], split(sizes)
+
+        weights, ranks, spectrum = _solve(correlation, parts, self.ridge, q)
+        images = [correlation[:, part] @ own for part, own in zip(parts, weights, strict=True)]
+        among = sum((np.vstack(weights) * image).sum(axis=0) for image in images)
+        self.correlations_ = np.clip((among - len(parts)) / (len(parts) * (len(parts) - 1)), -1, 1)
+        structures = [image[part] for image, part in zip(images, parts, strict=True)]
+        slopes = images[0][sizes[0] :] @ np.linalg.pinv(weights[0].T @ structures[0])
+        if axes is not None:
+            weights[0], structures[0] = axes @ weights[0], axes @ structures[0]
+            mean, variances = (
+                np.r_[own, rest[sizes[0] :]]
+                for own, rest in ((sample.mean, mean), (sample.variance, variances))
+            )
+        self._record_scales(
+            n, mean, unit_scale(variances * n / (n - 1)), covariance if axes is None else None
+        )
+        self._record(weights, structures, slopes)
+
+        is_exact = len(parts) == 2 and not self.ridge and moments.kind == "complete"
+        self._wilks = _wilks(spectrum, n, *ranks) if is_exact and sum(ranks) < n - 1 else None
+        if not self.ridge and sum(sorted(ranks)[-2:]) >= n:
+            _warnings.warn(
+                "The views have more columns than X has rows, so they correlate perfectly "
+                "whatever they hold. Set ridge.",
+                _warnings.IdentificationWarning,
+            )
+
+    def _record(
+        self, weights: Sequence[Floats], structures: Sequence[Floats], slopes: Floats
+    ) -> None:
+        """scikit-learn's weights are the variates', less their parts along the earlier ones."""
+        bases, triangles = zip(*map(np.linalg.qr, weights), strict=True)
+        lengths = [np.diag(own) for own in triangles]
+        signs = signs_of_largest(bases[0] * np.sign(lengths[0]))
+        bases, rotations, loadings = (
+            [basis * np.sign(own) * signs for basis, own in zip(bases, lengths, strict=True)],
+            [weight / np.abs(own) * signs for weight, own in zip(weights, lengths, strict=True)],
+            [
+                structure * np.abs(own) * signs
+                for structure, own in zip(structures, lengths, strict=True)
+            ],
+        )
+        self.x_weights_, self.x_rotations_, self.x_loadings_ = bases[0], rotations[0], loadings[0]
+        self.y_weights_, self.y_rotations_, self.y_loadings_ = (
+            np.vstack(own[1:]) for own in (bases, rotations, loadings)
+        )
+        deviations = np.r_[self._x_std, self._y_std][:, None]
+        self.canonical_weights_ = np.split(
+            np.vstack(weights) * signs / deviations, np.cumsum(list(map(len, weights)))[:-1]
+        )
+        self.loadings_ = structures[0] * signs
+        self._record_coefficients(slopes * np.abs(lengths[0]) * signs)
+        shares = np.sqrt(np.maximum(self.correlations_, 0) * (1 - 1 / self._n_samples))
+        self._paths = (
+            None
+            if self._covariance is None
+            else np.vstack(structures) * signs * deviations * shares
+        )
+
+    def _sizes(self) -> list[int]:
+        return list(map(len, self.canonical_weights_))
+
+    def _condition(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        table = self._read(X)
+        if self._covariance is None or self._paths is None:
+            raise ValueError(
+                "Probabilistic CCA needs more rows than columns, and at most 1,000 of those."
+            )
+        covariance = self._paths @ self._paths.T
+        for part in split(self._sizes()):
+            covariance[part, part] = self._covariance[part, part]
+        if y is not None:
+            if (views := Views(table, y)).sizes != self._sizes():
+                raise ValueError(
+                    f"The views have {views.sizes} columns, and had {self._sizes()} in fit."
+                )
+            table = views._beside(table, 0)
+        size, mean = table.n_features, np.r_[self._x_mean, self.intercept_]
+        return gaussian.condition(table, mean[:size], covariance[:size, :size], self._paths[:size])
+
+    def _describe(self) -> tuple[str, dict[str, Floats]]:
+        return f"Canonical correlations of {len(self.canonical_weights_)} views", {
+            "correlation": self.correlations_
+        }
+
+
+def _solve(
+    correlation: Floats, parts: list[slice], ridge: float, count: int
+) -> tuple[list[Floats], list[int], Floats]:
+    """Each view's weights for variates of unit variance, its rank, and the whitened spectrum."""
+    whiteners = []
+    for part in parts:
+        values, vectors = np.linalg.eigh(correlation[part, part])
+        kept = values > 1e-11 * values[-1]
+        whiteners.append(vectors[:, kept] / np.sqrt((1 - ridge) * values[kept] + ridge))
+    ranks = [own.shape[1] for own in whiteners]
+    require_at_most(count, min(ranks), "dimension(s) that the smallest view spans")
+    blocks = [
+        [
+            one.T @ correlation[a, b] @ other if i > j else np.zeros((one.shape[1], other.shape[1]))
+            for j, (b, other) in enumerate(zip(parts, whiteners, strict=True))
+        ]
+        for i, (a, one) in enumerate(zip(parts, whiteners, strict=True))
+    ]
+    if len(parts) == 2:
+        second, spectrum, first = np.linalg.svd(blocks[1][0], full_matrices=False)
+        directions = [first[:count].T, second[:, :count]]
+    else:
+        spectrum, vectors = leading_eigenpairs(np.block(blocks), count)
+        directions = [vectors[own] for own in split(ranks)]
+    weights = [whitener @ own for whitener, own in zip(whiteners, directions, strict=True)]
+    spreads = [
+        np.sum(own * (correlation[part, part] @ own), axis=0)
+        for part, own in zip(parts, weights, strict=True)
+    ]
+    return (
+        [own / unit_scale(spread) for own, spread in zip(weights, spreads, strict=True)],
+        ranks,
+        spectrum,
+    )
+
+
+def _wilks(correlations: Floats, n: float, p: int, t: int) -> Floats:
+    left = np.cumprod(np.maximum(1 - correlations[::-1] ** 2, 1e-16))[::-1]
+    a, b = p - np.arange(len(left)), t - np.arange(len(left))
+    power = np.sqrt(
+        np.divide(a * a * b * b - 4.0, a * a + b * b - 5, out=np.ones(len(left)), where=a * b > 2)
+    )
+    df1, df2 = a * b, (n - 1.5 - (p + t) / 2) * power - a * b / 2 + 1
+    ratio = (np.maximum(left, 1e-300) ** (-1 / power) - 1) * df2 / df1
+    return np.column_stack([left, ratio, df1, df2, fdtrc(df1, df2, ratio)])

@@ -1,0 +1,260 @@
+"""Factor analysis with priors or penalties on the loadings."""
+
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from loadstone import _schema as rule
+from loadstone import _warnings
+from loadstone._arguments import Floats, check_choice, check_count, check_number
+from loadstone._factor_analysis import FactorAnalysis
+from loadstone._factor_model import FactorModel
+from loadstone._input import require_counts
+from loadstone._linear.base import check_solver_settings
+from loadstone._linear.sample import Sample, Scaling, by_size, require_at_most, solver_options
+from loadstone._moments import Moments
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+# The gain that EM forecasts is for at most this many steps.
+_HORIZON = 30
+
+
+class _Regularised(FactorModel):
+    scores = "regression"
+
+    def _sample(self, X: Any, sample_weight: Any, scaling: Scaling) -> Sample:
+        count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
+        data = self._open_for_fit(X, sample_weight)
+        require_at_most(count, self.n_features_in_, "feature(s) of X")
+        sample = Sample(data, scaling, 4 * (count or 16))
+        require_counts(sample.n, "leave them out")
+        return sample
+
+    def _record(self, sample: Sample, result: dict[str, Any], method: str) -> Any:
+        """Returns the order that it gave the factors."""
+        mean, components, noise = result["parameters"]
+        order, signs = by_size((components * sample.scale).T)
+        self._set_parameters((mean, components[order] * signs[:, None] + 0, noise))
+        self._moments, self._method = sample.moments, method
+        self._variance = np.where(sample.variance > 0, sample.variance, noise)
+        self._mean_is_known = not sample.moments or sample.moments.mean is not None
+        history = [value + result["log_jacobian"] for value in result["log_likelihoods"]]
+        self._record_progress(result | {"weight": sample.n, "log_likelihoods": history})
+        _warnings.report_constant_columns(noise, sample.names)
+        _warnings.report_heywood_cases(self.uniquenesses_, self._bound, sample.names)
+        _warnings.report_stop(result["stop"], self.max_iter)
+        return order
+
+
+class BayesianFactorAnalysis(_Regularised):
+    """Factor analysis by variational Bayes, which switches off the factors that the data lack.
+
+    It has the methods and attributes of `FactorAnalysis`, for the loadings' posterior means.
+
+    Parameters
+    ----------
+    n_components : int or None, default None
+        The most factors that it may keep.
+    prior : {"ard", "spike_and_slab"}, default "ard"
+        Each factor's loadings are Gaussian with a variance of their own, or are that for a share of
+        the features and zero for the rest.
+    noise : {"diagonal", "isotropic"}, default "diagonal"
+        "isotropic" is Bayesian PCA, which depends on the columns' units.
+    tol : float, default 1e-5
+        The fit stops when the bound per row is forecast to rise by less than this.
+    max_iter : int, default 2000
+    random_state : int, RandomState, Generator or None, default 0
+
+    Attributes
+    ----------
+    n_components_ : int
+        The factors that are kept.
+    inclusion_ : array of shape (p, q)
+        The probability that each loading is not zero. Only with a spike.
+    lower_bounds_ : list of float
+        The bound on the log evidence per row, after each iteration.
+    lower_bound_ : float
+
+    Examples
+    --------
+    >>> import loadstone as ls
+    >>> truth = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]]
+    >>> X = ls.FactorAnalysis.from_parameters(truth, [1] * 6).sample(900)
+    >>> model = ls.BayesianFactorAnalysis(prior="spike_and_slab").fit(X)
+    >>> (model.inclusion_ > 0.5).sum(axis=0)
+    array([3, 3])
+    """
+
+    _SAVED: ClassVar = {
+        "inclusion_": rule.maybe(rule.array("pq", 0, 1)),
+        "lower_bounds_": rule.each(rule.number),
+        "_is_isotropic": rule.flag,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        prior: Literal["ard", "spike_and_slab"] = "ard",
+        noise: Literal["diagonal", "isotropic"] = "diagonal",
+        tol: float = 1e-5,
+        max_iter: int = 2000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.prior = prior
+        self.noise = noise
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fits to rows, or to `Moments`. A row with weight 3 counts three times."""
+        check_count("n_components", self.n_components, also=[None])
+        check_choice("prior", self.prior, ["ard", "spike_and_slab"])
+        check_choice("noise", self.noise, ["diagonal", "isotropic"])
+        check_solver_settings(self)
+        spike, isotropic = self.prior != "ard", self.noise == "isotropic"
+        with self._drafting() as draft:
+            sample = draft._sample(X, sample_weight, "common" if isotropic else "each")
+            options = solver_options(self, _HORIZON)
+            result = sample.native.fit_bayes(self.n_components, spike, isotropic, options)
+            draft._is_isotropic, draft._beats_independence = isotropic, result["has_factors"]
+            draft._bound = 0.0 if isotropic else 1e-6
+            order = draft._record(sample, result, "bayes")
+            draft.lower_bounds_ = [bound + result["log_jacobian"] for bound in result["bounds"]]
+            draft.__dict__.pop("inclusion_", None)
+            if spike:
+                draft.inclusion_ = result["inclusion"][:, order]
+            if not result["has_factors"]:
+                _warnings.warn(
+                    "The data support no factors. One is kept all the same, with next to no "
+                    "loadings.",
+                    _warnings.IdentificationWarning,
+                )
+        return self
+
+    @property
+    def lower_bound_(self) -> float:
+        return self.lower_bounds_[-1]
+
+    def _n_parameters(self) -> int:
+        p, count = self._n_varying(), super()._n_parameters()
+        if hasattr(self, "inclusion_"):
+            count = 2 * p + int(np.count_nonzero(self.inclusion_ > 0.5))
+        return count - (p - 1) * self._is_isotropic
+
+
+class Penalised(rule.Saved):
+    """The settings and results of a path of penalties."""
+
+    alpha: float | None
+    l1_ratio: float
+    _SAVED: ClassVar = {"alpha_": rule.amount, "_path": rule.array("__")}
+
+    @property
+    def path_(self) -> "DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._path, columns=["alpha", "n_loadings", "bic"]).astype(
+            {"n_loadings": int}
+        )
+
+    def _check_penalty(self) -> None:
+        if self.alpha is not None:
+            check_number("alpha", self.alpha, 0)
+        check_number("l1_ratio", self.l1_ratio, 0.01, below=1 + 1e-12)
+        check_solver_settings(self)
+
+    def _record_path(self, result: dict[str, Any], unit: float = 1.0) -> None:
+        self.alpha_: float = unit * result["alpha"]
+        self._path: Floats = result["path"] * [unit, 1, 1]
+
+    def _path_plots(self) -> list[str]:
+        return ["path"] if len(self._path) else []
+
+
+class SparseFactorAnalysis(Penalised, _Regularised):
+    """Factor analysis with uncorrelated factors, and a penalty that makes many loadings zero.
+
+    It raises the log-likelihood per row, less alpha (r |l| + (1 - r) l^2 / 2) for each standardised
+    loading l. It has the methods and attributes of `FactorAnalysis`.
+
+    Parameters
+    ----------
+    n_components : int or "auto", default "auto"
+        "auto" is the number that BIC takes with no penalty.
+    alpha : float, optional
+        By default, the one along a path whose set of loadings has the lowest BIC.
+    l1_ratio : float, default 1
+        r: 1 is the lasso, and less is an elastic net.
+    min_uniqueness : float, default 0.005
+    tol : float, default 1e-7
+        The fit stops when its objective is forecast to rise by less than this.
+    max_iter : int, default 5000
+    random_state : int, RandomState, Generator or None, default 0
+
+    Attributes
+    ----------
+    alpha_ : float
+    path_ : data frame
+        Each alpha that was tried, its number of loadings, and their BIC less the lowest.
+
+    Examples
+    --------
+    >>> import loadstone as ls
+    >>> truth = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1]]
+    >>> X = ls.FactorAnalysis.from_parameters(truth, [1] * 6).sample(900)
+    >>> (ls.SparseFactorAnalysis().fit(X).loadings_ != 0).sum(axis=0)
+    array([3, 3])
+    """
+
+    def __init__(
+        self,
+        n_components: int | Literal["auto"] = "auto",
+        *,
+        alpha: float | None = None,
+        l1_ratio: float = 1.0,
+        min_uniqueness: float = 0.005,
+        tol: float = 1e-7,
+        max_iter: int = 5000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.alpha = alpha
+        self.l1_ratio = l1_ratio
+        self.min_uniqueness = min_uniqueness
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fits to rows, or to `Moments`. A row with weight 3 counts three times."""
+        check_count("n_components", self.n_components, also=["auto"])
+        check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
+        self._check_penalty()
+        with self._drafting() as draft:
+            sample, options = (
+                draft._sample(X, sample_weight, "each"),
+                solver_options(self, _HORIZON),
+            )
+            count = None if self.n_components == "auto" else self.n_components
+            if count is None and sample.has_holes:
+                plain = FactorAnalysis(random_state=options["seed"] % 2**62)
+                count = plain.fit(X, sample_weight=sample_weight).n_components_
+            result = sample.native.fit_lasso(
+                count, self.alpha, self.l1_ratio, self.min_uniqueness, options
+            )
+            draft._bound = self.min_uniqueness
+            draft._record_path(result)
+            draft._record(sample, result, "lasso")
+        return self
+
+    def _n_parameters(self) -> int:
+        return 2 * self._n_varying() + int(np.count_nonzero(self.components_))
+
+    def _plots(self) -> list[str]:
+        return [*super()._plots(), *self._path_plots()]

@@ -1,0 +1,278 @@
+"""Principal components."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import gammaln
+
+from loadstone import _imputation, _warnings
+from loadstone import _schema as rule
+from loadstone._arguments import Floats, check_choice, check_count, check_number
+from loadstone._gaussian_factors import GaussianFactors, Parameters
+from loadstone._input import expand, require_counts
+from loadstone._linear.base import LinearScores, check_solver_settings, correlations
+from loadstone._linear.sample import Sample, require_at_most, signs_of_largest, solver_options
+from loadstone._moments import Moments
+from loadstone._onnx import Graph, mixture_outputs
+from loadstone._rotation import Rotation, as_rotation, rotate
+from loadstone._table import Table
+
+_RANDOMIZED_STEPS = 4
+
+
+class PCA(LinearScores, GaussianFactors):
+    """Principal component analysis, and the probabilistic model that goes with it.
+
+    Results do not depend on the columns' offsets. They do depend on their units.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None, default None
+        A number; a share of the variance to explain; the number with the highest evidence (Minka
+        2000); or all.
+    whiten : bool, default False
+        Whether scores have unit variance.
+    center : bool, default True
+        False decomposes X as it is, as `TruncatedSVD` does for latent semantic indexing.
+    rotation : str or Rotation, optional
+        It turns `loadings_` and the scores, which then have unit variance, but not `components_`.
+    svd_solver : {"auto", "full", "randomized"}, default "auto"
+        "auto" iterates to `tol` where that is quicker than a whole decomposition. "randomized"
+        stops after four passes.
+    tol : float, default 1e-6
+        Of each axis's residual, beside its variance. With missing cells, EM stops when the
+        log-likelihood per row can rise by less than a hundredth of this.
+    max_iter : int, default 1000
+    random_state : int, RandomState, Generator or None, default 0
+
+    Attributes
+    ----------
+    components_, explained_variance_, explained_variance_ratio_, singular_values_, mean_,
+    noise_variance_, n_components_, n_samples_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+    loadings_ : array of shape (p, q)
+        The correlations of features with components; after a rotation, the pattern.
+    rotation_matrix_, factor_correlation_ : arrays of shape (q, q)
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> import loadstone as ls
+    >>> from sklearn.datasets import load_iris
+    >>> ls.PCA(0.95).fit(load_iris().data + 1e9).explained_variance_ratio_.round(3)
+    array([0.925, 0.053])
+    """
+
+    rotation_matrix_: Floats
+    factor_correlation_: Floats
+    _SAVED: ClassVar = {
+        "components_": rule.array("qp"),
+        "mean_": rule.array("p"),
+        **dict.fromkeys(["explained_variance_", "singular_values_"], rule.array("q", least=0)),
+        **dict.fromkeys(["explained_variance_ratio_", "_values"], rule.array("q", least=0)),
+        **dict.fromkeys(["rotation_matrix_", "factor_correlation_"], rule.array("qq")),
+        **dict.fromkeys(["noise_variance_", "_noise"], rule.amount),
+        "_whitens": rule.flag,
+    }
+
+    def __init__(
+        self,
+        n_components: int | float | Literal["mle"] | None = None,
+        *,
+        whiten: bool = False,
+        center: bool = True,
+        rotation: str | Rotation | None = None,
+        svd_solver: Literal["auto", "full", "randomized"] = "auto",
+        tol: float = 1e-6,
+        max_iter: int = 1000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.center = center
+        self.rotation = rotation
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fits to rows, or to `Moments`. With missing cells it is probabilistic PCA, by EM."""
+        self._check_settings()
+        with self._drafting() as draft:
+            data = draft._open_for_fit(X, sample_weight)
+            width = int(self.n_components) + 2 if isinstance(self.n_components, Integral) else 32
+            draft._fit(Sample(data, "common" if self.center else "uncentred", width))
+        return self
+
+    def inverse_transform(self, X: ArrayLike) -> Floats:
+        """The row that each row of scores stands for."""
+        self._require_fit()
+        lengths = np.sqrt(self._values) if self._whitens else np.ones(self.n_components_)
+        return expand(X, self.rotation_matrix_.T * lengths @ self.components_, self.mean_)
+
+    @property
+    def n_samples_(self) -> float:
+        return int(self._n_samples) if float(self._n_samples).is_integer() else self._n_samples
+
+    def _check_settings(self) -> None:
+        if isinstance(self.n_components, Real) and not isinstance(self.n_components, Integral):
+            check_number("n_components", self.n_components, 1e-9, below=1)
+        else:
+            check_count("n_components", self.n_components, also=["mle", None])
+        for name in ("whiten", "center"):
+            check_choice(name, getattr(self, name), [False, True])
+        if self.rotation is not None:
+            as_rotation(self.rotation)
+        check_choice("svd_solver", self.svd_solver, ["auto", "full", "randomized"])
+        check_solver_settings(self)
+
+    def _fit(self, sample: Sample) -> None:
+        n, p, rank = sample.n, sample.p, min(sample.p, sample.n_counted)
+        require_counts(n, "leave them out")
+        if sample.has_holes and not self.center:
+            raise ValueError("X contains NaN, which center=False has no model of.")
+        values, vectors, result = self._decompose(sample, rank)
+        q, unit, mean = len(values), 1 / sample.scale[0] ** 2, sample.centre
+        values = values * unit
+        total = p * unit
+        if "parameters" in result:
+            mean, total = (
+                result["parameters"][0],
+                values.sum() + (p - q) * result["parameters"][2][0],
+            )
+        elif sample.has_holes and sample.moments:
+            mean, total = sample.moments._native()[1], np.trace(sample.moments.covariance)
+        left = max(total - values.sum(), 0)
+        unbiased = n / (n - 1) if self.center else 1.0
+
+        self.components_ = np.ascontiguousarray((vectors * signs_of_largest(vectors)).T)
+        self.mean_, self.n_components_, self._n_samples = mean, q, n
+        self.singular_values_, self._values = np.sqrt(n * values), unbiased * values
+        self.explained_variance_ = self._values
+        if not self.center:
+            self.explained_variance_ = np.maximum(values - (self.components_ @ sample.mean) ** 2, 0)
+            total = float(sample.variance.sum()) or 1.0
+        self.explained_variance_ratio_ = self.explained_variance_ / (unbiased * total)
+        self.noise_variance_ = float(unbiased * left / (rank - q)) if q < rank else 0.0
+        # The likelihood spreads what is left over all p - q directions, however few the rows.
+        noise = unbiased * left / (p - q) if q < p else self._values[-1]
+        self._noise = float(max(noise, 1e-12 * self._values[0], 1e-300))
+        self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
+
+        squares = sample.variance + (sample.mean - sample.centre) ** 2
+        self.loadings_ = correlations(self.components_.T * np.sqrt(values), squares)
+        self.rotation_matrix_, self.factor_correlation_ = np.eye(q), np.eye(q)
+        self._whitens = self.whiten or self.rotation is not None
+        if self.rotation is not None:
+            rotated = rotate(self.loadings_, self.rotation)
+            self.loadings_, self.rotation_matrix_ = rotated.loadings, rotated.rotation_matrix
+            self.factor_correlation_ = rotated.factor_correlation
+        if self.svd_solver != "randomized" or sample.has_holes:
+            _warnings.report_stop(result["stop"], self.max_iter)
+
+    def _decompose(self, sample: Sample, rank: int) -> tuple[Floats, Floats, dict[str, Any]]:
+        options = solver_options(self) | {"whole": self.svd_solver == "full"}
+        if self.svd_solver == "randomized":
+            options["max_iter"] = min(self.max_iter, _RANDOMIZED_STEPS)
+        wanted = self.n_components
+        if isinstance(wanted, Integral):
+            require_at_most(count := int(wanted), sample.p, "feature(s) of X")
+            require_at_most(count, rank, "rows of X")
+            if not sample.has_holes or count >= sample.p - 1:
+                return sample.axes(count, options)
+        else:
+            if wanted == "mle" and sample.n_counted <= sample.p:
+                raise ValueError('n_components="mle" needs more rows than features.')
+            count = (
+                min(rank, 16)
+                if isinstance(wanted, Real) and not sample.has_holes and rank > 200
+                else rank
+            )
+            while True:
+                values, vectors, result = sample.axes(count, options)
+                if count == rank or values.sum() > float(wanted or 0) * sample.p:
+                    break
+                count = min(4 * count, rank)
+            if wanted == "mle":
+                count = most_evident_rank(values, sample.n)
+            elif wanted is not None:
+                total = values.sum() if count == rank else sample.p
+                count = min(
+                    int(np.searchsorted(np.cumsum(values), float(wanted) * total, "right")) + 1,
+                    count,
+                )
+            if not sample.has_holes or count >= sample.p - 1:
+                return values[:count], vectors[:, :count], result
+
+        options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
+        result = sample.native.fit_pooled(count, [0] * sample.p, options)
+        _, components, noise = result["parameters"]
+        vectors, lengths, _ = np.linalg.svd(components.T, full_matrices=False)
+        result["iterations"] = len(result["log_likelihoods"])
+        return (lengths**2 + noise[0]) * sample.scale[0] ** 2, vectors, result
+
+    def _linear_map(self) -> tuple[Floats, Floats]:
+        if not self._whitens:
+            return self.mean_, self.components_
+        # A direction with no variance scores zero.
+        lengths = np.sqrt(np.where(self._values > 1e-13 * self._values[0], self._values, np.inf))
+        return self.mean_, np.linalg.solve(
+            self.rotation_matrix_, self.components_ / lengths[:, None]
+        )
+
+    def _parameters(self) -> Parameters:
+        lengths = np.sqrt(np.maximum(self._values - self._noise, 0))
+        return (
+            self.mean_,
+            self.components_ * lengths[:, None],
+            np.full(len(self.mean_), self._noise),
+        )
+
+    def _completed(self, table: Table) -> Floats:
+        return _imputation.impute(table, self._as_mixture(), with_std=False)[0]
+
+    def _n_parameters(self) -> int:
+        p, q = self.n_features_in_, min(self.n_components_, self.n_features_in_ - 1)
+        return p * bool(self.mean_.any()) + p * q - q * (q - 1) // 2 + 1
+
+    def _describe(self) -> tuple[str, dict[str, Floats]]:
+        share = self.explained_variance_ratio_
+        columns = {
+            "variance": self.explained_variance_,
+            "share": share,
+            "cumulative": np.cumsum(share),
+        }
+        turned = not np.array_equal(self.rotation_matrix_, np.eye(len(share)))
+        return "Principal components" + " (only the loadings are rotated)" * turned, columns
+
+    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
+        densities = mixture_outputs(graph, rows, self._as_mixture())["score_samples"]
+        return super()._onnx_outputs(graph, rows) | {"score_samples": densities}
+
+    def _check_saved(self) -> None:
+        if not self._noise > 0:
+            raise ValueError("its noise is not positive.")
+
+
+def most_evident_rank(values: Floats, n: float) -> int:
+    """By Laplace's approximation to the evidence of probabilistic PCA, from all the eigenvalues."""
+    p, real = len(values), int(np.count_nonzero(values > 1e-13 * values[0]))
+    if real < p or p == 1:
+        return real
+    k = np.arange(1, p)
+    noise = np.cumsum(values[::-1])[-2::-1] / (p - k)
+    kept, is_above = values[:-1], np.tri(p - 1, dtype=bool)
+    free = p * k - k * (k + 1) / 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        gaps = np.triu(np.log(np.maximum(values[:, None] - values, 1e-15 * values[:, None])), 1)
+        among = np.triu(gaps - np.log(values) - np.log(values)[:, None], 1).sum(axis=0)
+        beside = np.where(is_above, np.log(np.maximum(1 / noise[:, None] - 1 / kept, 1e-300)), 0)
+    curvature = np.cumsum(gaps.sum(axis=1) + among)[:-1] + (p - k) * beside.sum(axis=1)
+    halves = (p - k + 1) / 2
+    prior = np.cumsum(gammaln(halves) - halves * np.log(np.pi) - np.log(2))
+    fit = -n / 2 * (np.cumsum(np.log(kept)) + (p - k) * np.log(noise))
+    return 1 + int(np.argmax(prior + fit + (free + k) / 2 * np.log(2 * np.pi / n) - curvature / 2))

@@ -1,0 +1,155 @@
+"""The data of a fit, as the core's `Sample`, and the axes of its covariance."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import numpy as np
+from scipy.linalg import blas, eigh
+
+from loadstone._arguments import Floats, require_memory, seed_from
+from loadstone._moments import MOST_FEATURES, Moments
+from loadstone._native import core
+from loadstone._sources import Rows
+from loadstone._table import Table
+
+Scaling = Literal["each", "common", "uncentred"]
+
+# Up to here LAPACK's whole decomposition is quicker than an iteration.
+_MOST_DECOMPOSED = 200
+
+
+class Sample:
+    """`moments` is None unless the covariance of complete rows was formed."""
+
+    def __init__(
+        self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
+    ) -> None:
+        self.data, self.scaling = data, scaling
+        if isinstance(data, Moments):
+            self.names, self.native = (
+                data.feature_names,
+                core.Sample(data._native(), scaling, width, emphasis),
+            )
+        else:
+            with data:
+                self.names, self.native = (
+                    data.names,
+                    core.Sample(data.native, scaling, width, emphasis),
+                )
+        native = self.native.moments
+        self.n, self.mean, self.p = native[0], native[1], len(native[1])
+        self.variance, self.scale = self.native.variance, self.native.scale
+        self.has_holes: bool = self.native.has_holes
+        self.moments = Moments._from_native(native, self.names) if native[2].size else None
+        if isinstance(data, Moments):
+            self.moments = data
+
+    @property
+    def centre(self) -> Floats:
+        return np.zeros(self.p) if self.scaling == "uncentred" else self.mean
+
+    @property
+    def n_counted(self) -> int:
+        """The rows, however they are weighted. A rank is no higher."""
+        data = self.data
+        return (
+            int(self.n)
+            if isinstance(data, Moments)
+            else getattr(data, "n_counted", None) or data.n_rows
+        )
+
+    def whole(self) -> Floats:
+        """The scaled covariance, or second moments."""
+        if not self.moments:
+            assert not isinstance(self.data, Moments)
+            self.moments = Moments._of(self.data)
+        _, mean, covariance = self.moments._native()
+        if self.scaling == "uncentred":
+            covariance = covariance + np.outer(mean, mean)
+        return covariance * self.scale * self.scale[:, None]
+
+    def axes(self, count: int, options: dict[str, Any]) -> tuple[Floats, Floats, dict[str, Any]]:
+        """The scaled covariance's leading values, their (p, count) vectors, and how it went."""
+        exact = {"stop": "converged", "iterations": 1}
+        data, many = self.data, 8 * count > min(self.p, self.n_counted) or options.get("whole")
+        if many and isinstance(data, Table) and data.n_rows < self.p and not self.has_holes:
+            return *self._axes_by_rows(data, count), exact
+        if self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
+            values, vectors = leading_eigenpairs(self.whole(), count)
+            return np.maximum(values, 0), vectors, exact
+        require_memory(12.0 * self.p * count, f"A fit of {count:,} components", "Ask for fewer.")
+        result = self.native.principal_axes(count, options)
+        return *result["axes"], result
+
+    def _axes_by_rows(self, table: Table, count: int) -> tuple[Floats, Floats]:
+        """From the rows' products with each other."""
+        n, roots = table.n_rows, np.sqrt(table.row_weights() / self.n)
+        require_memory(
+            3.0 * n * n + 2.0 * self.p * count, "This decomposition", "Ask for fewer components."
+        )
+        gram = np.zeros((n, n), order="F")
+        for _, strip in self.strips(table):
+            gram = blas.dsyrk(1, strip.T, 1, gram, trans=1, lower=1, overwrite_c=1)
+        values, left = leading_eigenpairs(gram * roots * roots[:, None], count)
+        kept = int(np.count_nonzero(values > 1e-12 * values[0]))
+        left = left[:, :kept] * roots[:, None] / np.sqrt(values[:kept])
+        vectors = np.empty((self.p, count))
+        for columns, strip in self.strips(table):
+            vectors[columns, :kept] = strip.T @ left
+        # The rows do not reach the other directions, so any orthogonal ones will do.
+        if kept < count:
+            rest = np.random.default_rng(0).standard_normal((self.p, count - kept))
+            rest -= vectors[:, :kept] @ (vectors[:, :kept].T @ rest)
+            vectors[:, kept:], values[kept:] = np.linalg.qr(rest)[0], 0
+        return values, vectors
+
+    def covariance_with(self, table: Table, targets: Floats) -> Floats:
+        """The scaled columns' products with centred ones."""
+        if table.is_sparse:
+            return (
+                table.cells.T @ targets - np.outer(self.centre, targets.sum(axis=0))
+            ) * self.scale[:, None]
+        return np.vstack([strip.T @ targets for _, strip in self.strips(table)])
+
+    def strips(self, table: Table) -> Iterator[tuple[slice, Floats]]:
+        """The scaled cells, a few columns at a time."""
+        step, centre = max(2**19 // table.n_rows, 256), self.centre
+        source = table.cells.tocsc() if table.is_sparse else table.cells
+        for start in range(0, self.p, step):
+            columns = slice(start, start + step)
+            cells = source[:, columns].toarray() if table.is_sparse else source[:, columns]
+            strip = np.subtract(cells, centre[columns], order="C")
+            strip *= self.scale[columns]
+            yield columns, strip
+
+
+def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
+    """It reads the lower triangle."""
+    size = len(matrix)
+    if size > 100 and 8 * count <= size:
+        values, vectors = eigh(matrix, subset_by_index=[size - count, size - 1], check_finite=False)
+    else:
+        values, vectors = np.linalg.eigh(matrix)
+    return values[::-1][:count], vectors[:, ::-1][:, :count]
+
+
+def solver_options(model: Any, horizon: float = np.inf) -> dict[str, Any]:
+    seed = seed_from(model.random_state)
+    return {"tol": model.tol, "max_iter": model.max_iter, "horizon": horizon, "seed": seed}
+
+
+def signs_of_largest(columns: Floats) -> Floats:
+    """Those that make each column's largest entry positive, as in scikit-learn."""
+    largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
+    return np.where(largest < 0, -1.0, 1.0)
+
+
+def by_size(loadings: Floats) -> tuple[Any, Floats]:
+    """The order of the columns by their squares, and the signs that make their sums positive."""
+    order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
+    return order, np.where(loadings.sum(axis=0)[order] < 0, -1.0, 1.0)
+
+
+def require_at_most(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ValueError(f"n_components={count} is more than the {most} {what}.")

@@ -1,0 +1,137 @@
+"""Canonical correlations and partial least squares."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, sparse
+from scipy.stats import multivariate_normal
+from sklearn import cross_decomposition
+
+import loadstone as ls
+from datasets import DATA, blanked, simulate
+from reference.linear import likelihood_gradient
+
+PUPILS = pd.read_csv(DATA / "holzinger.csv").iloc[:, 3:]
+X, Y = PUPILS.to_numpy()[:, :4], PUPILS.to_numpy()[:, 4:]
+SHARED = [f"{side}_{name}_" for side in "xy" for name in ("weights", "loadings", "rotations")]
+EXACT = {"tol": 1e-24, "max_iter": 10_000}
+
+
+def test_cca_equals_rs_cancor_and_wilks_test():
+    theirs, model = json.loads((DATA / "r_linear.json").read_text())["cancor"], ls.CCA(4).fit(X, Y)
+    assert_allclose(model.correlations_, theirs["cor"])
+    for ours, key in zip(model.canonical_weights_, ["xcoef", "ycoef"], strict=True):
+        assert_allclose(np.abs(ours) / np.sqrt(300), np.abs(theirs[key]), atol=1e-10)
+    assert_allclose(model.wilks_.iloc[0], theirs["wilks"])
+    regression = np.linalg.lstsq(np.c_[X, np.ones(301)], Y)[0]
+    assert_allclose(model.predict(X), np.c_[X, np.ones(301)] @ regression)
+
+
+def test_ccas_attributes_are_scikit_learns():
+    ours, theirs = ls.CCA(3).fit(X, Y), cross_decomposition.CCA(3, **EXACT).fit(X, Y)
+    for name in SHARED:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-8)
+    assert_allclose(ours.transform(X, Y), theirs.transform(X, Y), atol=1e-8)
+
+
+@pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.parametrize(
+    ("mode", "targets"), [("regression", 1), ("regression", 5), ("canonical", 5)]
+)
+@pytest.mark.parametrize("shape", [(300, 9), (20_000, 40), (50, 500)])
+def test_pls_equals_scikit_learn(shape, mode, targets, scale):
+    rows = simulate(shape[0], shape[1] + targets, 4)
+    x, y = rows[:, targets:], rows[:, :targets].squeeze()
+    kind = (
+        cross_decomposition.PLSRegression
+        if mode == "regression"
+        else cross_decomposition.PLSCanonical
+    )
+    ours, theirs = (
+        ls.PLS(3, mode=mode, scale=scale).fit(x, y),
+        kind(3, scale=scale, **EXACT).fit(x, y),
+    )
+    for name in [*SHARED, "coef_", "intercept_"]:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6, atol=1e-8)
+    assert_allclose(ours.predict(x), theirs.predict(x), atol=1e-7)
+    assert_allclose(ours.transform(x, y), theirs.transform(x, y), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("shape", [(300, 12), (40, 250)])
+def test_ridge_and_more_views_solve_their_eigenproblem(shape):
+    rows, sizes = simulate(shape[0], shape[1] + 7, 3), [shape[1], 3, 4]
+    views = np.split(rows, np.cumsum(sizes)[:-1], axis=1)
+    model, correlation = ls.CCA(2, ridge=0.3).fit(views[0], views[1:]), np.corrcoef(rows.T)
+    within = linalg.block_diag(*(np.corrcoef(view.T) for view in views))
+    vectors = linalg.eigh(correlation - within, 0.7 * within + 0.3 * np.eye(len(within)))[1][
+        :, :-3:-1
+    ]
+    parts, scores = np.split(vectors, np.cumsum(sizes)[:-1]), model.transform(views[0], views[1:])
+    for view, part, own in zip(views, parts, scores, strict=True):
+        assert_allclose(
+            np.abs(np.diag(np.corrcoef(own.T, (view / view.std(axis=0) @ part).T), 2)), 1
+        )
+    first = np.corrcoef([own[:, 0] for own in scores])
+    assert_allclose(model.correlations_[0], first[np.triu_indices(3, 1)].mean())
+
+
+def test_wide_views_with_no_ridge_are_flagged():
+    with pytest.warns(ls.IdentificationWarning, match="Set ridge"):
+        assert not hasattr(ls.CCA(1).fit(X[:8], Y[:8]), "wilks_")
+
+
+def test_probabilistic_cca():
+    full, one = ls.CCA(4).fit(X, Y), ls.CCA(1).fit(X, Y)
+    saturated = multivariate_normal(PUPILS.mean(), PUPILS.cov(ddof=0)).logpdf(PUPILS)
+    assert_allclose(full.log_likelihood(X, Y), saturated)
+    lost = -0.5 * np.log(1 - full.correlations_[1:] ** 2).sum()
+    assert_allclose(saturated.mean() - one.log_likelihood(X, Y).mean(), lost)
+    assert_allclose(one.posterior(X).var(), one.correlations_[0])
+    assert_allclose(one.posterior(X, Y * np.nan), one.posterior(X), atol=1e-12)
+
+
+@pytest.mark.parametrize("holes", [0, 0.2])
+def test_supervised_probabilistic_pca_is_at_its_maximum(holes):
+    Z = blanked(PUPILS.to_numpy(), holes)
+    model = ls.PLS(2, mode="probabilistic", scale=False).fit(Z[:, :4], Z[:, 4:])
+    loadings = np.r_[model.x_loadings_, model.y_loadings_] * np.sqrt(300 / 301)
+    noise = np.diag(model._covariance - loadings @ loadings.T)
+    slopes, by_noise = likelihood_gradient(
+        Z, loadings, noise, np.r_[model._x_mean, model.intercept_]
+    )
+    assert_allclose(noise, np.repeat(noise[[0, 4]], [4, 5]))
+    assert_allclose([*slopes.ravel(), by_noise[:4].sum(), by_noise[4:].sum()], 0, atol=2e-4)
+    slopes = np.linalg.solve(model._covariance[:4, :4], model._covariance[:4, 4:])
+    assert_allclose(model.coef_, slopes.T, atol=1e-10)
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+def test_every_way_to_pass_the_views(kind):
+    counts = np.random.default_rng(0).integers(0, 3, 301)
+    expected = kind(2).fit(X.repeat(counts, axis=0), Y.repeat(counts, axis=0))
+    for model in [
+        kind(2).fit(X, Y, counts),
+        kind(2).fit(sparse.csr_array(X), Y, counts),
+        kind(2).fit(ls.Chunks([X[:1], X[1:]]), Y, counts),
+        kind(2, views=[4, 5]).fit(np.c_[X, Y], sample_weight=counts),
+        kind(2, views=[4, 5]).fit(ls.Moments.from_data(np.c_[X, Y], counts)),
+    ]:
+        assert_allclose(model.predict(X), expected.predict(X))
+    moved = kind(2).fit((X + 1e6) * [1e-5, 1, 1, 1e5], Y - 1e6, counts)
+    assert_allclose(
+        moved.transform((X + 1e6) * [1e-5, 1, 1, 1e5]), expected.transform(X), atol=1e-7
+    )
+    with pytest.raises(ValueError, match="301 and 300"):
+        kind(2).fit(X, Y[1:])
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+def test_a_row_with_holes_scores_as_its_expected_value(kind):
+    holes = blanked(PUPILS.to_numpy(), 0.2)
+    model, moments = kind(2).fit(holes[:, :4], holes[:, 4:]), ls.Moments.from_data(holes)
+    slopes = np.linalg.solve(moments.covariance[1:4, 1:4], moments.covariance[1:4, 0])
+    filled = np.c_[moments.mean[0] + (X[:, 1:] - moments.mean[1:4]) @ slopes, X[:, 1:]]
+    assert_allclose(model.predict(X * [np.nan, 1, 1, 1]), model.predict(filled))

@@ -1,0 +1,155 @@
+"""Principal components and correspondence analysis."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn import decomposition
+
+import loadstone as ls
+from datasets import DATA, blanked, real, simulate
+from reference.linear import likelihood_gradient
+
+R = json.loads((DATA / "r_linear.json").read_text())
+ATTRIBUTES = [
+    "explained_variance_",
+    "explained_variance_ratio_",
+    "singular_values_",
+    "noise_variance_",
+]
+
+
+def assert_same_but_for_signs(ours, theirs, atol=1e-8):
+    theirs = np.asarray(theirs)
+    assert_allclose(ours * np.sign((ours * theirs).sum(axis=0)), theirs, atol=atol)
+
+
+@pytest.mark.parametrize("offset", [0, 1e9])
+@pytest.mark.parametrize("whiten", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [
+        ((300, 12), 3),
+        ((300, 12), None),
+        ((300, 12), 0.9),
+        ((900, 300), 4),
+        ((900, 300), 60),
+        ((900, 300), 0.8),
+        ((60, 700), 4),
+        ((60, 700), 59),
+    ],
+)
+def test_it_equals_scikit_learns_full_svd(shape, count, whiten, offset):
+    X = simulate(*shape, 4) + offset
+    ours = ls.PCA(count, whiten=whiten, tol=1e-9).fit(X)
+    # Taking the offset off again is exact.
+    theirs = decomposition.PCA(count, whiten=whiten, svd_solver="full").fit(X - offset)
+    for name in ATTRIBUTES:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7, atol=1e-9)
+    assert_allclose(ours.components_, theirs.components_, atol=1e-6)
+    assert_allclose(scores := ours.transform(X), theirs.transform(X - offset), atol=1e-4)
+    assert_allclose(
+        ours.inverse_transform(scores) - offset, theirs.inverse_transform(scores), atol=1e-4
+    )
+    if shape[0] > shape[1]:
+        theirs.whiten = False  # which would change its likelihood
+        assert_allclose(ours.score_samples(X), theirs.score_samples(X - offset), rtol=1e-6)
+        assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-5)
+
+
+def test_all_components_of_wide_data_are_orthonormal():
+    components = ls.PCA().fit(simulate(40, 300, 2)).components_
+    assert_allclose(components @ components.T, np.eye(40), atol=1e-10)
+
+
+def test_the_randomised_solver_is_near_for_strong_components():
+    X = simulate(500, 900, 5)
+    assert_allclose(
+        *(ls.PCA(5, svd_solver=own).fit(X).singular_values_ for own in ("randomized", "full")),
+        rtol=1e-5,
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_rank_with_most_evidence_is_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(80, 15)) * np.sqrt(1 + np.geomspace(5, 0.01, 15))
+    assert (
+        ls.PCA("mle").fit(X).n_components_
+        == decomposition.PCA("mle", svd_solver="full").fit(X).n_components_
+    )
+
+
+@pytest.mark.parametrize("p", [30, 600])
+def test_sparse_input_centred_or_not(p):
+    X = sparse.csr_array(np.maximum(simulate(400, p, 3) - 8, 0))
+    ours, theirs = (
+        ls.PCA(3, center=False, tol=1e-9).fit(X),
+        decomposition.TruncatedSVD(3, algorithm="arpack").fit(X),
+    )
+    for name in ["components_", *ATTRIBUTES[:3]]:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-6)
+    assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-5)
+    assert_allclose(ls.PCA(3).fit_transform(X), ls.PCA(3).fit_transform(X.toarray()), atol=1e-7)
+
+
+@pytest.mark.parametrize(("shape", "count"), [((400, 10), 3), ((30, 60), 2), ((400, 10), 0.8)])
+def test_with_holes_it_is_at_the_maximum_of_the_likelihood(shape, count):
+    X = blanked(simulate(*shape, 3), 0.3)
+    model = ls.PCA(count, tol=1e-10).fit(X)
+    mean, components, noise = model._parameters()
+    shrink = 1 - 1 / len(X)
+    by_loadings, by_noise = likelihood_gradient(X, components.T * shrink**0.5, noise * shrink, mean)
+    assert_allclose([*by_loadings.ravel(), by_noise.sum()], 0, atol=2e-5)
+    assert_allclose(model.transform(X), (model.impute(X) - mean) @ model.components_.T, atol=1e-9)
+
+
+def test_rotation_turns_loadings_and_scores_together():
+    X = simulate(300, 9, 3)
+    plain, model = ls.PCA(3).fit(X), ls.PCA(3, rotation="oblimin").fit(X)
+    scores = model.transform(X)
+    assert_allclose(model.loadings_, ls.rotate(plain.loadings_, "oblimin").loadings)
+    assert_allclose(np.cov(scores.T), model.factor_correlation_, atol=1e-10)
+    assert_allclose(np.corrcoef(X.T, scores.T)[:9, 9:], model.loadings_ @ model.factor_correlation_)
+    assert_allclose(model.inverse_transform(scores), plain.inverse_transform(plain.transform(X)))
+
+
+@pytest.mark.parametrize("kind", [np.array, sparse.csc_array, pd.DataFrame])
+def test_simple_correspondence_analysis_equals_r(kind):
+    theirs = R["corresp"]
+    model = ls.CorrespondenceAnalysis(3).fit(counts := kind(np.array(theirs["counts"])))
+    assert_allclose(model.singular_values_, theirs["cor"])
+    assert_allclose(model.chisq_, theirs["chisq"])
+    assert_same_but_for_signs(model.loadings_ / theirs["cor"], theirs["cscore"])
+    assert_same_but_for_signs(model.transform(counts) / theirs["cor"], theirs["rscore"])
+
+
+def test_multiple_correspondence_analysis_equals_r():
+    X, theirs = real("bfi").iloc[:, :6], R["mca"]
+    model = ls.CorrespondenceAnalysis(3, multiple=True).fit(X.astype(int).astype({"A1": str}))
+    n, p = X.shape
+    assert_allclose(model.singular_values_, theirs["d"])
+    assert_allclose(model.total_inertia_, 5)
+    assert_same_but_for_signs(model.transform(X[:5]) / (p * np.sqrt(n)), theirs["rs"])
+    assert_same_but_for_signs(model.loadings_ / theirs["d"] / (p * np.sqrt(n)), theirs["cs"])
+    assert model.summary().loadings.index[7] == "A2=2"
+    with pytest.raises(ValueError, match="'9' in column 'A3'"):
+        model.transform(X.assign(A3=9))
+
+
+@pytest.mark.parametrize("shape", [(500, 260), (40, 400)])
+def test_large_tables_with_empty_lines_and_separate_blocks(shape):
+    counts = (
+        np.random.default_rng(0).poisson(np.exp(np.tanh(simulate(*shape, 2) / 4))).astype(float)
+    )
+    counts[:10, 100:] = counts[10:, :100] = counts[20] = counts[:, 150] = 0
+    model = ls.CorrespondenceAnalysis(3, tol=1e-9).fit(counts)
+    shares = np.delete(np.delete(counts, 20, 0), 150, 1) / counts.sum()
+    expected = np.outer(shares.sum(axis=1), shares.sum(axis=0))
+    values = np.linalg.svd((shares - expected) / np.sqrt(expected))[1]
+    assert_allclose(model.singular_values_, values[:3])
+    assert_allclose(model.total_inertia_, np.sum(values**2))
+    assert_allclose(counts.sum(axis=1) @ model.transform(counts), 0, atol=1e-5)
