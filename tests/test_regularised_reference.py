@@ -72,10 +72,10 @@ def test_sparse_factors_meet_the_conditions_for_a_maximum(alpha, ratio, holes):
     slopes, by_noise = reference.likelihood_gradient(
         Z, loadings, model.noise_variance_, model.mean_
     )
-    pulls = model.alpha_ * (ratio * np.sign(loadings) + (1 - ratio) * loadings)
+    pulls = (alpha or 0) * (ratio * np.sign(loadings) + (1 - ratio) * loadings)
     assert 0 < np.count_nonzero(loadings) < loadings.size
     assert_allclose(slopes[loadings != 0], pulls[loadings != 0], atol=1e-5)
-    assert np.abs(slopes[loadings == 0]).max() < model.alpha_ * ratio + 1e-5
+    assert not alpha or np.abs(slopes[loadings == 0]).max() < model.alpha_ * ratio + 1e-5
     assert_allclose(by_noise, 0, atol=1e-5)
 
 

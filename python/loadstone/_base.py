@@ -162,13 +162,18 @@ class Estimator(Model, BaseEstimator):
             )
 
     def _match_features(self, X: Any, reset: bool) -> None:
+        if reset and type(X) is np.ndarray and X.ndim == 2:
+            # scikit-learn's look for names would be a fifth of a small fit.
+            self.__dict__.pop("feature_names_in_", None)
+            self.n_features_in_, self._labels = X.shape[1], None
+            return
         validate_data(self, X, reset=reset, skip_check_array=True)
         # scikit-learn checks only labels that are text.
         labels = None
-        if hasattr(X, "columns"):
+        if hasattr(X, "columns") and not hasattr(self, "feature_names_in_"):
             labels = [own if isinstance(own, int | float) else str(own) for own in X.columns]
         if reset:
-            self._labels = None if hasattr(self, "feature_names_in_") else labels
+            self._labels = labels
         elif (
             labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
         ):

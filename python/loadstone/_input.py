@@ -119,9 +119,10 @@ def _is_readable(array: NDArray[Any]) -> bool:
 
 
 def _read_frame(frame: Any) -> Table:
-    labels = np.fromiter(frame.columns, dtype=object)
+    given = frame.columns
+    labels = np.fromiter(given.tolist() if hasattr(given, "tolist") else given, dtype=object)
     kinds = list(frame.dtypes)
-    if all(isinstance(kind, np.dtype) and kind == kinds[0] != "O" for kind in kinds):
+    if all(isinstance(kind, np.dtype) and kind == kinds[0] != "O" for kind in set(kinds)):
         cells = _to_numbers(frame.to_numpy(), labels)
     else:
         # Column by column, since a mixed frame would otherwise become one array of objects.

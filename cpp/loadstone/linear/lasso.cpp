@@ -118,6 +118,7 @@ struct SparseComponentEm {
 // BIC is `price` times the number of loadings, less `worth` times the objective.
 struct Criterion {
   double first_alpha, price, worth;
+  bool relaxes;  // whether the chosen loadings are returned with no penalty
 };
 
 template <class Em>
@@ -152,13 +153,15 @@ LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options,
     misses = path.back()[2] < lowest ? 0 : misses + 1;
     if (misses > 0) continue;
     lowest = path.back()[2];
-    best = state;
+    best = bic.relaxes ? relaxed : state;
     fit.alpha = alpha;
   }
   fit.path.resize(length(path), 3);
   for (Index i = 0; i < length(path); ++i)
     fit.path.row(i) = path[i] - Eigen::Vector3d(0, 0, lowest);
-  fit.summary = solve(best, penalty_at(fit.alpha), options.rule);
+  fit.summary =
+      solve(best, bic.relaxes && !options.alpha ? Penalty{0, 0, true} : penalty_at(fit.alpha),
+            options.rule);
   fit.parameters = std::move(best);
   return fit;
 }
@@ -171,7 +174,7 @@ LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random 
   start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
   start.noise_variance = start.noise_variance.cwiseMax(options.min_uniqueness);
   return walk_path(SparseFactorEm{sample, options.min_uniqueness}, std::move(start), options,
-                   {1 / std::sqrt(n), std::log(n), 2 * n});
+                   {1 / std::sqrt(n), std::log(n), 2 * n, true});
 }
 
 LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random) {
@@ -194,7 +197,7 @@ LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Rand
       0.5 * left + options.alpha.value_or(0) * options.l1_ratio * start.loadings.cwiseAbs().sum();
   // The error is that of n p cells.
   return walk_path(SparseComponentEm{covariance}, std::move(start), scaled,
-                   {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise});
+                   {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise, false});
 }
 
 }  // namespace loadstone::linear

@@ -6,6 +6,8 @@
 //
 // The path starts from the varimax loadings, with a small penalty that rises. The lasso's shrinkage
 // would make BIC keep too many loadings, so each set of them is judged by its fit with no penalty.
+// Factor analysis returns that fit too, since with many features the penalty shrinks every loading
+// several times over, and so spoils the communalities.
 
 #pragma once
 

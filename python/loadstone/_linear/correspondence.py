@@ -14,6 +14,7 @@ from loadstone._arguments import Floats, check_choice, check_count
 from loadstone._input import read_table
 from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.sample import Sample, require_at_most, signs_of_largest, solver_options
+from loadstone._native import core
 from loadstone._onnx import Graph
 from loadstone._sem.samples import group_key
 from loadstone._sources import is_lazy
@@ -139,7 +140,13 @@ class CorrespondenceAnalysis(LinearScores):
     def _fit(self, table: Table) -> None:
         """It is PCA of the rows' profiles, weighted by their totals, in the chi-square metric."""
         totals, weights = _row_totals(table), table.row_weights()
-        sums = np.asarray(table.cells.T @ weights, float)
+        # Unlike a product, einsum makes no copy of whole numbers.
+        cells = table.cells
+        sums = (
+            cells.T @ weights
+            if table.is_sparse
+            else np.einsum("i,ij", weights, cells, dtype=float, casting="unsafe")
+        )
         rows, columns = (int(np.count_nonzero(own)) for own in (totals * weights, sums))
         most = max(min(rows - 1, columns - len(getattr(self, "categories_", [0]))), 0)
         require_at_most(
@@ -189,12 +196,18 @@ class CorrespondenceAnalysis(LinearScores):
         if 0 in X.shape:
             raise ValueError(f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s).")
         self._match_features(X, reset=reset)
+        if (
+            hasattr(X, "iloc")
+            and len(set(X.dtypes)) == 1
+            and isinstance(X.dtypes.iloc[0], np.dtype)
+        ):
+            X = X.to_numpy()  # whose columns are far quicker to get
         n, p = X.shape
         codes, start = np.empty((p, n), np.int32), 0
         if reset:
             self.categories_ = []
         for j in range(p):
-            column = X.iloc[:, j] if hasattr(X, "iloc") else np.asarray(X[:, j])
+            column = X.iloc[:, j].array if hasattr(X, "iloc") else np.asarray(X[:, j])
             found, labels = pd.factorize(column, use_na_sentinel=False)
             keys = list(map(group_key, labels.tolist()))
             if reset:
@@ -250,4 +263,6 @@ def _row_totals(table: Table) -> Floats:
             f"{name_columns(table.names, [column])}, and "
             "a count cannot be either. For categories, pass multiple=True."
         )
-    return np.asarray(cells @ np.ones(table.n_features), float)
+    totals, ones = np.empty(table.n_rows), np.ones((1, table.n_features))
+    core.project(cells, 0 * ones, ones, {"results": totals})
+    return totals

@@ -188,7 +188,8 @@ class SparseFactorAnalysis(Penalised, _Regularised):
     n_components : int or "auto", default "auto"
         "auto" is the number that BIC takes with no penalty.
     alpha : float, optional
-        By default, the one along a path whose set of loadings has the lowest BIC.
+        By default, the set of loadings along a path that has the lowest BIC is fitted with no
+        penalty, so that nothing is shrunk.
     l1_ratio : float, default 1
         r: 1 is the lasso, and less is an elastic net.
     min_uniqueness : float, default 0.005
