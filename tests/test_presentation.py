@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 import loadstone as ls
 from datasets import named, random_mixture, real, simulate, two_factors
 
+OF_OTHER_MODELS = ("means", "path", "spectrum")  # their reports draw them
+
 
 def test_a_summary_holds_the_models_numbers_under_its_labels():
     model = ls.FactorAnalysis(5, rotation="oblimin").fit(real("bfi"))
@@ -41,7 +43,7 @@ def test_a_column_name_stays_text_in_a_notebook():
 
 
 @pytest.mark.parametrize(("p", "q"), [(5, 1), (5, 2), (500, 6)])
-@pytest.mark.parametrize("name", ls.plot.__all__)
+@pytest.mark.parametrize("name", [name for name in ls.plot.__all__ if name not in OF_OTHER_MODELS])
 @pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
 def test_a_plot_draws_on_its_axes_with_few_labels(name, p, q):
     X = named(simulate(600, p, q)).rename(columns={"v0": r"$\cost$"})

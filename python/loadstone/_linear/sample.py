@@ -50,13 +50,10 @@ class Sample:
 
     @property
     def n_counted(self) -> int:
-        """The rows, however they are weighted. A rank is no higher."""
+        """The rows, or their weight if that is more. No rank is higher."""
         data = self.data
-        return (
-            int(self.n)
-            if isinstance(data, Moments)
-            else getattr(data, "n_counted", None) or data.n_rows
-        )
+        rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
+        return max(rows, int(self.n))
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""
@@ -71,7 +68,11 @@ class Sample:
     def axes(self, count: int, options: dict[str, Any]) -> tuple[Floats, Floats, dict[str, Any]]:
         """The scaled covariance's leading values, their (p, count) vectors, and how it went."""
         exact = {"stop": "converged", "iterations": 1}
-        data, many = self.data, 8 * count > min(self.p, self.n_counted) or options.get("whole")
+        data, many = (
+            self.data,
+            8 * count > min(self.p, getattr(self.data, "n_counted", self.p))
+            or options.get("whole"),
+        )
         if many and isinstance(data, Table) and data.n_rows < self.p and not self.has_holes:
             return *self._axes_by_rows(data, count), exact
         if self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
@@ -90,7 +91,7 @@ class Sample:
         gram = np.zeros((n, n), order="F")
         for _, strip in self.strips(table):
             gram = blas.dsyrk(1, strip.T, 1, gram, trans=1, lower=1, overwrite_c=1)
-        values, left = leading_eigenpairs(gram * roots * roots[:, None], count)
+        values, left = leading_eigenpairs(gram * roots * roots[:, None], min(count, n))
         kept = int(np.count_nonzero(values > 1e-12 * values[0]))
         left = left[:, :kept] * roots[:, None] / np.sqrt(values[:kept])
         vectors = np.empty((self.p, count))
@@ -100,7 +101,10 @@ class Sample:
         if kept < count:
             rest = np.random.default_rng(0).standard_normal((self.p, count - kept))
             rest -= vectors[:, :kept] @ (vectors[:, :kept].T @ rest)
-            vectors[:, kept:], values[kept:] = np.linalg.qr(rest)[0], 0
+            vectors[:, kept:], values = (
+                np.linalg.qr(rest)[0],
+                np.r_[values[:kept], np.zeros(count - kept)],
+            )
         return values, vectors
 
     def covariance_with(self, table: Table, targets: Floats) -> Floats:
