@@ -135,3 +135,13 @@ def test_a_row_with_holes_scores_as_its_expected_value(kind):
     slopes = np.linalg.solve(moments.covariance[1:4, 1:4], moments.covariance[1:4, 0])
     filled = np.c_[moments.mean[0] + (X[:, 1:] - moments.mean[1:4]) @ slopes, X[:, 1:]]
     assert_allclose(model.predict(X * [np.nan, 1, 1, 1]), model.predict(filled))
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+def test_y_keeps_its_mask_and_its_names(kind):
+    holes, x, y = blanked(Y, 0.2), PUPILS.iloc[:, :4], PUPILS.iloc[:, 4:]
+    masked = np.ma.array(np.nan_to_num(holes, nan=-999), mask=np.isnan(holes))
+    assert_allclose(kind().fit(X, masked).coef_, kind().fit(X, holes).coef_)
+    with pytest.raises(ValueError, match="columns of y"):
+        kind().fit(x, y).transform(x, y.iloc[:, ::-1])
+    assert_allclose(kind(views=[4, 5]).fit_transform(PUPILS), kind().fit(x, y).transform(x))

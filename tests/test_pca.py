@@ -85,7 +85,8 @@ def test_the_rank_with_most_evidence_is_scikit_learns(seed):
 
 @pytest.mark.parametrize("p", [30, 600])
 def test_sparse_input_centred_or_not(p):
-    X = sparse.csr_array(np.maximum(simulate(400, p, 3) - 8, 0))
+    dense = simulate(400, p, 3)
+    X = sparse.csr_array(np.maximum(dense - np.quantile(dense, 0.7, axis=0), 0))
     ours, theirs = (
         ls.PCA(3, center=False, tol=1e-9).fit(X),
         decomposition.TruncatedSVD(3, algorithm="arpack").fit(X),
@@ -153,3 +154,12 @@ def test_large_tables_with_empty_lines_and_separate_blocks(shape):
     assert_allclose(model.singular_values_, values[:3])
     assert_allclose(model.total_inertia_, np.sum(values**2))
     assert_allclose(counts.sum(axis=1) @ model.transform(counts), 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(500, 4), (20, 50), (900, 300)])
+def test_a_column_that_dwarfs_the_others_costs_them_no_digits(shape):
+    X = np.random.default_rng(0).normal(size=shape) * np.r_[1, 1e8, np.ones(shape[1] - 2)]
+    ours, theirs = ls.PCA(3, whiten=True).fit(X), decomposition.PCA(3, svd_solver="full").fit(X)
+    for name in ATTRIBUTES:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6)
+    assert_allclose(ours.transform(X).std(axis=0, ddof=1), 1, rtol=1e-6)

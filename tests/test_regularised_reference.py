@@ -112,3 +112,21 @@ def test_bic_recovers_a_simple_structure(model, shape, seed):
     loadings = model.fit(X).loadings_
     assert wrong_cells(loadings != 0, loadings, truth) <= 0.02 * truth.size
     assert_array_equal(model.path_.alpha[model.path_.bic.idxmin()], model.alpha_)
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
+@pytest.mark.parametrize("name", ["wine", "breast_cancer", "diabetes", "digits"])
+def test_default_fits_converge_on_real_data_from_the_best_maximum(name):
+    X, spike = real(name), ls.BayesianFactorAnalysis(prior="spike_and_slab")
+    for model in (ls.SparseFactorAnalysis(), ls.SparsePCA(), ls.BayesianFactorAnalysis(), spike):
+        assert model.fit(X).converged_
+    best = ls.FactorAnalysis(4, min_uniqueness=0.005).fit(X).score(X)
+    assert_allclose(ls.SparseFactorAnalysis(4, alpha=0).fit(X).score(X), best, atol=1e-4)
+
+
+def test_components_beyond_the_rank_are_zero():
+    X = np.c_[simple_structure(100, 6, 2)[0], np.full(100, 3)]
+    with pytest.warns(ls.DataWarning, match="constant in column 6"):
+        model = ls.SparsePCA(None, alpha=1).fit(X)
+    assert not model.components_[6].any()
+    assert np.isfinite(model.transform(X)).all()

@@ -1,4 +1,5 @@
 #include "conversions.hpp"
+#include "loadstone/data/dependence.hpp"
 #include "loadstone/linear/bayes.hpp"
 #include "loadstone/linear/independent.hpp"
 #include "loadstone/linear/lasso.hpp"
@@ -59,6 +60,13 @@ void bind_sample(py::module_& module) {
       // The covariance is empty unless it was formed.
       .def_property_readonly("moments",
                              [](HeldSample& self) { return from_moments((*self).moments()); })
+      .def("dependent_columns",
+           [](HeldSample& self) {
+             if ((*self).has_holes()) return std::vector<Indices>();
+             Correlation& correlation = (*self).correlation();
+             auto found = released([&] { return analyse_dependence(correlation); });
+             return in_columns_of(correlation, found ? found->sets : std::vector<Indices>());
+           })
       .def("multiply",
            [](HeldSample& self, const Matrix& b) {
              Correlation& covariance = (*self).correlation();

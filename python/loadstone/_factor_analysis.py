@@ -265,7 +265,7 @@ class FactorAnalysis(FactorModel, Iterated):
                 data = estimate_polychoric(
                     Table(table.cells.repeat(counts.astype(int), axis=0), table.names), items
                 )
-            result = _solve(data, options, None)[0]
+            result = solve_factors(data, options, None)[0]
             _, components, noise = result["parameters"]
             deviations = np.sqrt(np.where(noise > 0, result["variance"], 1))
             return (components / deviations).T, result["stop"] == "converged"
@@ -349,7 +349,7 @@ class FactorAnalysis(FactorModel, Iterated):
             if not self._mean_is_known:
                 raise ValueError("Rows cannot be added to Moments that have no mean.")
             options |= {"past": self._parameters(), "past_weight": self._evidence}
-        result, self._moments = _solve(data, options, monitor)
+        result, self._moments = solve_factors(data, options, monitor)
         if n_components == "auto":
             require_counts(result["weight"], "set n_components")
         self._mean_is_known = self._moments is None or self._moments.mean is not None
@@ -391,7 +391,7 @@ class FactorAnalysis(FactorModel, Iterated):
         _warnings.report_stop(result["stop"], self.max_iter, remedy)
 
 
-def _solve(
+def solve_factors(
     data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
 ) -> tuple[dict[str, Any], Moments | None]:
     """The core's result, and the moments if they were formed."""
@@ -408,7 +408,9 @@ def _solve(
             choice = core.fit_factors_to_moments(
                 noisier, options | {"method": "ml", "starts": 1}, None
             )
-            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
+            result = solve_factors(
+                data, options | {"factors": len(choice["parameters"][1])}, monitor
+            )[0]
             return result | {"beats_independence": choice["beats_independence"]}, data
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:

@@ -39,6 +39,9 @@ class GaussianMixture(MixtureModel):
     lower_bound_, lower_bounds_, n_features_in_, feature_names_in_
         As in scikit-learn. A constant column has zero variance and precision.
     loglike_ : list of float
+    components_, noise_variance_
+        The covariances as the core holds them, L L' + diag(psi). For "full" and "tied", the split
+        between the two means nothing.
 
     Examples
     --------

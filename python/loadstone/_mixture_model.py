@@ -119,7 +119,8 @@ class MixtureModel(Iterated):
         count, (q, noise) = self.n_components, self._structure()
         if resumes and self.components_.shape[:2] != (count, q):
             raise ValueError(
-                f"warm_start needs the n_components and n_factors of the last fit, as partial_fit "
+                "warm_start needs the number and kind of components of the last fit, as "
+                "partial_fit "
                 f"does: {self.components_.shape[:2]}; got {(count, q)}."
             )
         degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom

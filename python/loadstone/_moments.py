@@ -140,7 +140,7 @@ class Moments(rule.Saved):
         if n <= p and rows.has_holes():
             raise ValueError(
                 f"With missing cells, a covariance of {p:,} columns needs more than {n:,} rows. "
-                "Pass the rows to fit instead."
+                "FactorAnalysis, or PCA with a number of components, can fit such rows."
             )
         with rows:
             result = core.complete_moments(*rows.native, _MOST_ITERATIONS)

@@ -86,7 +86,7 @@ def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> No
     if at_bound.size:
         warn(
             f"Heywood case: the uniqueness of {name_columns(names, at_bound)} is at its bound, "
-            f"min_uniqueness={bound:g}. The fit is a valid maximum, but a factor may be that "
+            f"{bound:g}. The fit is a valid maximum, but a factor may be that "
             "feature alone. Try fewer factors, or drop near-duplicate columns.",
             HeywoodWarning,
         )

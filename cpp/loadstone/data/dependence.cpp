@@ -53,6 +53,13 @@ std::vector<Indices> find_copies(const ConstMatrixRef& images) {
   return sets;
 }
 
+std::vector<Indices> in_columns_of(const Correlation& correlation, std::vector<Indices> sets) {
+  for (Indices& set : sets) {
+    for (Index& column : set) column = correlation.columns()[column];
+  }
+  return sets;
+}
+
 std::vector<Indices> dependent_columns(const Table& at_hand, const Source& source) {
   const auto search = [](const Source& rows) {
     const bool narrow = rows.columns() <= 256 && rows.columns() < rows.counted_rows();
@@ -67,10 +74,7 @@ std::vector<Indices> dependent_columns(const Table& at_hand, const Source& sourc
       correlation.apply(probes, images);
       sets = find_copies(images);
     }
-    for (Indices& set : sets) {
-      for (Index& column : set) column = correlation.columns()[column];
-    }
-    return sets;
+    return in_columns_of(correlation, std::move(sets));
   };
   Random random(0);
   const Table sample = sample_rows(at_hand, 512, 8, random);

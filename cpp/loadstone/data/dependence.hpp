@@ -18,6 +18,9 @@ std::optional<Dependence> analyse_dependence(Correlation& correlation);
 // Finds the columns that are copies of each other, up to units and sign, as equal rows of R B.
 std::vector<Indices> find_copies(const ConstMatrixRef& images);
 
+// The same sets, by the table's own column numbers.
+std::vector<Indices> in_columns_of(const Correlation& correlation, std::vector<Indices> sets);
+
 // Both searches, for a model that has no use for the operator itself. They run on a few complete
 // rows of `at_hand`, and what they find there is checked on all the complete rows of the source.
 // The sets hold the table's own column numbers.

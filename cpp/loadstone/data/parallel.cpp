@@ -9,10 +9,8 @@
 #if defined(_OPENMP)
 #include <omp.h>
 #endif
-// LLVM's runtime looks after forks itself.
-#if defined(_OPENMP) && defined(__GLIBC__) && !defined(__clang__)
+#if defined(_OPENMP) && defined(__unix__)
 #include <pthread.h>
-#define LOADSTONE_LIBGOMP
 #endif
 
 namespace loadstone {
@@ -38,13 +36,18 @@ thread_local Clock::time_point next_interrupt_check;
 thread_local const std::atomic<bool>* loop_failed = nullptr;
 struct Abandoned {};
 
-// libgomp's threads do not exist in a forked child, which would wait for them for ever. Ending
-// them before the fork makes both processes start new ones.
+// OpenMP's threads do not exist in a forked child, which would wait for them for ever. With GCC,
+// ending them before the fork makes both processes start new ones. Otherwise the child does
+// without.
 void prepare_for_fork() {
-#if defined(LOADSTONE_LIBGOMP)
+#if defined(_OPENMP) && defined(__unix__)
   static std::once_flag once;
   std::call_once(once, [] {
+#if defined(__GLIBC__) && !defined(__clang__)
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#else
+    pthread_atfork(nullptr, nullptr, [] { thread_cap = 1; });
+#endif
   });
 #endif
 }
@@ -93,7 +96,7 @@ void cap_threads(int cap) { thread_cap = std::max(cap, 1); }
 int limit_own_threads(int limit) { return std::exchange(own_limit, std::max(limit, 1)); }
 
 int thread_count(Index tasks, double work) {
-  if (work < 2 * kWorkPerThread || loop_failed) return 1;
+  if (work < 2 * kWorkPerThread || loop_failed || thread_cap == 1) return 1;
   const double useful = std::min<double>(tasks, work / kWorkPerThread);
   const int available = std::min({omp_get_max_threads(), thread_cap.load(), own_limit});
   return static_cast<int>(std::clamp<double>(useful, 1, available));

@@ -57,9 +57,7 @@ class Fitter {
     } else if (correlation_.rows() > 4) {
       fit.dependent_columns = find_copies(ascent.spectrum.images());
     }
-    for (Indices& set : fit.dependent_columns) {
-      for (Index& column : set) column = correlation_.columns()[column];
-    }
+    fit.dependent_columns = in_columns_of(correlation_, fit.dependent_columns);
     return fit;
   }
 

@@ -2,6 +2,7 @@
 
 #include "loadstone/linalg/decompositions.hpp"
 #include "loadstone/linalg/tall.hpp"
+#include "loadstone/linear/accelerated.hpp"
 
 namespace loadstone::linear {
 namespace {
@@ -18,11 +19,18 @@ struct Belief {
     return model.loadings.colwise().squaredNorm().transpose().array() / energy;
   }
 
+  operator const Parameters&() const { return model; }
+
   Parameters model;  // with the loadings' means
   ArrayXd alpha, pi, energy;
   Matrix omega, inclusion;
   double divergence = 0;
 };
+
+Belief blended(const Belief& a, const Belief& b, Belief c, const Blend& by) {
+  c.model = linear::blended(a.model, b.model, c.model, by);
+  return c;
+}
 
 Belief first_belief(Parameters model) {
   const Index p = model.features(), q = model.factors();
@@ -78,8 +86,12 @@ struct BayesEm {
     };
     const Matrix squares = inner_products(loadings, loadings) + summed(Vector::Ones(noise.size()));
     const Cholesky second(sums.second);
-    const Eigensystem turned =
+    Eigensystem turned =
         eigensystem(inner_products(second.factor(), product(squares, second.factor())));
+    // Signs that stay put let successive steps be compared.
+    for (Index k = 0; k < turned.values.size(); ++k) {
+      if (turned.vectors(k, k) < 0) turned.vectors.col(k) *= -1;
+    }
     const Matrix change = product(second.factor(), turned.vectors);
     const double log_volume =
         variances.log().sum() + p * (second.log_determinant() - belief.alpha.log().sum());
@@ -149,8 +161,10 @@ class Search {
     for (Index steps = 2; length(bounds) < rule.max_iterations;
          steps = std::min(2 * steps, kMostStepsBetweenDrops)) {
       const Index allowed = std::min(steps, rule.max_iterations - length(bounds));
+      Accelerated<BayesEm, Belief> accelerated(em_);
       summary.stop =
-          continue_em(em_, belief, sums_, {rule.tolerance, allowed, rule.horizon}, monitor).stop;
+          continue_em(accelerated, belief, sums_, {rule.tolerance, allowed, rule.horizon}, monitor)
+              .stop;
       bool dropped = false;
       while (length(bounds) < rule.max_iterations && drop_some()) dropped = true;
       if (dropped) steps = 2, summary.stop = Stop::iteration_limit;

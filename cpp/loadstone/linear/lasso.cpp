@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "loadstone/linalg/tall.hpp"
+#include "loadstone/linear/accelerated.hpp"
 
 namespace loadstone::linear {
 namespace {
@@ -76,6 +77,13 @@ struct Components : Parameters {
   Matrix weights, images;  // B, and the covariance times B
 };
 
+Components blended(const Components& a, const Components& b, const Components& c, const Blend& by) {
+  return {linear::blended(static_cast<const Parameters&>(a), static_cast<const Parameters&>(b),
+                          static_cast<const Parameters&>(c), by),
+          linear::blended(a.weights, b.weights, c.weights, by),
+          linear::blended(a.images, b.images, c.images, by)};
+}
+
 struct SparseComponentEm {
   using State = Components;
   struct Statistics : Sums {
@@ -105,7 +113,7 @@ struct SparseComponentEm {
   }
 
   Components update(Components model, const Statistics& found) const {
-    const Vector scales = found.second.diagonal().cwiseSqrt();
+    const Vector scales = found.second.diagonal().cwiseMax(1e-200).cwiseSqrt();
     model.images = descend(model.loadings, found, scales, model.noise_variance, penalty).cross;
     model.weights = found.weights * scales.cwiseInverse().asDiagonal();
     return model;
@@ -125,7 +133,8 @@ template <class Em>
 LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options, Criterion bic) {
   const auto solve = [&](auto& model, Penalty penalty, const StoppingRule& rule) {
     em.penalty = penalty;
-    return run_em(em, model, rule);
+    Accelerated<Em, typename Em::State> accelerated(em);
+    return run_em(accelerated, model, rule);
   };
   const auto penalty_at = [&](double alpha) {
     return Penalty{alpha * options.l1_ratio, alpha * (1 - options.l1_ratio)};
@@ -178,13 +187,16 @@ LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random 
 }
 
 LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random) {
-  const Index p = sample.size(), q = *options.factors;
+  const Index p = sample.size();
   const double n = sample.weight();
   Correlation& covariance = sample.correlation();
-  const Axes axes = principal_axes(covariance, q, {1e-3, 20}, random.split());
+  Axes axes = principal_axes(covariance, *options.factors, {1e-3, 20}, random.split());
+  const Index q = (axes.values.array() > 1e-11 * axes.values[0]).count();
+  axes.values.conservativeResize(q);
+  axes.vectors.conservativeResize(p, q);
   const double left = std::max(p - axes.values.sum(), 1e-6 * p);
   const double noise = left * n / std::max((n - q) * (p - q), n);
-  const Vector lengths = axes.values.cwiseMax(1e-12).cwiseSqrt();
+  const Vector lengths = axes.values.cwiseSqrt();
   const Matrix loadings = axes.vectors * lengths.asDiagonal(),
                turn = varimax_axes(loadings, random);
 

@@ -31,6 +31,7 @@ struct LassoFit : Fit {
 LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random random);
 
 // Of complete rows. The tolerance is relative, and the summary holds minus the penalised error.
+// There are no more components than the rows have dimensions.
 LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random);
 
 }  // namespace loadstone::linear

@@ -3,6 +3,7 @@
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/factor/selection.hpp"
 #include "loadstone/linalg/products.hpp"
+#include "loadstone/linear/accelerated.hpp"
 #include "loadstone/rotation/rotate.hpp"
 
 namespace loadstone::linear {
@@ -64,7 +65,14 @@ Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spar
   const double start = factor::Spectrum::solves_whole(p, factor::spectrum_width(first)) ? 0.5 : 1;
   factor::Ascent ascent =
       factor::start_at(Vector::Constant(p, start), correlation, first, 0.005, random);
-  factors ? ascent.climb({1e-3, 10}) : select_factors(ascent, correlation, random);
+  if (!factors) select_factors(ascent, correlation, random);
+  if (spare == 0) {
+    const StoppingRule rule{1e-5, 100};
+    ascent.summary = {};
+    ascent.climb(rule);
+    const Vector& found = ascent.spectrum.uniquenesses();
+    restart(ascent, correlation, found.cwiseMax(0.1 * found.mean()), {{}, rule}, random, {});
+  }
 
   factor::Spectrum& spectrum = ascent.spectrum;
   const Index q = std::min(ascent.factors + spare, p);
@@ -96,7 +104,8 @@ Fit fit_pooled(Sample& sample, Index factors, const Indices& groups, const Stopp
   }();
   PooledEm em{sample, own};
   Fit fit{principal_start(sample, std::min(factors, sample.size()), random), {}};
-  fit.summary = run_em(em, fit.parameters, rule);
+  Accelerated<PooledEm, Parameters> accelerated(em);
+  fit.summary = run_em(accelerated, fit.parameters, rule);
   return fit;
 }
 

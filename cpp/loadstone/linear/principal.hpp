@@ -20,8 +20,8 @@ Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& ru
 // Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
 Parameters principal_start(Sample& sample, Index factors, Random random);
 
-// Loadings by rough maximum likelihood; of as many factors as BIC takes, if `factors` is not given.
-// `spare` further ones lie along what those leave.
+// Loadings by maximum likelihood; of as many factors as BIC takes, if `factors` is not given.
+// `spare` further ones lie along what those leave. With any, the maximum is only a rough one.
 Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Random random);
 
 // The varimax rotation, as a matrix to multiply the loadings by.

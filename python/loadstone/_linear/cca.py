@@ -223,7 +223,7 @@ class CCA(CrossDecomposition):
         shares = np.sqrt(np.maximum(self.correlations_, 0) * (1 - 1 / self._n_samples))
         self._paths = (
             None
-            if self._covariance is None
+            if self._covariance is None or self.ridge or self._n_samples <= len(deviations)
             else np.vstack(structures) * signs * deviations * shares
         )
 
@@ -234,7 +234,8 @@ class CCA(CrossDecomposition):
         table = self._read(X)
         if self._covariance is None or self._paths is None:
             raise ValueError(
-                "Probabilistic CCA needs more rows than columns, and at most 1,000 of those."
+                "Probabilistic CCA needs no ridge, more rows than columns, and at most 1,000 of "
+                "those."
             )
         covariance = self._paths @ self._paths.T
         for part in split(self._sizes()):
@@ -244,7 +245,9 @@ class CCA(CrossDecomposition):
                 raise ValueError(
                     f"The views have {views.sizes} columns, and had {self._sizes()} in fit."
                 )
-            table = views._beside(table, 0)
+            for own, part in zip(views.others, split(views.sizes)[1:], strict=True):
+                self._check_y_names(own, part)
+            table = views.beside(table, 0)
         size, mean = table.n_features, np.r_[self._x_mean, self.intercept_]
         return gaussian.condition(table, mean[:size], covariance[:size, :size], self._paths[:size])
 

@@ -1,5 +1,6 @@
 """Correspondence analysis."""
 
+import re
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -191,6 +192,8 @@ class CorrespondenceAnalysis(LinearScores):
             raise TypeError(
                 "multiple=True needs a dense table in memory, not a sparse or lazy one."
             )
+        if np.ma.is_masked(X):
+            X = np.where(X.mask, np.nan, X.data.astype(object))
         if not hasattr(X, "columns") and (X := np.asarray(X)).ndim != 2:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
         if 0 in X.shape:
@@ -211,7 +214,7 @@ class CorrespondenceAnalysis(LinearScores):
             found, labels = pd.factorize(column, use_na_sentinel=False)
             keys = list(map(group_key, labels.tolist()))
             if reset:
-                self.categories_.append(sorted(set(keys), key=lambda key: (key is None, key)))
+                self.categories_.append(sorted(set(keys), key=_in_order))
             places = {key: start + i for i, key in enumerate(self.categories_[j])}
             where = name_columns(getattr(self, "feature_names_in_", None), [j])
             for key in set(keys) - places.keys():
@@ -269,3 +272,9 @@ def _row_totals(table: Table) -> Floats:
             int(next(table.dense_pieces(np.flatnonzero(np.isinf(totals))))[1][0].argmax())
         )
     return totals
+
+
+def _in_order(category: str | None) -> tuple[bool, float, str]:
+    """Numbers by their value, then words, then the missing."""
+    is_number = re.fullmatch(r"-?\d+\.?\d*", category or "")
+    return category is None, float(category or 0) if is_number else np.inf, category or ""

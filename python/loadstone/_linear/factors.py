@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from loadstone import _schema as rule
 from loadstone import _warnings
 from loadstone._arguments import Floats, check_choice, check_count, check_number
-from loadstone._factor_analysis import FactorAnalysis
 from loadstone._factor_model import FactorModel
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
@@ -38,12 +37,16 @@ class _Regularised(FactorModel):
         mean, components, noise = result["parameters"]
         order, signs = by_size((components * sample.scale).T)
         self._set_parameters((mean, components[order] * signs[:, None] + 0, noise))
+        self._dependent = []
         self._moments, self._method = sample.moments, method
         self._variance = np.where(sample.variance > 0, sample.variance, noise)
         self._mean_is_known = not sample.moments or sample.moments.mean is not None
         history = [value + result["log_jacobian"] for value in result["log_likelihoods"]]
         self._record_progress(result | {"weight": sample.n, "log_likelihoods": history})
         _warnings.report_constant_columns(noise, sample.names)
+        if sample.scaling == "each":
+            self._dependent = sample.native.dependent_columns()
+            _warnings.report_dependent_columns(self._dependent, sample.names)
         _warnings.report_heywood_cases(self.uniquenesses_, self._bound, sample.names)
         _warnings.report_stop(result["stop"], self.max_iter)
         return order
@@ -52,7 +55,8 @@ class _Regularised(FactorModel):
 class BayesianFactorAnalysis(_Regularised):
     """Factor analysis by variational Bayes, which switches off the factors that the data lack.
 
-    It has the methods and attributes of `FactorAnalysis`, for the loadings' posterior means.
+    It scores, imputes and reports as `FactorAnalysis` does, by the loadings' posterior means. To
+    rotate those, use `ls.rotate`.
 
     Parameters
     ----------
@@ -173,6 +177,13 @@ class Penalised(rule.Saved):
         self.alpha_: float = unit * result["alpha"]
         self._path: Floats = result["path"] * [unit, 1, 1]
 
+    def _report_if_empty(self, components: Floats) -> None:
+        if not components.any():
+            _warnings.warn(
+                "Every loading is zero: the data have no such structure, or alpha is too high.",
+                _warnings.IdentificationWarning,
+            )
+
     def _path_plots(self) -> list[str]:
         return ["path"] if len(self._path) else []
 
@@ -181,7 +192,7 @@ class SparseFactorAnalysis(Penalised, _Regularised):
     """Factor analysis with uncorrelated factors, and a penalty that makes many loadings zero.
 
     It raises the log-likelihood per row, less alpha (r |l| + (1 - r) l^2 / 2) for each standardised
-    loading l. It has the methods and attributes of `FactorAnalysis`.
+    loading l. It scores, imputes and reports as `FactorAnalysis` does.
 
     Parameters
     ----------
@@ -201,6 +212,7 @@ class SparseFactorAnalysis(Penalised, _Regularised):
     Attributes
     ----------
     alpha_ : float
+        The penalty at which the set was found. A fit that is given it starts afresh, and shrinks.
     path_ : data frame
         Each alpha that was tried, its number of loadings, and their BIC less the lowest.
 
@@ -244,14 +256,21 @@ class SparseFactorAnalysis(Penalised, _Regularised):
             )
             count = None if self.n_components == "auto" else self.n_components
             if count is None and sample.has_holes:
-                plain = FactorAnalysis(random_state=options["seed"] % 2**62)
-                count = plain.fit(X, sample_weight=sample_weight).n_components_
+                count = sample.count_factors(self.random_state)
             result = sample.native.fit_lasso(
                 count, self.alpha, self.l1_ratio, self.min_uniqueness, options
             )
             draft._bound = self.min_uniqueness
             draft._record_path(result)
             draft._record(sample, result, "lasso")
+            draft._report_if_empty(draft.components_)
+            p = draft._n_varying()
+            if (free := np.count_nonzero(draft.components_)) > p * (p - 1) // 2:
+                _warnings.warn(
+                    f"The model is not identified: it has {free} loadings, for "
+                    f"{p * (p - 1) // 2} correlations.",
+                    _warnings.IdentificationWarning,
+                )
         return self
 
     def _n_parameters(self) -> int:

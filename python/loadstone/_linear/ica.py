@@ -142,6 +142,12 @@ class ICA(LinearScores):
         self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
 
         _warnings.report_constant_columns(sample.scale, sample.names)
+        if sample.n_counted < 5 * rank:
+            _warnings.warn(
+                f"{sample.n_counted} rows are too few for {rank} sources, which then fit single "
+                "rows. Lower n_components.",
+                _warnings.IdentificationWarning,
+            )
         reach = 4 * _GAUSSIAN_SPREAD / np.sqrt(max(sample.n, sample.n_counted))
         if (gaussian := np.count_nonzero(np.abs(self.tails_) < reach)) > 1:
             _warnings.warn(

@@ -13,7 +13,13 @@ from loadstone._arguments import Floats, check_choice, check_count, check_number
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._input import expand, require_counts
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
-from loadstone._linear.sample import Sample, require_at_most, signs_of_largest, solver_options
+from loadstone._linear.sample import (
+    Sample,
+    report_constant_features,
+    require_at_most,
+    signs_of_largest,
+    solver_options,
+)
 from loadstone._moments import Moments
 from loadstone._onnx import Graph, mixture_outputs
 from loadstone._rotation import Rotation, as_rotation, rotate
@@ -146,7 +152,7 @@ class PCA(LinearScores, GaussianFactors):
             )
         elif sample.has_holes and sample.moments:
             mean, total = sample.moments._native()[1], np.trace(sample.moments.covariance)
-        left = max(total - values.sum(), 0)
+        left = unit * result["rest"] if "rest" in result else max(total - values.sum(), 0)
         unbiased = n / (n - 1) if self.center else 1.0
 
         self.components_ = np.ascontiguousarray((vectors * signs_of_largest(vectors)).T)
@@ -160,10 +166,14 @@ class PCA(LinearScores, GaussianFactors):
         self.noise_variance_ = float(unbiased * left / (rank - q)) if q < rank else 0.0
         # The likelihood spreads what is left over all p - q directions, however few the rows.
         noise = unbiased * left / (p - q) if q < p else self._values[-1]
-        self._noise = float(max(noise, 1e-12 * self._values[0], 1e-300))
+        self._noise = float(max(noise, 1e-9 * self._values[self._values > 0][-1]))
         self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
 
         squares = sample.variance + (sample.mean - sample.centre) ** 2
+        if "parameters" in result:
+            squares = (vectors**2) @ (values - (noise := result["parameters"][2][0])) + noise
+        elif sample.has_holes and sample.moments:
+            squares = np.diag(sample.moments.covariance)
         self.loadings_ = correlations(self.components_.T * np.sqrt(values), squares)
         self.rotation_matrix_, self.factor_correlation_ = np.eye(q), np.eye(q)
         self._whitens = self.whiten or self.rotation is not None
@@ -171,6 +181,8 @@ class PCA(LinearScores, GaussianFactors):
             rotated = rotate(self.loadings_, self.rotation)
             self.loadings_, self.rotation_matrix_ = rotated.loadings, rotated.rotation_matrix
             self.factor_correlation_ = rotated.factor_correlation
+        if self.center:
+            report_constant_features(sample.variance, sample.names)
         if self.svd_solver != "randomized" or sample.has_holes:
             _warnings.report_stop(result["stop"], self.max_iter)
 
@@ -185,6 +197,10 @@ class PCA(LinearScores, GaussianFactors):
             if not sample.has_holes or count >= sample.p - 1:
                 return sample.axes(count, options)
         else:
+            if sample.has_holes and sample.n_counted <= sample.p:
+                raise ValueError(
+                    "With missing cells and so few rows, n_components must be a number."
+                )
             if wanted == "mle" and sample.n_counted <= sample.p:
                 raise ValueError('n_components="mle" needs more rows than features.')
             count = (
@@ -206,6 +222,8 @@ class PCA(LinearScores, GaussianFactors):
                     count,
                 )
             if not sample.has_holes or count >= sample.p - 1:
+                if "rest" in result:
+                    result["rest"] += values[count:].sum()
                 return values[:count], vectors[:, :count], result
 
         options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
@@ -219,7 +237,7 @@ class PCA(LinearScores, GaussianFactors):
         if not self._whitens:
             return self.mean_, self.components_
         # A direction with no variance scores zero.
-        lengths = np.sqrt(np.where(self._values > 1e-13 * self._values[0], self._values, np.inf))
+        lengths = np.sqrt(np.where(self._values > 0, self._values, np.inf))
         return self.mean_, np.linalg.solve(
             self.rotation_matrix_, self.components_ / lengths[:, None]
         )
@@ -260,7 +278,7 @@ class PCA(LinearScores, GaussianFactors):
 
 def most_evident_rank(values: Floats, n: float) -> int:
     """By Laplace's approximation to the evidence of probabilistic PCA, from all the eigenvalues."""
-    p, real = len(values), int(np.count_nonzero(values > 1e-13 * values[0]))
+    p, real = len(values), int(np.count_nonzero(values))
     if real < p or p == 1:
         return real
     k = np.arange(1, p)

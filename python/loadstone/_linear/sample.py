@@ -7,15 +7,19 @@ import numpy as np
 from scipy.linalg import blas, eigh
 
 from loadstone._arguments import Floats, require_memory, seed_from
-from loadstone._moments import MOST_FEATURES, Moments
+from loadstone._factor_analysis import FactorAnalysis, solve_factors
+from loadstone._moments import MOST_FEATURES, Moments, to_correlation
 from loadstone._native import core
 from loadstone._sources import Rows
-from loadstone._table import Table
+from loadstone._table import Names, Table, name_columns
+from loadstone._warnings import DataWarning, warn
 
 Scaling = Literal["each", "common", "uncentred"]
 
 # Up to here LAPACK's whole decomposition is quicker than an iteration.
 _MOST_DECOMPOSED = 200
+_MOST_GRADING = 1e6
+_ROUNDING = 1e-13
 
 
 class Sample:
@@ -55,6 +59,16 @@ class Sample:
         rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
         return max(rows, int(self.n))
 
+    def count_factors(self, random_state: Any) -> int:
+        """As `FactorAnalysis` would."""
+        plain = FactorAnalysis(n_init=1, tol=1e-3, random_state=random_state)
+        plain.n_features_in_ = self.p
+        return len(
+            solve_factors(self.moments or self.data, plain._options("auto"), None)[0]["parameters"][
+                1
+            ]
+        )
+
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""
         if not self.moments:
@@ -66,21 +80,48 @@ class Sample:
         return covariance * self.scale * self.scale[:, None]
 
     def axes(self, count: int, options: dict[str, Any]) -> tuple[Floats, Floats, dict[str, Any]]:
-        """The scaled covariance's leading values, their (p, count) vectors, and how it went."""
-        exact = {"stop": "converged", "iterations": 1}
-        data, many = (
-            self.data,
-            8 * count > min(self.p, getattr(self.data, "n_counted", self.p))
-            or options.get("whole"),
+        """The scaled covariance's leading values, their (p, count) vectors, and how it went.
+
+        A value that is only rounding is zero. The result may have the sum of the others, as `rest`.
+        """
+        result: dict[str, Any] = {"stop": "converged", "iterations": 1}
+        data, squares = self.data, (self.variance * self.scale**2)[self.variance > 0]
+        is_short = isinstance(data, Table) and data.n_rows < self.p and not self.has_holes
+        many = 8 * count > min(self.p, getattr(data, "n_counted", self.p)) or options.get("whole")
+        usual = (
+            squares.min(initial=1) if self.p <= _MOST_DECOMPOSED else np.median(np.r_[squares, 1])
         )
-        if many and isinstance(data, Table) and data.n_rows < self.p and not self.has_holes:
-            return *self._axes_by_rows(data, count), exact
-        if self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
+        if squares.max(initial=0) > _MOST_GRADING * usual and self._may_take_root(is_short):
+            values, vectors = self._axes_of_root(count, is_short)
+            return values[:count], vectors, result | {"rest": values[count:].sum()}
+        if many and is_short and isinstance(data, Table):
+            values, vectors = self._axes_by_rows(data, count)
+        elif self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
             values, vectors = leading_eigenpairs(self.whole(), count)
-            return np.maximum(values, 0), vectors, exact
-        require_memory(12.0 * self.p * count, f"A fit of {count:,} components", "Ask for fewer.")
-        result = self.native.principal_axes(count, options)
-        return *result["axes"], result
+        else:
+            require_memory(
+                12.0 * self.p * count, f"A fit of {count:,} components", "Ask for fewer."
+            )
+            result = self.native.principal_axes(count, options)
+            values, vectors = result["axes"]
+        return np.where(values > _ROUNDING * values[0], values, 0), vectors, result
+
+    def _may_take_root(self, is_short: bool) -> bool:
+        return self.p <= 2000 or (is_short and getattr(self.data, "n_rows", 0) * self.p <= 2e7)
+
+    def _axes_of_root(self, count: int, is_short: bool) -> tuple[Floats, Floats]:
+        """Where a few columns dwarf the rest, a square root keeps the digits that squares lose."""
+        if is_short and isinstance(self.data, Table):
+            root = np.vstack([strip.T for _, strip in self.strips(self.data)])
+            root *= np.sqrt(self.data.row_weights() / self.n)
+        else:
+            covariance = self.whole()
+            values, vectors = np.linalg.eigh(to_correlation(covariance))
+            lengths = np.sqrt(np.where(values > _ROUNDING * values[-1], values, 0))
+            root = np.sqrt(np.diag(covariance))[:, None] * vectors * lengths
+        root = np.pad(root, [(0, 0), (0, max(count - root.shape[1], 0))])
+        vectors, lengths, _ = np.linalg.svd(root, full_matrices=False)
+        return np.where(lengths > _ROUNDING * lengths[0], lengths**2, 0), vectors[:, :count]
 
     def _axes_by_rows(self, table: Table, count: int) -> tuple[Floats, Floats]:
         """From the rows' products with each other."""
@@ -92,7 +133,7 @@ class Sample:
         for _, strip in self.strips(table):
             gram = blas.dsyrk(1, strip.T, 1, gram, trans=1, lower=1, overwrite_c=1)
         values, left = leading_eigenpairs(gram * roots * roots[:, None], min(count, n))
-        kept = int(np.count_nonzero(values > 1e-12 * values[0]))
+        kept = int(np.count_nonzero(values > _ROUNDING * values[0]))
         left = left[:, :kept] * roots[:, None] / np.sqrt(values[:kept])
         vectors = np.empty((self.p, count))
         for columns, strip in self.strips(table):
@@ -157,3 +198,13 @@ def by_size(loadings: Floats) -> tuple[Any, Floats]:
 def require_at_most(count: int, most: int, what: str) -> None:
     if count > most:
         raise ValueError(f"n_components={count} is more than the {most} {what}.")
+
+
+def report_constant_features(variances: Floats, names: Names) -> None:
+    """For models that have no noise of each column's own."""
+    if (constant := np.flatnonzero(variances == 0)).size:
+        where = name_columns(names, constant)
+        warn(
+            f"X is constant in {where}, which gets zero loadings. Drop it to silence this warning.",
+            DataWarning,
+        )

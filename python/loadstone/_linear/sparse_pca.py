@@ -1,6 +1,6 @@
 """Sparse principal components."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from loadstone._linear.factors import Penalised
 from loadstone._linear.sample import (
     Sample,
     by_size,
+    report_constant_features,
     require_at_most,
     signs_of_largest,
     solver_options,
@@ -30,8 +31,9 @@ class SparsePCA(Penalised, LinearScores):
 
     Parameters
     ----------
-    n_components : int or None, default None
-        None is as many as there are features, or rows if those are fewer.
+    n_components : int, "auto" or None, default "auto"
+        "auto" is the number of factors that BIC takes. None is as many as there are features, or
+        rows if those are fewer.
     alpha : float, optional
         By default, the one along a path whose set of loadings has the lowest BIC.
     l1_ratio : float, default 1
@@ -73,7 +75,7 @@ class SparsePCA(Penalised, LinearScores):
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: int | Literal["auto"] | None = "auto",
         *,
         alpha: float | None = None,
         l1_ratio: float = 1.0,
@@ -92,12 +94,16 @@ class SparsePCA(Penalised, LinearScores):
 
     def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
         """Fits to rows, or to `Moments`. Of rows with holes it takes the likeliest moments."""
-        check_count("n_components", self.n_components, also=[None])
+        check_count("n_components", self.n_components, also=["auto", None])
         check_number("ridge_alpha", self.ridge_alpha, 0)
         self._check_penalty()
         with self._drafting() as draft:
             data = draft._open_for_fit(X, sample_weight)
-            sample = Sample(data, "common", 4 * (self.n_components or 64))
+            sample = Sample(
+                data,
+                "common",
+                4 * (self.n_components if isinstance(self.n_components, int) else 64),
+            )
             if sample.has_holes and not isinstance(data, Moments):
                 sample = Sample(Moments._through_holes(data), "common", 0)
             draft._fit(sample)
@@ -112,11 +118,14 @@ class SparsePCA(Penalised, LinearScores):
         n, p = sample.n, sample.p
         require_counts(n, "leave them out")
         count = self.n_components or min(p, sample.n_counted)
+        if isinstance(count, str):
+            count = sample.count_factors(self.random_state)
         require_at_most(count, p, "feature(s) of X")
         unit = float(np.sqrt(n) / sample.scale[0])
         alpha = None if self.alpha is None else self.alpha / unit
         result = sample.native.fit_lasso(count, alpha, self.l1_ratio, None, solver_options(self, 1))
         loadings = result["parameters"][1].T
+        loadings = np.pad(loadings, [(0, 0), (0, count - loadings.shape[1])])
         loadings = loadings[:, by_size(loadings)[0]]
         loadings = loadings * signs_of_largest(loadings) + 0
         self._lengths = np.linalg.norm(loadings, axis=0)
@@ -129,6 +138,8 @@ class SparsePCA(Penalised, LinearScores):
         )
         self.n_iter_, self.converged_ = len(self.error_), result["stop"] == "converged"
         self._record_path(result, unit)
+        report_constant_features(sample.variance, sample.names)
+        self._report_if_empty(self.components_)
         _warnings.report_stop(result["stop"], self.max_iter)
 
     def _linear_map(self) -> tuple[Floats, Floats]:

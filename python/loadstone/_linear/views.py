@@ -13,8 +13,8 @@ from loadstone._arguments import Floats
 from loadstone._input import expand, read_table
 from loadstone._linear import gaussian
 from loadstone._linear.base import LinearScores
-from loadstone._linear.sample import Sample
-from loadstone._moments import Moments
+from loadstone._linear.sample import Sample, report_constant_features
+from loadstone._moments import Moments, require_few_features
 from loadstone._native import core
 from loadstone._onnx import Graph
 from loadstone._sources import Rows, open_rows
@@ -67,7 +67,7 @@ class Views:
             or first.n_rows * sum(self.sizes) <= _PIECE_CELLS
             or sum(self.sizes) > 4096
         ):
-            rows: Rows = self._beside(first, 0)
+            rows: Rows = self.beside(first, 0)
         else:
             pairs = lambda: ((own.cells, own.row_weights()) for own in self._pieces())  # noqa: E731
             weighted = not isinstance(first, Table) or first.weights is not None
@@ -91,11 +91,11 @@ class Views:
                 piece = part.between(start, min(start + step, part.n_rows))
                 if done + piece.n_rows > self.others[0].n_rows:
                     raise ValueError(f"y has {self.others[0].n_rows:,} rows, and X has more.")
-                yield self._beside(piece, done)
+                yield self.beside(piece, done)
                 done += piece.n_rows
         self._require_rows(self.others[0], done)
 
-    def _beside(self, piece: Table, start: int) -> Table:
+    def beside(self, piece: Table, start: int) -> Table:
         cells = [piece.cells, *(own.cells[start : start + piece.n_rows] for own in self.others)]
         joined = (
             sparse.hstack(cells, "csr", float) if piece.is_sparse else np.hstack(cells, dtype=float)
@@ -111,7 +111,7 @@ class Views:
 
 
 def read_target(y: Any) -> Table:
-    if not hasattr(y, "columns") and not sparse.issparse(y) and (y := np.asarray(y)).ndim == 1:
+    if not hasattr(y, "columns") and not sparse.issparse(y) and (y := np.asanyarray(y)).ndim == 1:
         y = y[:, None]
     try:
         return read_table(y)
@@ -125,6 +125,7 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
     n_features_in_: int
     feature_names_in_: Any
     _covariance: Floats | None = None
+    _y_names: list[str] | None = None
     _SAVED: ClassVar = {
         **dict.fromkeys(["x_weights_", "x_loadings_", "x_rotations_"], rule.array("pq")),
         **dict.fromkeys(["y_weights_", "y_loadings_", "y_rotations_"], rule.array("tq")),
@@ -133,6 +134,7 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         **dict.fromkeys(["intercept_", "_y_std"], rule.array("t")),
         "_covariance": rule.maybe(rule.array("__")),
         "_is_flat": rule.flag,
+        "_y_names": rule.maybe(rule.each(rule.instance(str), "t")),
     }
 
     def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
@@ -166,6 +168,10 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
                 raise ValueError("Moments are of X and y together. Pass their sizes in views=.")
             views = Views(self._open_matched(X, sample_weight, reset=True), y)
             self._is_flat, self._mean_is_known = views.is_flat, True
+            is_named = all(own.names is not None for own in views.others)
+            self._y_names = (
+                [name[3:] for name in views.names[views.sizes[0] :]] if is_named else None
+            )
             return views, views.sizes
         data, sizes = self._open_for_fit(X, sample_weight), list(self.views)
         valid = all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
@@ -175,7 +181,9 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
                 "y."
             )
         self.n_features_in_, self._labels, self._is_flat = int(sizes[0]), None, False
+        self._y_names = None
         if hasattr(self, "feature_names_in_"):
+            self._y_names = list(self.feature_names_in_[sizes[0] :])
             self.feature_names_in_ = self.feature_names_in_[: sizes[0]]
         return data, sizes
 
@@ -201,9 +209,23 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         p = self.n_features_in_
         return gaussian.completed(table, self._x_mean, self._covariance[:p, :p])
 
+    def _check_y_names(self, table: Table, columns: slice) -> None:
+        fitted = [*range(self.n_features_in_), *(self._y_names or [])][columns]
+        if self._y_names and table.names is not None and list(map(str, table.names)) != fitted:
+            raise ValueError(f"The columns of y must be as they were in fit: {fitted}.")
+
+    def _read_as_given(self, X: Any, sample_weight: Any = None) -> Table:
+        """A model that was fitted to one table of all the views takes such tables too."""
+        self._require_fit()
+        p = self.n_features_in_
+        if self.views is not None and getattr(X, "shape", ())[1:] == (p + len(self.intercept_),):
+            X = X.iloc[:, :p] if hasattr(X, "iloc") else X[:, :p]
+        return super()._read_as_given(X, sample_weight)
+
     def _project_view(self, table: Table, columns: slice, mean: Floats, weights: Floats) -> Floats:
         if table.n_features != len(mean):
             raise ValueError(f"y has {table.n_features} columns, and had {len(mean)} in fit.")
+        self._check_y_names(table, columns)
         if table.has_holes() and self._covariance is not None:
             table = Table(gaussian.completed(table, mean, self._covariance[columns, columns]))
         scores = table.result(len(weights))
@@ -217,11 +239,20 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
 
 
 def joint_moments(data: Views | Rows | Moments) -> Moments:
-    return (
-        data
-        if isinstance(data, Moments)
-        else Moments._of(data.joint() if isinstance(data, Views) else data)
-    )
+    if isinstance(data, Moments):
+        return data
+    rows = data.joint() if isinstance(data, Views) else data
+    require_few_features(rows.n_features)
+    moments = Moments._if_complete(rows)
+    if not moments and rows.n_rows <= rows.n_features and rows.has_holes():
+        raise ValueError(
+            "With missing cells this needs more rows than columns. Fill them, as FactorImputer "
+            "does, "
+            'or use PLS with mode="probabilistic".'
+        )
+    moments = moments or Moments._through_holes(rows)
+    report_constant_features(np.diag(moments.covariance), rows.names)
+    return moments
 
 
 def wide_sample(data: Views | Rows | Moments, least: int) -> tuple[Sample, Table] | None:
@@ -230,11 +261,10 @@ def wide_sample(data: Views | Rows | Moments, least: int) -> tuple[Sample, Table
         return None
     data.first.require_two_rows()
     sample = Sample(data.first, "each", 1)
-    return (
-        None
-        if sample.has_holes or any(own.has_holes() for own in data.others)
-        else (sample, data.first)
-    )
+    if sample.has_holes or any(own.has_holes() for own in data.others):
+        return None
+    report_constant_features(sample.variance, sample.names)
+    return sample, data.first
 
 
 def unit_scale(variances: Floats) -> Floats:
