@@ -250,6 +250,9 @@ def path(model: Any, ax: "Axes | None" = None) -> "Axes":
         ax.annotate(f"{count:,}", (alpha, bic), (3, 5), textcoords="offset points", fontsize=8)
     ax.set(xscale="log", xlabel="alpha", ylabel="BIC, less the lowest")
     ax.set_yscale("symlog", linthresh=10)
+    ticks = table.alpha[:: len(table) // 6 + 1]
+    ax.set_xticks(ticks, [f"{alpha:.3g}" for alpha in ticks])
+    ax.minorticks_off()
     ax.margins(0.1)
     return ax
 
