@@ -145,3 +145,11 @@ def test_y_keeps_its_mask_and_its_names(kind):
     with pytest.raises(ValueError, match="columns of y"):
         kind().fit(x, y).transform(x, y.iloc[:, ::-1])
     assert_allclose(kind(views=[4, 5]).fit_transform(PUPILS), kind().fit(x, y).transform(x))
+
+
+def test_three_views_are_scored_on_the_columns_of_both_others():
+    random = np.random.default_rng(0)
+    X, *others = np.hsplit(random.normal(size=(300, 9)) + random.normal(size=(300, 1)), 3)
+    model, y = ls.CCA(1).fit(X, others), np.hstack(others)
+    expected = np.mean(1 - np.var(y - model.predict(X), axis=0) / np.var(y, axis=0))
+    assert_allclose([model.score(X, others), model.score(X, y)], expected)

@@ -58,3 +58,9 @@ def test_gaussian_sources_and_holes_are_named():
     for call in (model.fit, model.transform):
         with pytest.raises(ValueError, match="NaN"):
             call(X)
+
+
+def test_rounding_to_float32_is_not_a_source():
+    random = np.random.default_rng(0)
+    X = random.laplace(size=(3000, 3)) @ random.normal(size=(3, 6)) + 1e4
+    assert ls.ICA().fit(X.astype(np.float32)).n_components_ == 3

@@ -113,6 +113,13 @@ class CCA(CrossDecomposition):
             for own, part in zip(tables, parts, strict=True)
         )
 
+    def score(self, X: ArrayLike, y: Any, sample_weight: Any = None) -> float:
+        """R squared of `predict`, as the mean over the columns of all the views in y."""
+        self._require_fit()
+        if len(self.canonical_weights_) > 2:
+            y = np.hstack([own.cells for own in Views(self._read(X), y).others])
+        return float(super().score(X, y, sample_weight))
+
     def posterior(self, X: ArrayLike, y: Any = None) -> Floats:
         """The mean of the factors that the views share, in probabilistic CCA, given X and any y."""
         return self._condition(X, y)[1]
