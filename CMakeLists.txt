@@ -3,7 +3,7 @@ file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(loadstone VERSION ${version} LANGUAGES CXX)
 
-option(LOADSTONE_PYTHON "Build the Python modules, and not the C++ library" ${SKBUILD})
+option(LOADSTONE_PYTHON "Build the Python modules, and not the C++ library" OFF)
 option(LOADSTONE_OPENMP "Use several threads" ON)
 option(LOADSTONE_WERROR "Treat compiler warnings as errors" OFF)
 option(LOADSTONE_UNITY "Compile each library as one file: fastest for a clean build" ON)
