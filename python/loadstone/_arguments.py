@@ -78,3 +78,8 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
             f"{purpose} needs {needed / 1e9:,.0f} GB, and this machine has "
             f"{installed / 1e9:,.0f} GB. {remedy}"
         )
+
+
+def require_at_most(count: int, most: int, what: str) -> None:
+    if count > most:
+        raise ValueError(f"n_components={count} is more than the {most} {what}.")

@@ -14,6 +14,7 @@ from loadstone._arguments import (
     check_count,
     check_number,
     finite_array,
+    require_at_most,
     require_memory,
     require_positive_noise,
     seed_from,
@@ -306,8 +307,7 @@ class FactorAnalysis(FactorModel, Iterated):
         p = self.n_features_in_
         factors = p if n_components is None else n_components
         if not isinstance(factors, str):
-            if factors > p:
-                raise ValueError(f"n_components={factors} is more than the {p} feature(s) of X.")
+            require_at_most(factors, p, "feature(s) of X")
             require_memory(12.0 * p * factors, f"A fit of {factors:,} factors", "Ask for fewer.")
         if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
             raise ValueError(

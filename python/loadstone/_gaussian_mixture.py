@@ -115,13 +115,9 @@ class GaussianMixture(MixtureModel):
     def _kind(self) -> str:
         """As it was fitted."""
         pooled = self._form[0] != "diagonal"
-        return (
-            ("tied" if pooled else "full")
-            if self.components_.shape[1]
-            else "spherical"
-            if pooled
-            else "diag"
-        )
+        if self.components_.shape[1]:
+            return "tied" if pooled else "full"
+        return "spherical" if pooled else "diag"
 
     def _check_settings(self) -> None:
         check_choice("covariance_type", self.covariance_type, _KINDS)

@@ -14,6 +14,7 @@ from loadstone._arguments import (
     check_count,
     check_number,
     finite_array,
+    require_at_most,
     require_memory,
     seed_from,
 )
@@ -111,8 +112,8 @@ class MixtureModel(Iterated):
         count, q, p = self.n_components, self._structure()[0], rows.n_features
         if q > p:
             raise ValueError(f"n_factors={q} is more than the {p} feature(s) of X.")
-        if isinstance(rows, Table) and count > rows.n_rows:
-            raise ValueError(f"n_components={count} is more than the {rows.n_rows} rows of X.")
+        if isinstance(rows, Table):
+            require_at_most(count, rows.n_rows, "rows of X")
         require_memory(8.0 * count * p * (q + 2), "A model of this size", "Ask for a smaller one.")
 
     def _options(self, resumes: bool) -> dict[str, Any]:
@@ -120,8 +121,7 @@ class MixtureModel(Iterated):
         if resumes and self.components_.shape[:2] != (count, q):
             raise ValueError(
                 "warm_start needs the number and kind of components of the last fit, as "
-                "partial_fit "
-                f"does: {self.components_.shape[:2]}; got {(count, q)}."
+                f"partial_fit does: {self.components_.shape[:2]}; got {(count, q)}."
             )
         degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
         return {
@@ -184,16 +184,15 @@ class MixtureModel(Iterated):
         table = self._read(X)
         count, q, _ = self.components_.shape
         labels, values = np.empty(table.n_rows), table.result()
-        shares, factors = table.result(count), table.result(q)
-        self._score(
-            table, labels=labels, log_density=values, responsibilities=shares, factor_means=factors
-        )
+        shares, outputs, factors = table.result(count), {}, {}
+        if hasattr(self, "transform"):
+            outputs["factor_means"] = means = table.result(q)
+            factors = dict(zip(factor_labels(q), means.T, strict=True))
+        self._score(table, labels=labels, log_density=values, responsibilities=shares, **outputs)
         return {
             "component": labels.astype(np.intp),
             "probability": shares.max(axis=1),
-            **dict(
-                zip(factor_labels(q), factors.T, strict=True) if hasattr(self, "transform") else []
-            ),
+            **factors,
             "log_likelihood": values,
         }
 

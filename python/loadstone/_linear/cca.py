@@ -9,10 +9,10 @@ from scipy.special import fdtrc
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_count, check_number
+from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import require_counts
 from loadstone._linear import gaussian
-from loadstone._linear.sample import leading_eigenpairs, require_at_most, signs_of_largest
+from loadstone._linear.sample import leading_eigenpairs, signs_of_largest
 from loadstone._linear.views import (
     CrossDecomposition,
     Views,

@@ -11,10 +11,10 @@ from sklearn.utils import Tags
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count
+from loadstone._arguments import Floats, check_choice, check_count, require_at_most
 from loadstone._input import read_table
 from loadstone._linear.base import LinearScores, check_solver_settings
-from loadstone._linear.sample import Sample, require_at_most, signs_of_largest, solver_options
+from loadstone._linear.sample import Sample, signs_of_largest, solver_options
 from loadstone._native import core
 from loadstone._onnx import Graph
 from loadstone._sem.samples import group_key

@@ -7,11 +7,11 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, check_number
+from loadstone._arguments import Floats, check_choice, check_count, check_number, require_at_most
 from loadstone._factor_model import FactorModel
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
-from loadstone._linear.sample import Sample, Scaling, by_size, require_at_most, solver_options
+from loadstone._linear.sample import Sample, Scaling, by_size, solver_options
 from loadstone._moments import Moments
 
 if TYPE_CHECKING:

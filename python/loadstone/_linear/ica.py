@@ -8,10 +8,10 @@ from sklearn.utils import Tags
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count
+from loadstone._arguments import Floats, check_choice, check_count, require_at_most
 from loadstone._input import expand
 from loadstone._linear.base import LinearScores, check_solver_settings
-from loadstone._linear.sample import Sample, by_size, require_at_most, solver_options
+from loadstone._linear.sample import Sample, by_size, solver_options
 from loadstone._native import core
 from loadstone._sources import Rows
 from loadstone._table import Table
@@ -155,8 +155,7 @@ class ICA(LinearScores):
         if (gaussian := np.count_nonzero(np.abs(self.tails_) < reach)) > 1:
             _warnings.warn(
                 f"{gaussian} of the sources look Gaussian, and any rotation of such sources fits "
-                "as "
-                "well. Do not interpret those whose tails_ are near zero.",
+                "as well. Do not interpret those whose tails_ are near zero.",
                 _warnings.IdentificationWarning,
             )
         _warnings.report_stop(result["stop"], self.max_iter)

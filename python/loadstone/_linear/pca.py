@@ -9,14 +9,13 @@ from scipy.special import gammaln
 
 from loadstone import _imputation, _warnings
 from loadstone import _schema as rule
-from loadstone._arguments import Floats, check_choice, check_count, check_number
+from loadstone._arguments import Floats, check_choice, check_count, check_number, require_at_most
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._input import expand, require_counts
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
 from loadstone._linear.sample import (
     Sample,
     report_constant_features,
-    require_at_most,
     signs_of_largest,
     solver_options,
 )

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, require_memory
+from loadstone._arguments import Floats, check_choice, check_count, require_at_most, require_memory
 from loadstone._input import require_counts
 from loadstone._linear.base import correlations
-from loadstone._linear.sample import Sample, require_at_most, signs_of_largest
+from loadstone._linear.sample import Sample, signs_of_largest
 from loadstone._linear.views import (
     MOST_HELD_FEATURES,
     CrossDecomposition,

@@ -63,11 +63,8 @@ class Sample:
         """As `FactorAnalysis` would."""
         plain = FactorAnalysis(n_init=1, tol=1e-3, random_state=random_state)
         plain.n_features_in_ = self.p
-        return len(
-            solve_factors(self.moments or self.data, plain._options("auto"), None)[0]["parameters"][
-                1
-            ]
-        )
+        result = solve_factors(self.moments or self.data, plain._options("auto"), None)[0]
+        return len(result["parameters"][1])
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""
@@ -193,11 +190,6 @@ def by_size(loadings: Floats) -> tuple[Any, Floats]:
     """The order of the columns by their squares, and the signs that make their sums positive."""
     order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
     return order, np.where(loadings.sum(axis=0)[order] < 0, -1.0, 1.0)
-
-
-def require_at_most(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise ValueError(f"n_components={count} is more than the {most} {what}.")
 
 
 def report_constant_features(variances: Floats, names: Names) -> None:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from loadstone import _imputation, _warnings
 from loadstone import _schema as rule
-from loadstone._arguments import Floats, check_count, check_number
+from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import expand, require_counts
 from loadstone._linear.base import LinearScores, correlations
 from loadstone._linear.factors import Penalised
@@ -15,7 +15,6 @@ from loadstone._linear.sample import (
     Sample,
     by_size,
     report_constant_features,
-    require_at_most,
     signs_of_largest,
     solver_options,
 )

@@ -247,8 +247,7 @@ def joint_moments(data: Views | Rows | Moments) -> Moments:
     if not moments and rows.n_rows <= rows.n_features and rows.has_holes():
         raise ValueError(
             "With missing cells this needs more rows than columns. Fill them, as FactorImputer "
-            "does, "
-            'or use PLS with mode="probabilistic".'
+            'does, or use PLS with mode="probabilistic".'
         )
     moments = moments or Moments._through_holes(rows)
     report_constant_features(np.diag(moments.covariance), rows.names)
