@@ -22,27 +22,25 @@ struct CompletionSums {
       : first(Vector::Zero(p)),
         sparse_first(first),
         products(Matrix::Zero(p, p)),
-        spread(products),
         sparse(products) {}
+
   void fields(Archive& archive) {
-    archive(first, sparse_first, products, spread, sparse, sparse_weight, deviance);
+    archive(first, sparse_first, products, sparse, sparse_weight, deviance);
   }
   void operator+=(const CompletionSums& other) {
     first += other.first;
     sparse_first += other.sparse_first;
     products += other.products;
-    spread += other.spread;
     sparse += other.sparse;
     sparse_weight += other.sparse_weight;
     deviance += other.deviance;
   }
 
   Vector first, sparse_first;
-  Matrix products;  // of the completed rows; the upper triangle
-  Matrix spread;    // of their missing cells
+  Matrix products;  // expected of the completed rows; the upper triangle
   Matrix sparse;    // sum(a a' - Sigma_oo^-1)
   double sparse_weight = 0;
-  double deviance = 0;  // but for the completed rows' distances
+  double deviance = 0;  // but for the trace of K times the products
 
   Tile tile;
   Pattern pattern, last;  // the inverse belongs to `last`
@@ -57,7 +55,7 @@ struct CompletionJob {
   CompletionSums run(const Part& part) const {
     const Index p = mean.size();
     return reduce(
-        part.table, {48, 10.0 * p}, [&] { return CompletionSums(p); },
+        part.table, {48, 10.0 * p, 2.0 * p * p}, [&] { return CompletionSums(p); },
         [&](Range rows, CompletionSums& own) { add_block(part.table, rows, own); });
   }
   void fields(Archive& archive) {
@@ -104,8 +102,8 @@ struct CompletionJob {
     Vector pull(pattern.size);
     for (Index k = 0; k < pattern.size; ++k) pull[k] = -precision.col(listed[k]).dot(row);
     row(listed) = product(sums.inverse, pull);
-    sums.spread(listed, listed) += weight * sums.inverse;
-    sums.deviance += weight * (log_determinant + sums.log_determinant);
+    sums.products(listed, listed) += weight * sums.inverse;
+    sums.deviance += weight * (log_determinant + sums.log_determinant - pattern.size);
   }
 
   Standardiser standardiser;
@@ -136,7 +134,7 @@ struct Completer {
     const double n = observed.weight;
     const double value = -0.5 * (sums.deviance + precision.cwiseProduct(products).sum()) / n;
     const Vector shift = (sums.first + covariance * sums.sparse_first) / n;
-    const Matrix second = products + sums.spread + sums.sparse_weight * covariance +
+    const Matrix second = products + sums.sparse_weight * covariance +
                           product(covariance, product(sums.sparse, covariance));
     const double rounding = 1e-14 * precision.trace() + ridge;
     return {

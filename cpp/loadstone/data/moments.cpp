@@ -10,7 +10,6 @@ namespace {
 constexpr Index kMomentRows = 128;
 // Up to here each thread sums its own rows into its own p x p matrix. Beyond, they share one.
 constexpr Index kPrivateGramColumns = 360;
-constexpr Index kGramTileColumns = 120;
 // Above this density, dense tiles are the quicker way to a sparse table's products.
 constexpr double kDenseGram = 0.15;
 
@@ -46,8 +45,9 @@ void read_and_sum(const Table& table, Range rows, Range columns, const Standardi
 ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second second) {
   const bool tall_tiles = second == Second::diagonal && !table.stored_by_rows();
   const Index p = table.columns, width = second == Second::full ? p : tall_tiles ? 64 : 512;
+  const double each = second == Second::full ? p : 4;
   return reduce(
-      table, {tall_tiles ? 2 * kMomentRows : kMomentRows, second == Second::full ? 1.0 * p : 4.0},
+      table, {tall_tiles ? 2 * kMomentRows : kMomentRows, each, p * each},
       [&] { return ShiftedSums(p, second); },
       [&](Range rows, ShiftedSums& sums) {
         for (Index index = 0; index < divide_up(p, width); ++index) {
@@ -64,25 +64,39 @@ ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second
       });
 }
 
+// The threads share one matrix. They read a panel of rows, and then each takes tiles of the matrix.
 ShiftedSums sum_by_tiles(const Table& table, const Standardiser& centring) {
-  const Index p = table.columns, count = divide_up(p, kGramTileColumns);
+  constexpr Index kHeight = 2 * kMomentRows;
+  const Index p = table.columns, threads = thread_count(p, table.size() * p);
+  // Many threads need more tiles, so smaller ones, and then a taller panel to be worth a wait.
+  const Index width = 24 * std::clamp<Index>(p / (48 * std::sqrt(threads)), 1, 5);
+  const Index count = divide_up(p, width), layers = std::clamp<Index>(2 * threads / count, 1, 16);
+  const auto columns = [&](Index i) { return piece(i, width, p); };
   ShiftedSums sums(p, Second::full);
-  std::vector<Tile> tiles(count);
-  for (Index panel = 0; panel < divide_up(table.rows, 2 * kMomentRows); ++panel) {
-    const Range rows = piece(panel, 2 * kMomentRows, table.rows);
-    const auto columns = [&](Index i) { return piece(i, kGramTileColumns, p); };
-    const auto block = [&](Index i) { return tiles[i].shaped(columns(i).size, rows.size); };
-    parallel_for_uneven(count, kReadWork * p * rows.size, [&](Index i, int) {
-      read_and_sum(table, rows, columns(i), centring, block(i), sums.first);
+  std::vector<Private<Tile>> tiles(count * layers);
+  std::vector<Vector> firsts(layers, Vector::Zero(p));
+  for (Index top = 0; top < table.rows; top += layers * kHeight) {
+    const Index height = std::min(layers * kHeight, table.rows - top);
+    const Index filled = divide_up(height, kHeight);
+    const auto block = [&](Index i, Index layer) {
+      return tiles[i + count * layer].value.shaped(columns(i).size, piece(layer, kHeight, height).size);
+    };
+    parallel_for_uneven(count * filled, kReadWork * p * height, [&](Index task, int) {
+      const Index i = task % count, layer = task / count;
+      const auto [first, size] = piece(layer, kHeight, height);
+      read_and_sum(table, {top + first, size}, columns(i), centring, block(i, layer), firsts[layer]);
     });
-    parallel_for_uneven(count * count, 1.0 * p * p * rows.size, [&](Index pair, int) {
+    parallel_for_uneven(count * count, 1.0 * p * p * height, [&](Index pair, int) {
       const Index i = pair % count, j = pair / count;
       auto target =
           sums.products.block(columns(i).first, columns(j).first, columns(i).size, columns(j).size);
-      if (i < j) add_product(target, block(i), block(j).transpose());
-      if (i == j) add_upper_gram(target, block(i));
+      for (Index layer = 0; layer < filled; ++layer) {
+        if (i < j) add_product(target, block(i, layer), block(j, layer).transpose());
+        if (i == j) add_upper_gram(target, block(i, layer));
+      }
     });
   }
+  for (const Vector& first : firsts) sums.first += first;
   return sums;
 }
 
@@ -97,7 +111,7 @@ ShiftedSums sum_stored_cells(const Table& table, const Vector& centre, Second se
     }
   };
   const auto zero = [&] { return ShiftedSums(p, Second::diagonal); };
-  ShiftedSums sums = reduce(table, {1024, 4}, zero, [&](Range rows, ShiftedSums& own) {
+  ShiftedSums sums = reduce(table, {1024, 4, 2.0 * p}, zero, [&](Range rows, ShiftedSums& own) {
     SparseRow row;
     for_each_entry(rows, row, [&](Index e, double weighted) {
       own.first[row.columns[e]] += weighted;

@@ -52,14 +52,13 @@ void prepare_for_fork() {
 #endif
 }
 
-void run_tasks(Index tasks, double work, bool uneven, const std::function<void(Index, int)>& body) {
+void run_tasks(Index tasks, double work, int threads, bool uneven, const std::function<void(Index, int)>& body) {
   // Reading the clock after every small task would show in the profile.
   const Index check_every = work > 1e6 * tasks ? 1 : 16;
   const auto run = [&](Index task, int thread) {
     if (task % check_every == check_every - 1) check_interrupt();
     body(task, thread);
   };
-  const int threads = thread_count(tasks, work);
   if (threads == 1) {
     for (Index task = 0; task < tasks; ++task) run(task, 0);
     return;
@@ -102,12 +101,19 @@ int thread_count(Index tasks, double work) {
   return static_cast<int>(std::clamp<double>(useful, 1, available));
 }
 
-void parallel_for(Index tasks, double work, const std::function<void(Index, int)>& body) {
-  run_tasks(tasks, work, false, body);
+int summing_threads(Index tasks, double work, double sum_size) {
+  // A thread must do more than clear and join its sum, and all the sums must not outgrow 512 MB.
+  const double most = std::min(work / (4 * kReadWork), 0x1p26) / std::max(sum_size, 1.0);
+  return static_cast<int>(std::min<double>(thread_count(tasks, work), std::max(most, 2.0)));
+}
+
+void parallel_for(Index tasks, double work, const std::function<void(Index, int)>& body,
+                  int most_threads) {
+  run_tasks(tasks, work, std::min(thread_count(tasks, work), most_threads), false, body);
 }
 
 void parallel_for_uneven(Index tasks, double work, const std::function<void(Index, int)>& body) {
-  run_tasks(tasks, work, true, body);
+  run_tasks(tasks, work, thread_count(tasks, work), true, body);
 }
 
 InterruptScope::InterruptScope(void (*hook)()) : outer_(interrupt_hook) {

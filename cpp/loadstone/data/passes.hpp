@@ -7,12 +7,10 @@
 
 namespace loadstone {
 
-// Fetching a cell from memory takes as long as about this many floating-point operations.
-constexpr double kReadWork = 40;
-
 struct Blocking {
   Index block_rows;
   double work_per_cell;  // floating-point operations
+  double sum_size = 0;  // the numbers in a thread's statistics, if they can be many
 
   Index blocks(const Table& table) const { return divide_up(table.rows, block_rows); }
   double work(const Table& table) const {
@@ -25,7 +23,7 @@ struct Blocking {
 // accumulate(rows, statistics) adds a block to them, and += joins two threads'.
 template <class Zero, class Accumulate>
 auto reduce(const Table& table, Blocking pass, Zero&& zero, Accumulate&& accumulate) {
-  return parallel_sum(pass.blocks(table), pass.work(table), zero, [&](Index block, auto& sum) {
+  return parallel_sum(pass.blocks(table), pass.work(table), pass.sum_size, zero, [&](Index block, auto& sum) {
     accumulate(piece(block, pass.block_rows, table.rows), sum);
   });
 }
@@ -33,9 +31,9 @@ auto reduce(const Table& table, Blocking pass, Zero&& zero, Accumulate&& accumul
 // Calls body(rows, scratch) for each block of rows. Each thread has a Scratch of its own.
 template <class Scratch, class Body>
 void map(const Table& table, Blocking pass, Body&& body) {
-  std::vector<Scratch> scratch(thread_count(pass.blocks(table), pass.work(table)));
+  std::vector<Private<Scratch>> scratch(thread_count(pass.blocks(table), pass.work(table)));
   parallel_for(pass.blocks(table), pass.work(table), [&](Index block, int thread) {
-    body(piece(block, pass.block_rows, table.rows), scratch[thread]);
+    body(piece(block, pass.block_rows, table.rows), scratch[thread].value);
   });
 }
 

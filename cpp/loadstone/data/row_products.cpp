@@ -22,7 +22,7 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
   const auto zero = [&] { return ProductSum{Matrix::Zero(p, b.cols()), {}, {}}; };
   // Short runs down many columns are slow to fetch, so such a table gets taller blocks.
   const Index block_rows = !table.stored_by_rows() ? 128 : p > 512 ? 48 : 96;
-  result = reduce(table, {block_rows, 4.0 * b.cols()}, zero, [&](Range rows, ProductSum& sum) {
+  result = reduce(table, {block_rows, 4.0 * b.cols(), 1.0 * b.size()}, zero, [&](Range rows, ProductSum& sum) {
              auto block = sum.tile.shaped(p, rows.size);
              read_block(table, rows, {0, p}, standardiser, block);
              apply_root_weights(table, rows, block);
@@ -80,7 +80,7 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
     }
   };
   const auto zero = [&] { return ProductSum{Matrix::Zero(table.rows, b.cols()), {}, {}}; };
-  Matrix scores = parallel_sum(strips, work, zero, [&](Index strip, ProductSum& sum) {
+  Matrix scores = parallel_sum(strips, work, table.rows * b.cols(), zero, [&](Index strip, ProductSum& sum) {
                     const Range columns = piece(strip, kStrip, p);
                     for_each_tile(columns, sum.tile, [&](Range rows, const ConstMatrixRef& lanes) {
                       add_product(sum.product.middleRows(rows.first, rows.size), lanes,
@@ -125,7 +125,7 @@ void product_by_entries(const Table& table, const Standardiser& standardiser,
       sum.product.col(p) += scores;
     }
   };
-  const Matrix sums = reduce(table, {1024, 4.0 * r}, zero, add).product;
+  const Matrix sums = reduce(table, {1024, 4.0 * r, 1.0 * height * p}, zero, add).product;
   result = sums.topLeftCorner(r, p).transpose();
   add_product(result, background, sums.col(p).transpose());
   result.array().colwise() *= scale.array();

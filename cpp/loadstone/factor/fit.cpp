@@ -8,6 +8,7 @@
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/factor/selection.hpp"
+#include "loadstone/solver/starts.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -34,11 +35,8 @@ class Fitter {
     if (correlation_.size() == 0) throw std::invalid_argument("Every column of X is constant.");
     deviations_ = moments.variance(correlation_.columns()).cwiseSqrt();
     dependence_ = analyse_dependence(correlation_);
-    if (monitor) {
-      monitor_ = [this, &monitor](const std::function<Standardised()>& model) {
-        return monitor([&] { return on_data_scale(model()); });
-      };
-    }
+    monitor_ = converting<Standardised>(
+        monitor, [this](Standardised model) { return on_data_scale(std::move(model)); });
   }
 
   Fit run() {
@@ -120,7 +118,7 @@ class Fitter {
       // Such a start says nothing of the features. The first solution does, but for its extremes.
       centre = ascent.spectrum.uniquenesses().cwiseMax(0.1 * ascent.spectrum.uniquenesses().mean());
     }
-    fit.starts =
+    fit.restarted = 1 <
         restart(ascent, correlation_, centre, {options_.starts, options_.rule}, random_, monitor_);
     if (ascent.summary.stop == Stop::converged && correlation_.is_stored()) {
       // Steps are cheap here, and a few more take the parameters to their last digits.
@@ -154,25 +152,21 @@ class Fitter {
 
   Fit by_em(const Ascent& first) {
     CorrelationEm em{correlation_, options_.min_uniqueness};
-    Fit best;
-    for (Index start = 0; start < options_.starts.value_or(1); ++start) {
+    const auto attempt = [&](Index start) {
       Standardised model =
           start == 0
               ? em_start(first, true)
               : em_start(start_at(perturbed(first.spectrum.uniquenesses(), random_), correlation_,
                                   first.factors, options_.min_uniqueness, random_.split()),
                          false);
-      const Summary summary = run_em(em, model, options_.rule, monitor_);
-      if (start == 0 || summary.log_likelihood() > best.summary.log_likelihood()) {
-        best.parameters = on_data_scale(std::move(model));
-        best.summary = summary;
-      }
-      best.starts = start + 1;
-      if (summary.stop != Stop::requested) continue;
-      best.summary.stop = Stop::requested;
-      break;
-    }
-    return best;
+      Fit fit;
+      fit.summary = run_em(em, model, options_.rule, monitor_);
+      fit.parameters = on_data_scale(std::move(model));
+      return fit;
+    };
+    return best_of_starts(options_.starts.value_or(1), attempt, [](const Fit& a, const Fit& b) {
+      return a.summary.log_likelihood() > b.summary.log_likelihood();
+    });
   }
 
   // From the first start, and from the maximum of the likelihood near it.
@@ -180,22 +174,19 @@ class Fitter {
     const auto extract =
         options_.method == Method::least_squares ? by_least_squares : by_decomposition;
     const bool cheap = ascent.spectrum.is_whole();
-    std::optional<Extraction> best;
-    for (Index start = 0; start < options_.starts.value_or(cheap ? 2 : 1); ++start) {
+    const auto attempt = [&](Index start) {
       if (start == (cheap ? 1 : 0)) ascent.climb({1e-3, 10});
       Standardised model = em_start(ascent, start == 0);
       if (start > 1) model.uniquenesses = perturbed(model.uniquenesses, random_).cwiseMin(1.0);
-      Extraction next =
-          extract(correlation_, model, options_.min_uniqueness, options_.rule, monitor_);
-      const bool stopped = next.summary.stop == Stop::requested;
-      if (!best || next.loss < best->loss - 1e-10 * correlation_.size()) best = std::move(next);
-      if (!stopped) continue;
-      best->summary.stop = Stop::requested;
-      break;
-    }
+      return extract(correlation_, model, options_.min_uniqueness, options_.rule, monitor_);
+    };
+    const auto beats = [&](const Extraction& a, const Extraction& b) {
+      return a.loss < b.loss - 1e-10 * correlation_.size();
+    };
+    Extraction best = best_of_starts(options_.starts.value_or(cheap ? 2 : 1), attempt, beats);
     Fit fit;
-    fit.parameters = on_data_scale(std::move(best->model));
-    fit.summary = std::move(best->summary);
+    fit.parameters = on_data_scale(std::move(best.model));
+    fit.summary = std::move(best.summary);
     return fit;
   }
 

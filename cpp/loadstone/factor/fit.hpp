@@ -36,7 +36,7 @@ struct Options {
 struct Fit {
   Parameters parameters;
   Summary summary;  // of the best start
-  Index starts = 1;
+  bool restarted = false;
   bool beats_independence = true;  // by BIC
   std::vector<Indices> dependent_columns;
   // From fit_rows. With holes, they are each column's mean and variance over its observed cells.

@@ -28,7 +28,8 @@ struct RowJob {
       sums.statistics.add(sums.rows, model.mean, sums.inference, weights, weights, sums.scratch);
     };
     const double q = model.factors();
-    RowSums sums = reduce(part.table, {kLanes, 50 + q * (q + 10)}, [] { return Own{}; }, add);
+    const Blocking pass{kLanes, 50 + q * (q + 10), zero.size() * (q + 3) * (q + 3) / 2};
+    RowSums sums = reduce(part.table, pass, [] { return Own{}; }, add);
     sums.statistics.finish(reading, model.mean);
     return sums;
   }

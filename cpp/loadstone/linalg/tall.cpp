@@ -6,7 +6,7 @@ Matrix weighted_inner_products(const ConstMatrixRef& a, const Vector& weights,
                                const ConstMatrixRef& b) {
   const Index p = a.rows();
   return parallel_sum(
-      divide_up(p, kStripRows), 2.0 * p * a.cols() * b.cols(),
+      divide_up(p, kStripRows), 2.0 * p * a.cols() * b.cols(), a.cols() * b.cols(),
       [&]() -> Matrix { return Matrix::Zero(a.cols(), b.cols()); },
       [&](Index strip, Matrix& sum) {
         const auto [first, size] = piece(strip, kStripRows, p);

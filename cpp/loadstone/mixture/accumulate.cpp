@@ -48,7 +48,7 @@ class Accumulator {
 
  private:
   Em::Statistics in_order() const {
-    return reduce(table_, {kLanes, work_per_cell(length(occupied_))}, zero(),
+    return reduce(table_, {kLanes, work_per_cell(length(occupied_)), sum_size(occupied_.size())}, zero(),
                   [&](Range rows, Sums& sums) {
                     sums.block.candidates = occupied_;
                     add(rows, sums);
@@ -63,7 +63,7 @@ class Accumulator {
     const Grouping grouping(supports_, parameters_.size());
     const Index extra = std::clamp<Index>(length(occupied_) / 16, 2, 6);
     const double work = Blocking{kLanes, work_per_cell(2 * extra)}.work(table_);
-    return parallel_sum(length(grouping.blocks), work, zero(),
+    return parallel_sum(length(grouping.blocks), work, sum_size(2 * extra), zero(),
                         [&](Index index, Sums& sums) {
                           const Rows rows = grouping.rows(grouping.blocks[index]);
                           const Index best = supports_[rows[0]].best();
@@ -86,6 +86,11 @@ class Accumulator {
       return sums;
     };
   }
+  // A thread holds statistics only for the components that its rows meet.
+  double sum_size(double components) const {
+    return components * table_.columns * (parameters_.factors() + 2);
+  }
+
   double work_per_cell(Index candidates) const {
     return 2.0 * (candidates + 3) * (parameters_.factors() + 2);
   }

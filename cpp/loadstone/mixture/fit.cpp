@@ -8,6 +8,7 @@
 #include "loadstone/mixture/full.hpp"
 #include "loadstone/mixture/moves.hpp"
 #include "loadstone/mixture/start.hpp"
+#include "loadstone/solver/starts.hpp"
 
 namespace loadstone::mixture {
 namespace {
@@ -44,25 +45,18 @@ class MixtureFitter {
     const double parameters = options.components * length(varying) * (options.factors + 2.0);
     tolerance_ = options.tolerance.value_or(
         std::max(1e-4, 0.2 * parameters / (2 * std::max(moments_.weight, 1e5))));
-    if (monitor) {
-      monitor_ = [this, &monitor](const std::function<Parameters()>& current) {
-        return monitor([&] { return oriented(current()); });
-      };
-    }
+    monitor_ = converting<Parameters>(
+        monitor, [this](Parameters model) { return oriented(std::move(model)); });
   }
 
   Fit run() {
-    Fit best;
-    for (Index start = 0; start < (options_.initial ? 1 : options_.starts); ++start) {
+    const auto attempt = [&](Index) {
       State state = options_.initial ? resume(*options_.initial) : search();
       prior_is_fixed_ = true;
-      Fit fit = finish(state);
-      const bool stopped = fit.summary.stop == Stop::requested;
-      if (start == 0 || fit.objectives.back() > best.objectives.back()) best = std::move(fit);
-      if (!stopped) continue;
-      best.summary.stop = Stop::requested;
-      break;
-    }
+      return finish(state);
+    };
+    Fit best = best_of_starts(options_.initial ? 1 : options_.starts, attempt,
+        [](const Fit& a, const Fit& b) { return a.objectives.back() > b.objectives.back(); });
     best.parameters = oriented(std::move(best.parameters));
     best.prior = problem_.prior;
     best.weight = moments_.weight;

@@ -92,7 +92,7 @@ class Descent {
 Rotated rotate(const Matrix& loadings, const Criterion& criterion, const Options& options) {
   const Index q = loadings.cols();
   Matrix best = options.first_axes;
-  if (options.starts > 1) {
+  if (options.starts > 1 && q > 1) {
     std::vector<Rotated> results(options.starts);
     const double work = 50.0 * options.starts * (4.0 * loadings.size() * (q + 5) + 3e4);
     parallel_for_uneven(options.starts, work, [&](Index start, int) {

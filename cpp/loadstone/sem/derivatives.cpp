@@ -141,7 +141,7 @@ struct DerivativesJob {
     };
     const double work = order.size() * (d * d * d + 4 * t * t) + part.table.rows * d * d;
     const auto zero = [&] { return Sum(request, terms, implied.constants); };
-    Sum sum = parallel_sum(order.size(), work, zero, add);
+    Sum sum = parallel_sum(order.size(), work, 2 * t * t, zero, add);
     sum.flush();
     return std::move(sum.sums);
   }
@@ -206,9 +206,9 @@ void score(const Model& model, const Table& table, const Outputs& outputs) {
   const Matrix directions = implied.covariance.topRightCorner(p, q);
   const PatternOrder order(table);
   const double work = (table.rows + order.size() * p) * 2.0 * p * (p + q + 20);
-  std::vector<PatternBlock> blocks(thread_count(order.size(), work));
+  std::vector<Private<PatternBlock>> blocks(thread_count(order.size(), work));
   parallel_for(order.size(), work, [&](Index index, int thread) {
-    PatternBlock& block = blocks[thread];
+    PatternBlock& block = blocks[thread].value;
     block.read(table, order, index, implied, directions);
     Matrix means = inner_products(block.deviations, block.directions);
     means.rowwise() += implied.means.tail(q).transpose();

@@ -36,4 +36,13 @@ struct Summary {
 template <class Parameters>
 using Monitor = std::function<bool(const std::function<Parameters()>&)>;
 
+// For a solver that has parameters of its own kind. It refers to the monitor.
+template <class Own, class Parameters, class Convert>
+Monitor<Own> converting(const Monitor<Parameters>& monitor, Convert convert) {
+  if (!monitor) return {};
+  return [&monitor, convert](const std::function<Own()>& current) {
+    return monitor([&] { return convert(current()); });
+  };
+}
+
 }  // namespace loadstone
