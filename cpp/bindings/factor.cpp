@@ -2,9 +2,12 @@
 #include "loadstone/factor/incomplete.hpp"
 #include "loadstone/factor/posterior.hpp"
 #include "loadstone/factor/scores.hpp"
+#include "loadstone/factor/draws.hpp"
 
 namespace loadstone::bindings {
 namespace {
+
+using Positions = py::array_t<Index, py::array::c_style>;
 
 // Parameters travel as (mean, components, noise_variance).
 factor::Parameters to_factor_parameters(const py::tuple& model) {
@@ -95,6 +98,16 @@ void bind_factor(py::module_& module) {
                                       to_output(arrays, "factor_covariances", table.rows, q * q)};
         released([&] { factor::score(parameters, table, outputs); });
       });
+  // Into the listed rows of `arrays["rows"]`, or all of them.
+  module.def("draw_rows", [](const py::tuple& model, const std::optional<Positions>& listed,
+                             const Doubles& scales, std::uint64_t seed, const py::dict& arrays) {
+    const factor::Parameters parameters = to_factor_parameters(model);
+    const Index n = py::len(arrays["rows"]);
+    const Rows rows = listed ? Rows(listed->data(), listed->size()) : Rows(Range{0, n});
+    const Output output = to_output(arrays, "rows", n, parameters.features());
+    const Vector own_scales = to_vector(scales);
+    released([&] { factor::draw(parameters, rows, own_scales, seed, output); });
+  });
   module.def("factor_covariance", [](const py::tuple& model) {
     const factor::Parameters parameters = to_factor_parameters(model);
     return factor::Posterior(parameters, parameters.mean).factor_covariance();

@@ -129,15 +129,18 @@ void bind_sample(py::module_& module) {
 void bind_linear(py::module_& module) {
   bind_sample(module);
   // Weights come as (q, p).
-  module.def("project", [](const py::object& cells, const Doubles& centre, const Doubles& weights,
-                           const py::dict& arrays) {
+  const auto project = [](const py::object& cells, const Doubles& centre, const Doubles& weights,
+                          const py::dict& arrays, const std::optional<Doubles>& offset) {
     const Table table = to_table(cells);
-    const Vector own_centre = to_vector(centre);
+    const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
     const Matrix own_weights = to_transposed_matrix(weights);
-    require_columns(table.columns, own_centre.size());
+    require_columns(table.columns, before.size());
+    if (offset) require_columns(own_weights.cols(), after.size());
     const Output output = to_output(arrays, "results", table.rows, own_weights.cols());
-    return released([&] { return linear::project(table, own_centre, own_weights, output); });
-  });
+    return released([&] { return linear::project(table, before, own_weights, after, output); });
+  };
+  module.def("project", project, py::arg("cells"), py::arg("centre"), py::arg("weights"),
+             py::arg("arrays"), py::arg("offset") = py::none());
   module.def("separate", [](const py::tuple& data, const Vector& centre, const Matrix& whitening,
                             bool by_likelihood, const py::dict& given) {
     const HeldRows rows(data);

@@ -90,9 +90,9 @@ void bind_mixture(py::module_& module) {
              [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
                const mixture::Parameters parameters = to_mixture_parameters(model);
                const Table table = to_table(cells);
-               const Output signal = to_output(arrays, "signal", table.rows, table.columns);
-               const Output deviation = to_output(arrays, "deviation", table.rows, table.columns);
-               released([&] { mixture::estimate_signal(parameters, table, signal, deviation); });
+const auto output = [&](const char* name) { return to_output(arrays, name, table.rows, table.columns); };
+const mixture::SignalOutputs outputs{output("signal"), output("completed"), output("deviation")};
+released([&] { mixture::estimate_signal(parameters, table, outputs); });
              });
   module.def(
       "score_mixture", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loadstone._arguments import Floats, require_memory
-from loadstone._imputation import MixtureParameters, as_gaussian, draw_deviations
+from loadstone._imputation import MixtureParameters, as_gaussian, draw_rows
 from loadstone._latent_model import LatentModel
 from loadstone._native import core
 from loadstone._table import Table
@@ -17,8 +17,7 @@ class GaussianFactors(LatentModel):
     def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
         """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
         generator = self._generator(n_samples, random_state)
-        mean, components, noise = self._parameters()
-        return mean + draw_deviations(components, noise, n_samples, generator)
+        return draw_rows(self._parameters(), generator, np.empty((n_samples, self.n_features_in_)))
 
     def get_covariance(self) -> Floats:
         """The model's covariance, L Phi L' + diag(noise variance), of shape (p, p)."""

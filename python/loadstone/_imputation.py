@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from loadstone._arguments import Floats, require_memory
 from loadstone._native import core
-from loadstone._table import Table
+from loadstone._table import Positions, Table
 
 # weights, means, components, noise variance, degrees of freedom
 MixtureParameters = tuple[Floats, Floats, Floats, Floats, Floats]
@@ -17,25 +18,25 @@ def as_gaussian(mean: Floats, components: Floats, noise_variance: Floats) -> Mix
     return np.ones(1), mean[None], components[None], noise_variance[None], np.full(1, np.inf)
 
 
-def signal(
-    table: Table, model: MixtureParameters, with_std: bool = False
-) -> tuple[Floats, Floats | None]:
-    names = ["signal", "deviation"] if with_std else ["signal"]
-    cells = float(len(names)) * table.n_rows * table.n_features
+def _estimate(table: Table, model: MixtureParameters, *names: str) -> list[Floats]:
     if table.is_sparse:
+        cells = float(len(names)) * table.n_rows * table.n_features
         require_memory(cells, "A dense result", "Pass the rows in parts, as ls.Chunks.")
-    outputs = {name: table.result(table.cells.shape[1]) for name in names}
+    outputs = {name: table.result(table.n_features) for name in names}
     with table:
         core.estimate_signal(model, table.cells, outputs)
-    return outputs["signal"], outputs.get("deviation")
+    return list(outputs.values())
+
+
+def signal(table: Table, model: MixtureParameters) -> Floats:
+    return _estimate(table, model, "signal")[0]
 
 
 def impute(table: Table, model: MixtureParameters, with_std: bool) -> tuple[Floats, Floats | None]:
     if table.is_sparse:
         return _impute_sparse(table, model, with_std)
-    means, deviations = signal(table, model, with_std)
-    np.copyto(means, table.cells, where=~np.isnan(table.cells))
-    return means, deviations
+    means, *deviations = _estimate(table, model, "completed", *["deviation"] * with_std)
+    return means, deviations[0] if with_std else None
 
 
 def _impute_sparse(table: Table, model: MixtureParameters, with_std: bool) -> tuple[Any, Any]:
@@ -47,7 +48,7 @@ def _impute_sparse(table: Table, model: MixtureParameters, with_std: bool) -> tu
         missing = np.isnan(cells)
         places = holes[done : (done := done + int(missing.sum()))]
         for target, values in zip(
-            (means, deviations), signal(Table(cells), model, with_std), strict=True
+            (means, deviations), impute(Table(cells), model, with_std), strict=True
         ):
             if values is not None:
                 target.data[places] = values[missing]
@@ -75,13 +76,16 @@ def draw(
         yield completed
 
 
-def draw_deviations(
-    components: Floats, noise_variance: Floats, n: int, generator: np.random.Generator
+def draw_rows(
+    component: tuple[Floats, Floats, Floats],
+    generator: np.random.Generator,
+    into: Floats,
+    rows: Positions | None = None,
+    scales: ArrayLike = (),
 ) -> Floats:
-    """Rows of a Gaussian factor model, less its mean."""
-    rows = generator.normal(0, np.sqrt(noise_variance), (n, len(noise_variance)))
-    rows += generator.standard_normal((n, len(components))) @ components
-    return rows
+    """From a Gaussian factor model. `scales` multiply the deviations from its mean."""
+    core.draw_rows(component, rows, scales, int(generator.integers(2**63)), {"rows": into})
+    return into
 
 
 def _draw_from(
@@ -94,12 +98,15 @@ def _draw_from(
     # conditional distribution.
     mean, components, noise_variance = component
     gaussian, missing = as_gaussian(*component), np.isnan(cells)
-    free = draw_deviations(components, noise_variance, len(cells), generator)
+    scales: ArrayLike = ()
     if np.isfinite(degrees):
         at_rows, at_mean = np.empty((2, len(cells)))
         core.score_mixture(gaussian, cells, {"log_density": at_rows})
         core.score_mixture(gaussian, np.where(missing, np.nan, mean), {"log_density": at_mean})
         observed = np.count_nonzero(~missing & (noise_variance > 0), axis=1)
-        scales = generator.chisquare(degrees + observed) / (degrees + 2 * (at_mean - at_rows))
-        free /= np.sqrt(scales)[:, None]
-    return np.where(missing, free + signal(Table(cells - free), gaussian)[0], cells)
+        spreads = degrees + 2 * (at_mean - at_rows)
+        scales = np.sqrt(spreads / generator.chisquare(degrees + observed))
+    centred = 0 * mean, components, noise_variance
+    free = draw_rows(centred, generator, np.empty(cells.shape), scales=scales)
+    free += signal(Table(cells - free), gaussian)
+    return np.where(missing, free, cells)

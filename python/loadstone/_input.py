@@ -12,6 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from loadstone._arguments import Floats, finite_array
+from loadstone._native import core
 from loadstone._table import Names, Table, name_columns
 
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
@@ -68,11 +69,9 @@ def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
     factors = read_table(X)
     if factors.cells.shape[1] != len(patterns):
         raise ValueError(f"X has {factors.cells.shape[1]} columns, for {len(patterns)} factors.")
-    if not np.isfinite(factors.cells).all():
+    rows, origin = factors.result(len(centre)), np.zeros(len(patterns))
+    if not core.project(factors.cells, origin, patterns.T, {"results": rows}, centre):
         raise ValueError("X contains NaN or infinity, which no factor can be.")
-    rows = factors.result(len(centre))
-    np.matmul(factors.cells, patterns.astype(rows.dtype), out=rows)
-    rows += centre
     return rows
 
 

@@ -82,7 +82,7 @@ class LatentModel(Estimator):
 
     def denoise(self, X: ArrayLike) -> Any:
         """The expected signal, mean + L f, in every cell, whether observed or missing."""
-        return labelled_like(X, _imputation.signal(self._read(X), self._as_mixture())[0])
+        return labelled_like(X, _imputation.signal(self._read(X), self._as_mixture()))
 
     def __sklearn_is_fitted__(self) -> bool:
         return "components_" in self.__dict__

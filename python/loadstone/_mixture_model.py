@@ -18,7 +18,7 @@ from loadstone._arguments import (
     require_memory,
     seed_from,
 )
-from loadstone._imputation import MixtureParameters, draw_deviations
+from loadstone._imputation import MixtureParameters, draw_rows
 from loadstone._latent_model import Iterated, Monitor
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
@@ -81,15 +81,14 @@ class MixtureModel(Iterated):
         count, p = self.means_.shape
         labels = generator.choice(count, n_samples, p=self.weights_)
         rows = np.empty((n_samples, p))
-        for k in np.unique(labels):
-            members = np.flatnonzero(labels == k)
-            drawn = draw_deviations(
-                self.components_[k], self.noise_variance_[k], len(members), generator
-            )
+        groups = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels)))
+        for k, members in enumerate(groups[:-1]):
             degrees = self.degrees_of_freedom_[k]
+            scales: ArrayLike = ()
             if np.isfinite(degrees):
-                drawn /= np.sqrt(generator.chisquare(degrees, (len(members), 1)) / degrees)
-            rows[members] = drawn + self.means_[k]
+                scales = np.sqrt(degrees / generator.chisquare(degrees, len(members)))
+            component = self.means_[k], self.components_[k], self.noise_variance_[k]
+            draw_rows(component, generator, rows, members, scales)
         return rows, labels
 
     def summary(self) -> Summary:

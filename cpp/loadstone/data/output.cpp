@@ -13,4 +13,14 @@ void Output::write(Range rows, const ConstMatrixRef& values, Index column) const
   if (floats_) copy(floats_);
 }
 
+void Output::write_block(Rows rows, const ConstMatrixRef& block, Index column) const {
+  const auto copy = [&](auto* target) {
+    for (Index i = 0; i < rows.size; ++i) {
+      std::copy_n(block.col(i).data(), block.rows(), target + rows[i] * width_ + column);
+    }
+  };
+  if (doubles_) copy(doubles_);
+  if (floats_) copy(floats_);
+}
+
 }  // namespace loadstone

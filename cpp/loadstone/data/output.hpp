@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loadstone/types.hpp"
+#include "loadstone/data/table.hpp"
 
 namespace loadstone {
 
@@ -15,6 +15,8 @@ class Output {
 
   // Writes the first rows.size rows of `values`, from the given column on.
   void write(Range rows, const ConstMatrixRef& values, Index column = 0) const;
+  // The same from a block, which has a column for each row.
+  void write_block(Rows rows, const ConstMatrixRef& block, Index column = 0) const;
 
  private:
   double* doubles_ = nullptr;

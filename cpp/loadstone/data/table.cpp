@@ -89,11 +89,6 @@ void copy_columns(const T* cells, const Table& table, Rows rows, Range columns,
 // Reading against the storage order goes through a buffer that stays in the first-level cache.
 constexpr Index kBufferCells = 2048;
 
-Rows some_of(Rows rows, Range part) {
-  return rows.list ? Rows(rows.list + part.first, part.size)
-                   : Rows({rows.first + part.first, part.size});
-}
-
 // Calls body(rows, columns, buffer) for patches of at most `height` rows that cover a block.
 template <class Body>
 void for_each_patch(Index rows, Index columns, Index height, Body&& body) {
@@ -119,7 +114,7 @@ void read_block(const Table& table, Rows rows, Range columns, const Standardiser
     const Index height = std::clamp<Index>(rows.size, 1, 256);
     for_each_patch(rows.size, columns.size, height, [&](Range i, Range j, double* buffer) {
       auto patch = shaped(buffer, i.size, j.size);
-      copy_columns(cells, table, some_of(rows, i), {columns.first + j.first, j.size}, standardiser,
+      copy_columns(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser,
                    patch);
       transpose(block.block(j.first, i.first, j.size, i.size), patch);
     });
@@ -134,7 +129,7 @@ void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser
     }
     for_each_patch(rows.size, columns.size, 8, [&](Range i, Range j, double* buffer) {
       auto patch = shaped(buffer, j.size, i.size);
-      copy_rows(cells, table, some_of(rows, i), {columns.first + j.first, j.size}, standardiser,
+      copy_rows(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser,
                 patch);
       transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
     });

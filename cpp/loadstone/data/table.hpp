@@ -53,6 +53,9 @@ struct Rows {
   Rows(const Index* rows, Index count) : size(count), list(rows) {}
 
   Index operator[](Index i) const { return list ? list[i] : first + i; }
+  Rows some(Range part) const {
+    return list ? Rows(list + part.first, part.size) : Rows({first + part.first, part.size});
+  }
 
   Index first = 0;
   Index size;

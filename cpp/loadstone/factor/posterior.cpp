@@ -10,13 +10,12 @@ namespace {
 constexpr int kSweepPackets = simd::kManyRegisters ? 3 : 2;
 constexpr int kSweepFactors = simd::kManyRegisters ? 8 : 5;
 
-// One sweep for `Factors` factors from `first` on. With Squares it also gives |u|^2.
+// One sweep over the first p features, for `Factors` factors from `first` on. With Squares it also gives |u|^2.
 template <int Factors, bool Squares, bool Holes>
-EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, Index first,
-                             Inference& inference) {
+EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, Index first, Index p, Inference& inference) {
   using simd::kWidth;
   using simd::Packet;
-  const Index stride = coefficients.rows(), p = coefficients.cols();
+  const Index stride = coefficients.rows();
   for (Index lane = 0; lane < rows.size; lane += kSweepPackets * kWidth) {
     Packet sums[Factors + 1][kSweepPackets];
     LOADSTONE_UNROLL for (int k = 0; k <= Factors; ++k) {
@@ -50,15 +49,15 @@ EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, I
 }
 
 template <bool Holes>
-void sweep_all(const RowLanes& rows, const Matrix& coefficients, Inference& inference) {
-  const Index q = inference.whitened.cols();
-  if (q == 0) sweep<0, true, Holes>(rows, coefficients, 0, inference);
+void sweep_all(const RowLanes& rows, const Matrix& coefficients, const Indices& reach, Inference& inference) {
+  const Index q = inference.whitened.cols(), p = coefficients.cols();
+  if (q == 0) sweep<0, true, Holes>(rows, coefficients, 0, p, inference);
   for (Index first = 0, count; first < q; first += count) {
     count = simd::even_piece(q - first, kSweepFactors);
     simd::with_size<kSweepFactors>(count, [&](auto factors) {
       constexpr int kFactors = decltype(factors)::value;
-      const auto run = first == 0 ? sweep<kFactors, true, Holes> : sweep<kFactors, false, Holes>;
-      run(rows, coefficients, first, inference);
+      if (first + count == q) return sweep<kFactors, true, Holes>(rows, coefficients, first, p, inference);
+      sweep<kFactors, false, Holes>(rows, coefficients, first, reach[first + count - 1], inference);
     });
   }
 }
@@ -86,6 +85,11 @@ Posterior::Posterior(const Parameters& parameters, const Vector& centre) {
   columns.col(1) = centre - parameters.mean;
   add_product(columns.rightCols(q), scaled, whitener_);
   columns.rightCols(q).array().colwise() *= scale.array();
+  for (Index k = 0; k < q; ++k) {
+    Index end = p;
+    while (end > (k > 0 ? reach_.back() : 0) && columns(end - 1, k + 2) == 0) --end;
+    reach_.push_back(end);
+  }
   coefficients_.resize(q + 2, p);
   transpose(coefficients_, columns);
 }
@@ -100,7 +104,7 @@ void Posterior::infer(const RowLanes& rows, Inference& inference) const {
   if (rows.background) {
     sweep_entries(rows, inference);
   } else {
-    (rows.has_holes ? sweep_all<true> : sweep_all<false>)(rows, coefficients_, inference);
+    (rows.has_holes ? sweep_all<true> : sweep_all<false>)(rows, coefficients_, reach_, inference);
   }
   if (rows.has_holes) {
     condition_on_patterns(rows, inference);

@@ -72,6 +72,8 @@ class Posterior {
 
   // For each feature a column: 1 / sqrt(psi), centre - mean, and its row of Psi^-1/2 V.
   Matrix coefficients_;
+  // The features past reach_[k] have no part in factors 0 to k. That halves a triangular sweep.
+  Indices reach_;
   Matrix whitener_;  // C'^-1
   Vector log_noise_;
   double log_determinant_;

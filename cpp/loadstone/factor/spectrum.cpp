@@ -65,7 +65,7 @@ void Spectrum::extend_basis(const Vector& uniquenesses) {
   // Orthogonalising before the product, not after, keeps the images as exact as the vectors.
   const auto all = basis_.leftCols(kept_ + width_);
   Orthogonalisation orthogonal =
-      orthogonalise(weighted_inner_products(all, uniquenesses, all), kNewDirection);
+      orthogonalise(symmetric_inner_products(all, uniquenesses, all), kNewDirection);
   Indices& fresh = orthogonal.independent;
   fresh.erase(fresh.begin(), std::lower_bound(fresh.begin(), fresh.end(), kept_));
   used_ = kept_ + length(fresh);
@@ -78,9 +78,9 @@ void Spectrum::extend_basis(const Vector& uniquenesses) {
 void Spectrum::solve_in_basis(const Vector& uniquenesses) {
   const auto basis = basis_.leftCols(used_);
   orthonormaliser_ =
-      orthogonalise(weighted_inner_products(basis, uniquenesses, basis), kNewDirection).basis();
+      orthogonalise(symmetric_inner_products(basis, uniquenesses, basis), kNewDirection).basis();
   const Matrix projected =
-      weighted_inner_products(basis, Vector::Ones(basis.rows()), images_.leftCols(used_));
+      symmetric_inner_products(basis, Vector::Ones(basis.rows()), images_.leftCols(used_));
   proposed_ = eigensystem(inner_products(orthonormaliser_, product(projected, orthonormaliser_)));
 }
 

@@ -46,7 +46,7 @@ void add_second_alone(Statistics& statistics, const Inference& inference, const 
     scratch.factors(0, used) = std::sqrt(w[i]);
     scratch.factors.col(used++).tail(q) = std::sqrt(w[i]) * inference.whitened.row(i);
   }
-  add_product(statistics.second, scratch.factors.leftCols(used), scratch.factors.transpose());
+  add_upper_gram(statistics.second, scratch.factors.leftCols(used));
 }
 
 // Takes all lanes at once, which is quicker for short rows.
@@ -116,7 +116,7 @@ void add_patterns(Statistics& statistics, const RowLanes& rows, const Inference&
     for (Index b = 0; b <= a; ++b) {
       const Lane spread = r * scratch.covariance.col(packed(a, b)).array();
       terms.col(packed(a + 1, b + 1)) = spread + weighted * inference.whitened.col(b).array();
-      statistics.second(b + 1, a + 1) = statistics.second(a + 1, b + 1) += spread.sum();
+      statistics.second(a + 1, b + 1) = statistics.second(b + 1, a + 1) += spread.sum();
     }
   }
   if (scratch.is_second_enough) return;

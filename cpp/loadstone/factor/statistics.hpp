@@ -17,7 +17,7 @@ struct Statistics {
     Matrix deviations, factors, weighted, terms;
     Lanes covariance, packed;
     Indices chosen;
-    bool is_second_enough = false;  // if so, the features' own sums may be left out
+    bool is_second_enough = false;  // if so, only its upper triangle is sure to be summed
   };
 
   // Adds the rows of positive weight r. `offset` is the mean, less the centre of the rows.

@@ -51,18 +51,30 @@ Cholesky::Cholesky(const Matrix& positive_definite) {
 
 double Cholesky::log_determinant() const { return 2 * factor_.diagonal().array().log().sum(); }
 
-Matrix Cholesky::whitener() const {
-  const Index size = factor_.rows();
-  Matrix inverse = Matrix::Identity(size, size);
-  for (Index j = 0; j < size; ++j) {
-    if (j > 256) check_interrupt();
-    for (Index k = 0; k < j; ++k) {
-      inverse.col(j).head(k + 1) -= factor_(j, k) * inverse.col(k).head(k + 1);
+Matrix inverse_of_upper(const ConstMatrixRef& upper) {
+  constexpr Index kPanel = 12;
+  const Index size = upper.rows();
+  Matrix inverse = Matrix::Zero(size, size);
+  for (Index index = 0; index < divide_up(size, kPanel); ++index) {
+    if (index > 20) check_interrupt();
+    // Earlier panels enter by matrix products, this one column by column.
+    const auto [first, width] = piece(index, kPanel, size);
+    for (Index top = 0; top < first; top += kPanel) {
+      add_product(inverse.block(top, first, kPanel, width), inverse.block(top, top, kPanel, first - top),
+                  upper.block(top, first, first - top, width));
     }
-    inverse.col(j).head(j + 1) /= factor_(j, j);
+    for (Index j = first; j < first + width; ++j) {
+      for (Index k = first; k < j; ++k) {
+        inverse.col(j).head(k + 1) += upper(k, j) * inverse.col(k).head(k + 1);
+      }
+      inverse(j, j) = -1;
+      inverse.col(j).head(j + 1) *= -1 / upper(j, j);
+    }
   }
   return inverse;
 }
+
+Matrix Cholesky::whitener() const { return inverse_of_upper(factor_.transpose()); }
 
 Matrix Cholesky::solve_right(Matrix b) const {
   factor_.transpose().triangularView<Eigen::Upper>().solveInPlace<Eigen::OnTheRight>(b);

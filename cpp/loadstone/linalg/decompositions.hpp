@@ -17,6 +17,9 @@ Eigensystem eigensystem(Matrix symmetric);
 // Of any square matrix. It is not finite if that is singular.
 Matrix inverse(const Matrix& square);
 
+// Of an upper triangular matrix.
+Matrix inverse_of_upper(const ConstMatrixRef& upper);
+
 // The factor C of a positive definite A = C C'. Reads the lower triangle.
 class Cholesky {
  public:

@@ -2,18 +2,39 @@
 
 namespace loadstone {
 
+namespace {
+
+// Of a symmetric result, it sums only the blocks that reach the lower triangle.
+Matrix sum_over_strips(const ConstMatrixRef& a, const Vector& weights, const ConstMatrixRef& b,
+                       bool symmetric) {
+  const Index p = a.rows(), r = b.cols(), panel = symmetric ? 12 : std::max<Index>(r, 1);
+  const auto zero = [&]() -> Matrix { return Matrix::Zero(a.cols(), r); };
+  const auto add = [&](Index strip, Matrix& sum) {
+    const auto [first, size] = piece(strip, kStripRows, p);
+    Tile tile;
+    auto weighted = tile.shaped(size, a.cols());
+    weighted = weights.segment(first, size).asDiagonal() * a.middleRows(first, size);
+    for (Index index = 0; index < divide_up(r, panel); ++index) {
+      const auto [left, width] = piece(index, panel, r);
+      const Index height = a.cols() - left;
+      add_inner_products(sum.block(left, left, height, width), weighted.rightCols(height),
+                         b.block(first, left, size, width));
+    }
+  };
+  const double work = (2.0 * a.cols() * r + kReadWork / 4 * (a.cols() + r)) * p;
+  return parallel_sum(divide_up(p, kStripRows), work, a.cols() * r, zero, add);
+}
+
+}  // namespace
+
 Matrix weighted_inner_products(const ConstMatrixRef& a, const Vector& weights,
                                const ConstMatrixRef& b) {
-  const Index p = a.rows();
-  return parallel_sum(
-      divide_up(p, kStripRows), 2.0 * p * a.cols() * b.cols(), a.cols() * b.cols(),
-      [&]() -> Matrix { return Matrix::Zero(a.cols(), b.cols()); },
-      [&](Index strip, Matrix& sum) {
-        const auto [first, size] = piece(strip, kStripRows, p);
-        const Matrix weighted =
-            weights.segment(first, size).asDiagonal() * a.middleRows(first, size);
-        add_inner_products(sum, weighted, b.middleRows(first, size));
-      });
+  return sum_over_strips(a, weights, b, false);
+}
+
+Matrix symmetric_inner_products(const ConstMatrixRef& a, const Vector& weights,
+                                const ConstMatrixRef& b) {
+  return sum_over_strips(a, weights, b, true).selfadjointView<Eigen::Lower>();
 }
 
 void recombine(MatrixRef target, const ConstMatrixRef& source, const Matrix& coefficients) {

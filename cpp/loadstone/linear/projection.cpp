@@ -9,44 +9,76 @@
 
 namespace loadstone::linear {
 
-bool project(const Table& table, const Vector& centre, const Matrix& weights,
+namespace {
+
+constexpr Index kStrip = 512;
+
+struct Projecting {
+  Tile tile;
+  SparseRow row;
+  Matrix results;
+};
+
+// Each of these leaves its results with a column for each row.
+
+void project_entries(const SparseReader& reader, Range rows, const Matrix& directions,
+                     Projecting& own) {
+  for (Index i = 0; i < rows.size; ++i) {
+    reader.read(rows.first + i, own.row);
+    add_gathered(own.results.col(i).data(), directions, own.row.columns.data(),
+                 own.row.values.data(), own.row.size);
+  }
+}
+
+void project_cells(const Table& table, Range rows, const Standardiser& centring,
+                   const Matrix& weights, const Matrix& directions, Projecting& own) {
+  const Index p = table.columns, q = weights.cols();
+  for (Index strip = 0; strip < divide_up(p, kStrip); ++strip) {
+    const Range columns = piece(strip, kStrip, p);
+    const auto by_rows = directions.middleCols(columns.first, columns.size);
+    if (!table.stored_by_rows()) {
+      auto lanes = own.tile.shaped(rows.size, columns.size);
+      read_lanes(table, rows, columns, centring, lanes);
+      add_product(own.results, by_rows, lanes.transpose());
+      continue;
+    }
+    auto block = own.tile.shaped(columns.size, rows.size);
+    read_block(table, rows, columns, centring, block);
+    // Vectors lie along the longer side.
+    if (q < 8 && p >= 24) {
+      add_inner_products(own.results.topRows(q), weights.middleRows(columns.first, columns.size), block);
+    } else {
+      add_product(own.results, by_rows, block);
+    }
+  }
+}
+
+}  // namespace
+
+bool project(const Table& table, const Vector& centre, const Matrix& weights, const Vector& offset,
              const Output& output) {
-  struct Scratch {
-    Tile tile;
-    SparseRow row;
-    Matrix results;
-  };
-  constexpr Index kStrip = 512;
   const Index p = table.columns, q = weights.cols();
   require_columns(p, weights.rows());
   const Standardiser centring = Standardiser::centring(centre);
-  Matrix directions;
-  Vector background;
-  if (table.is_sparse()) {
-    directions.setZero(padded_height(q), p);
-    directions.topRows(q) = weights.transpose();
-    background = product(directions, -centre);
-  }
-  const SparseReader reader(table, {});
+  Matrix directions = Matrix::Zero(padded_height(q), p);
+  transpose(directions.topRows(q), weights);
+  Vector start = Vector::Zero(directions.rows());
+  if (offset.size() > 0) start.head(q) = offset;
+  if (table.is_sparse()) add_product(start, directions, Vector(-centre));
 
+  const SparseReader reader(table, {});
+  const Index height = table.stored_by_rows() && p + q > 64 ? 24 : 128;
   std::atomic<bool> finite{true};
-  map<Scratch>(table, {kLanes, 2.0 * q}, [&](Range rows, Scratch& own) {
-    own.results.setZero(rows.size, q);
-    for (Index i = 0; table.is_sparse() && i < rows.size; ++i) {
-      reader.read(rows.first + i, own.row);
-      Vector sum = background;
-      add_gathered(sum.data(), directions, own.row.columns.data(), own.row.values.data(),
-                   own.row.size);
-      own.results.row(i) = sum.head(q);
+  map<Projecting>(table, {height, (2.0 + kReadWork / p) * q}, [&](Range rows, Projecting& own) {
+    own.results.resize(start.size(), rows.size);
+    own.results.colwise() = start;
+    if (table.is_sparse()) {
+      project_entries(reader, rows, directions, own);
+    } else {
+      project_cells(table, rows, centring, weights, directions, own);
     }
-    for (Index strip = 0; !table.is_sparse() && strip < divide_up(p, kStrip); ++strip) {
-      const Range columns = piece(strip, kStrip, p);
-      auto lanes = own.tile.shaped(rows.size, columns.size);
-      read_lanes(table, rows, columns, centring, lanes);
-      add_product(own.results, lanes, weights.middleRows(columns.first, columns.size));
-    }
-    if (!std::isfinite(own.results.col(0).sum())) finite = false;
-    output.write(rows, own.results);
+    if (!std::isfinite(own.results.row(0).sum())) finite = false;
+    output.write_block(rows, own.results.topRows(q));
   });
   return finite;
 }

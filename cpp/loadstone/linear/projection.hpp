@@ -1,4 +1,4 @@
-// (X - centre) @ weights, a block at a time.
+// (X - centre) @ weights + offset, a block at a time. The offset may be empty.
 
 #pragma once
 
@@ -8,6 +8,6 @@
 namespace loadstone::linear {
 
 // Returns whether every cell was finite. A row with one that is not gets results that are not.
-bool project(const Table& table, const Vector& centre, const Matrix& weights, const Output& output);
+bool project(const Table& table, const Vector& centre, const Matrix& weights, const Vector& offset, const Output& output);
 
 }  // namespace loadstone::linear

@@ -33,7 +33,7 @@ factor::Parameters with_covariance(const Vector& mean, const Matrix& covariance,
   factor::Parameters component{mean, Matrix::Zero(p, p), Vector::Zero(p)};
   component.noise_variance(varying) = given_others / (2 * p);
   own.diagonal() -= component.noise_variance(varying);
-  component.loadings(varying, Eigen::seqN(0, own.rows())) = Cholesky(own).factor();
+  component.loadings(varying, Eigen::seqN(0, own.rows())) = Cholesky(own.reverse()).factor().reverse();
   return component;
 }
 
@@ -55,20 +55,16 @@ Scatter scatter_of(const factor::Parameters& component, const factor::Statistics
   const Vector roots = component.noise_variance(varying).cwiseSqrt();
   const Matrix scaled =
       roots.cwiseInverse().asDiagonal() * component.loadings(varying, Eigen::seqN(0, q));
-  Matrix solved = Cholesky(Matrix::Identity(q, q) + inner_products(scaled, scaled)).factor();
-  for (Index j = 0; j < q; ++j) {
-    for (Index i = q - 1; i >= 0; --i) {
-      const Index below = q - 1 - i;
-      solved(i, j) =
-          (solved(i, j) - scaled.col(i).tail(below).dot(solved.col(j).tail(below))) / scaled(i, i);
-    }
-  }
+  const Matrix solved = product(
+      inverse_of_upper(scaled).transpose(),
+      Cholesky(Matrix::Identity(q, q) + inner_products(scaled, scaled)).factor());
   Matrix map = Matrix::Zero(p, q);
   map(varying, Eigen::all) = roots.asDiagonal() * solved;
 
   const double weight = statistics.weight;
-  const Vector mean = statistics.second.col(0).segment(1, q) / weight;
-  Matrix second = statistics.second.block(1, 1, q, q) - weight * mean * mean.transpose();
+  const Vector mean = statistics.second.row(0).segment(1, q) / weight;
+  Matrix second = statistics.second.block(1, 1, q, q).selfadjointView<Eigen::Upper>();
+  second -= weight * mean * mean.transpose();
   second.diagonal().array() -= weight;
   const Matrix squares = product(product(map, second), map.transpose());
   return {component.mean + map * mean, 0.5 * (squares + squares.transpose())};

@@ -140,6 +140,15 @@ double measure_drift(State& state, Pass pass) {
   return 3 * std::max(state.merit() - before, 0.0);
 }
 
+// A move gains by a split, so where there is nothing to split there is none to make.
+bool all_look_whole(const State& state) {
+  const Grouping grouping(state.em.supports, state.parameters.size());
+  for (Index k = 0; k < state.parameters.size(); ++k) {
+    if (!looks_whole(state, k, grouping.rows(grouping.groups[k]))) return false;
+  }
+  return true;
+}
+
 Indices collapsed(const State& state) {
   Indices indices;
   const double least = std::min(0.5 * state.em.problem->row_weight,
@@ -163,6 +172,7 @@ void make_moves(State& state, Pass pass, double tolerance, Random& random,
   std::vector<bool> spared(count);
   Index at_once = divide_up(count, 8), failures = 0;
   for (Index move = 0; move < kMostMoves && failures < patience; ++move) {
+    if (failures == 0 && all_look_whole(state)) return;
     before_move();
     const double drift = measure_drift(state, pass);
     Indices victims = choose_victims(state, at_once, spared);
@@ -188,16 +198,17 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
   std::vector<bool> spared(count);
   state.step(pass);
   for (Index move = 0, failures = 0; move < kMostMoves && failures < 2; ++move) {
+    const Grouping grouping(state.em.supports, count);
     Indices tried;
     for (Index k : prospects.worth_trying(state.parameters, 0)) {
       if (kLargestGainPerCell * state.parameters.weights[k] * state.em.table().columns >
-          tolerance) {
+          tolerance && !looks_whole(state, k, grouping.rows(grouping.groups[k]))) {
         tried.push_back(k);
       } else {
         prospects.record(k, 0, state.parameters);
       }
     }
-    try_splits(state, Grouping(state.em.supports, count), tried, prospects, random);
+    try_splits(state, grouping, tried, prospects, random);
     double promise = 0;
     for (Index k : state.parameters.occupied()) promise = std::max(promise, prospects.gains[k]);
     if (promise < tolerance * state.statistics.weight) return;

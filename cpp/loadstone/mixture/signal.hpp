@@ -8,10 +8,14 @@
 
 namespace loadstone::mixture {
 
-// `signal` gets E[mean + L f | x], which for a missing cell is its conditional mean. `deviation`,
-// if present, gets the standard deviation of a missing cell, and zero for an observed one. Both
-// are n x p. Throws NotFinite.
-void estimate_signal(const Parameters& parameters, const Table& table, const Output& signal,
-                     const Output& deviation);
+// Each is n x p.
+struct SignalOutputs {
+  Output signal;     // E[mean + L f | x], which for a missing cell is its conditional mean
+  Output completed;  // that in the holes, and the observed cells as they are
+  Output deviation;  // of a missing cell; it must start as zeros
+};
+
+// Fills the outputs that are present. Throws NotFinite.
+void estimate_signal(const Parameters& parameters, const Table& table, const SignalOutputs& outputs);
 
 }  // namespace loadstone::mixture

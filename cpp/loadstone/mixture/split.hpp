@@ -15,6 +15,10 @@ struct Split {
   Parameters children;
 };
 
+// Whether the rows look like draws from the component in each of those ways, so that no split can
+// gain much.
+bool looks_whole(const State& state, Index k, Rows rows);
+
 // `rows` are those of the table whose best component is k.
 Split split_component(const State& state, Index k, Rows rows, Random random);
 
