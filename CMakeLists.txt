@@ -6,6 +6,7 @@ project(loadstone VERSION ${version} LANGUAGES CXX)
 option(LOADSTONE_PYTHON "Build the Python modules, and not the C++ library" OFF)
 option(LOADSTONE_OPENMP "Use several threads" ON)
 option(LOADSTONE_WERROR "Treat compiler warnings as errors" OFF)
+option(LOADSTONE_SANITIZE "Check memory, undefined behaviour and Eigen's assertions as it runs" OFF)
 option(LOADSTONE_UNITY "Compile each library as one file: fastest for a clean build" ON)
 if(LOADSTONE_PYTHON AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
   set(usual_instruction_sets baseline v3)
@@ -25,6 +26,10 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_UNITY_BUILD ${LOADSTONE_UNITY})
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
+if(LOADSTONE_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all")
+endif()
 
 # The suffix finds the build requirement cmeel-eigen. Without it CMake takes a system copy.
 find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
