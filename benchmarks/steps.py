@@ -8,7 +8,7 @@ import numpy as np
 
 import loadstone as ls
 import workloads
-from jobs import product_of
+from jobs.headline import product_of
 
 
 class Stopwatch:
@@ -35,7 +35,7 @@ def step_seconds(model: ls.MixtureOfFactorAnalyzers, X: np.ndarray, pruning: boo
 
 
 def product_rate() -> float:
-    call, best = product_of(50), np.inf
+    call, best = product_of(50)[0][1], np.inf
     for _ in range(3):
         start = time.perf_counter()
         call()

@@ -1,18 +1,13 @@
-"""loadstone's side of every job, for pytest-benchmark: `pytest benchmarks -k tall`."""
-
-from functools import lru_cache
+"""loadstone's side of the headline fits, for pytest-benchmark: `pytest benchmarks -k tall`."""
 
 import pytest
 
-from jobs import standard_jobs
+from jobs.headline import headline_jobs
+
+JOBS = [job for job in headline_jobs() if job.group == "headline" and job.subject != "scoring"]
 
 
-@lru_cache(maxsize=1)
-def made_by(data):
-    return data()
-
-
-@pytest.mark.parametrize("job", standard_jobs(), ids=lambda job: job.name)
+@pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
 def test_speed(benchmark, job):
-    result = benchmark(job.ours(made_by(job.data)))
-    assert result.converged_ if hasattr(result, "fit") else len(result) > 0
+    ((_, fit),) = job.ours(job.data())
+    assert benchmark(fit).converged_
