@@ -5,7 +5,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from typing import IO, Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from loadstone._atomic import AnyPath, replacing
-from loadstone._schema import CLASSES, Saved, check
+from loadstone._schema import CLASSES, Saved, check, each, instance
 
 FORMAT = 1
 
@@ -35,7 +35,8 @@ def save(model: Any, path: AnyPath) -> None:
         write_model(model, file)
 
 
-def write_model(model: Any, file: IO[bytes]) -> None:
+def write_model(model: Any, file: IO[bytes], missing: Sequence[str] = ()) -> None:
+    """`missing` are the words that stood for a missing cell in the files that were fitted."""
     if CLASSES.get(type(model).__name__) is not type(model) or not hasattr(model, "fit"):
         raise TypeError(f"Only loadstone's own estimators are saved; got {type(model)}.")
     check_is_fitted(model)
@@ -45,6 +46,8 @@ def write_model(model: Any, file: IO[bytes]) -> None:
         raise ValueError(f"This model cannot be saved: {error}") from None
     arrays: list[NDArray[Any]] = []
     header = {"format": FORMAT, "loadstone": version("loadstone"), "model": _encode(model, arrays)}
+    if missing:
+        header["missing"] = list(missing)
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
         for index, array in enumerate(arrays):
@@ -57,6 +60,11 @@ def load(path: AnyPath) -> Any:
 
     Raises ValueError if the file is damaged, or was written in a newer format.
     """
+    return read_model(path)[0]
+
+
+def read_model(path: AnyPath) -> tuple[Any, list[str]]:
+    """What `write_model` was given."""
     with open(os.path.expanduser(path), "rb") as file:
         try:
             archive = _open_archive(file)
@@ -66,7 +74,9 @@ def load(path: AnyPath) -> Any:
                     raise ValueError("its format is unknown.")
                 model = _Decoder(archive).decode(header["model"])
                 check(model, {})
-                return model
+                if not each(instance(str))(missing := header.get("missing", []), {}):
+                    raise ValueError("its words for missing cells are not valid.")
+                return model, missing
             release = str(header["loadstone"])[:40]
         except MemoryError:
             raise

@@ -18,7 +18,7 @@ from loadstone._native import core
 from loadstone._report import render
 from loadstone._sources.scan import Label, Scan
 from loadstone._sources.stream import own_threads
-from loadstone._storage import write_model
+from loadstone._storage import read_model, write_model
 from loadstone._table import Table
 from loadstone_cli.output import require_table_name, write_table
 
@@ -47,14 +47,14 @@ def fit(arguments: Namespace, notes: list[str]) -> None:
         if "fit_indices" not in summary.tables and rows._is_small():
             summary = model.summary(rows)
         if saved:
-            write_model(model, saved)
+            write_model(model, saved, _missing(arguments))
         if page:
             page.write(render(model, summary, notes))
     _print(summary)
 
 
 def show(arguments: Namespace, notes: list[str]) -> None:
-    model = _load(arguments.model)
+    model, _ = _load(arguments.model)
     summary = model.summary()
     with ExitStack() as stack:
         for page in filter(None, _open_outputs(stack, [arguments.model], arguments.report)):
@@ -63,8 +63,8 @@ def show(arguments: Namespace, notes: list[str]) -> None:
 
 
 def score(arguments: Namespace, notes: list[str]) -> None:
-    model = _load(arguments.model)
-    rows = _scan_for(model, arguments)
+    model, missing = _load(arguments.model)
+    rows = _scan_for(model, missing, arguments)
 
     def columns(cells: Any, carried: Columns) -> Columns:
         if isinstance(model, ls.SEM):
@@ -82,9 +82,10 @@ def score(arguments: Namespace, notes: list[str]) -> None:
 
 
 def impute(arguments: Namespace, notes: list[str]) -> None:
-    if not hasattr(model := _load(arguments.model), "impute"):
+    model, missing = _load(arguments.model)
+    if not hasattr(model, "impute"):
         raise ValueError(f"A model of the kind {type(model).__name__} does not impute.")
-    rows = _scan_for(model, arguments)
+    rows = _scan_for(model, missing, arguments)
     labels = rows._all_labels()
 
     def columns(cells: Any, carried: Columns) -> Columns:
@@ -94,14 +95,19 @@ def impute(arguments: Namespace, notes: list[str]) -> None:
     _stream(arguments, rows, columns)
 
 
-def _load(path: str) -> Any:
-    model = ls.load(path)
-    return getattr(model, "model_", model)
+def _load(path: str) -> tuple[Any, list[str]]:
+    model, missing = read_model(path)
+    return getattr(model, "model_", model), missing
 
 
-def _scan_for(model: Any, arguments: Namespace) -> Scan:
+def _missing(arguments: Namespace) -> list[str]:
+    return [part for word in arguments.missing for part in word.split(",")]
+
+
+def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
     """It matches the names here, once, and leaves the model to take plain arrays."""
     require_table_name(arguments.output)
+    arguments.missing = [*arguments.missing, *missing]
     names = getattr(model, "feature_names_in_", None)
     if not isinstance(model, ls.SEM):
         vars(model).pop("feature_names_in_", None)
@@ -183,7 +189,7 @@ def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | No
         delimiter="\t" if arguments.delimiter in ("tab", r"\t") else arguments.delimiter,
         decimal=arguments.decimal,
         header=arguments.header and arguments.header == "true",
-        missing=[part for word in arguments.missing for part in word.split(",")],
+        missing=_missing(arguments),
         skip_last=arguments.skip_last,
         progress=sys.stderr.isatty(),
     )
