@@ -13,6 +13,7 @@ import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
@@ -37,6 +38,8 @@ _MOST_THREADS = 4  # each holds buffers of its own
 _ROW_LABELS = ("", "#", "Unnamed: 0")
 _ODD_MARKS = "\u2212\u2013" + "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e"  # and full width
 _LONGEST_LINE = 2_000_000
+# DuckDB reads 1_0 as ten, where a file means a label or a range.
+_JOINED_DIGITS = re.compile(rb"_(?<=\d_)\d")
 _SUMMARY = r"(?i)\s*(grand )?(total|sum|mean|average)s?:?\s*"
 _SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
 
@@ -92,7 +95,7 @@ class TextFile(DataFile):
         text: dict[int, bool],
     ) -> Iterator[Batch]:
         # Words that stand for a missing number must stay words in a column that is carried.
-        self._as_text |= bool(carried)
+        self._as_text = self._as_text or bool(carried) or self._has_joined_digits
         count, rows, totals = len(columns), 0, _Totals(len(columns))
         summaries, ends_in_summary = 0, False
 
@@ -131,6 +134,23 @@ class TextFile(DataFile):
                 f"The last row of {self.path} is labelled as a total or a mean. Pass "
                 f"skip_last={summaries} to skip such rows, or skip_last=0 to keep them."
             )
+
+    @cached_property
+    def _has_joined_digits(self) -> bool:
+        """Below the header. A search of the bytes costs far less than reading cells as text."""
+        with self._opened(self._read_from, "utf-8") as file:
+            content, end = file.buffer, b""  # type: ignore[attr-defined]
+            for _ in range(self._layout.skip):
+                if b"\r" in (line := content.readline(_LONGEST_LINE)).rstrip():
+                    end = line  # lines that end in a bare return come all at once
+                    break
+            while True:
+                block = content.read(2**18)
+                if b"_" in (joined := end + block) and _JOINED_DIGITS.search(joined):
+                    return True
+                if not block:
+                    return False
+                end = block[-2:]
 
     def _results(self, database: Database, query: Any, size: int) -> Iterator[Any]:
         """After a failure that another way of reading may cure, it asks `query` for the rest."""
@@ -176,7 +196,7 @@ class TextFile(DataFile):
 
         def cast(text: str) -> str:
             pointed = text if mark == "." else f"replace(replace({text}, '.', '!'), ',', '.')"
-            return f"try_cast({pointed} AS DOUBLE)"
+            return f"CASE WHEN NOT contains(c{j}, '_') THEN try_cast({pointed} AS DOUBLE) END"
 
         bare = "translate(" + cell + ", " + literal(groupers) + ", '')"
         return (
