@@ -49,7 +49,7 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = Fa
             raise ValueError(
                 "sample_weight is zero in every row; at least one weight must be non-zero."
             )
-    return table
+    return table.tamed()
 
 
 def labelled_like(X: Any, cells: Floats) -> Any:

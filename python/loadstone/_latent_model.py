@@ -20,7 +20,7 @@ from loadstone._arguments import (
 from loadstone._base import Estimator
 from loadstone._imputation import MixtureParameters
 from loadstone._input import labelled_like
-from loadstone._sources import Rows
+from loadstone._sources import Chunks, Rows
 from loadstone._table import Table
 
 # The core calls it after each iteration, with a function that gives the present parameters.
@@ -40,7 +40,8 @@ class LatentModel(Estimator):
 
     def score(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows."""
-        total, _, weight = self._total_log_likelihood(self._open(X, sample_weight))
+        every_row = X._with_padding() if isinstance(X, Chunks) else X
+        total, _, weight = self._total_log_likelihood(self._open(every_row, sample_weight))
         return total / weight
 
     def aic(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> float:

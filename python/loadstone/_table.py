@@ -15,6 +15,8 @@ from loadstone._native import core
 Names = NDArray[np.object_] | None
 Positions = NDArray[np.intp]
 
+_HUGE = np.float64(1e100)
+
 
 def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
     """For a message: "column 3", or "columns 'age', 'height'"."""
@@ -105,6 +107,26 @@ class Table:
         weights = None if self.weights is None else self.weights.copy()
         cells = self.cells.copy() if self.is_sparse else self.cells.copy("K")
         return replace(self, cells=cells, weights=weights)
+
+    def tamed(self) -> "Table":
+        """Zero times an overflow is NaN, so rows of no weight lose any huge values, in a copy."""
+        if self.weights is None or self.cells.dtype != np.float64 or self.weights.all():
+            return self
+
+        def is_huge(values: Floats) -> NDArray[np.bool_]:
+            return (np.abs(values) > _HUGE) & np.isfinite(values)
+
+        idle = self.weights == 0
+        if self.is_sparse:
+            if not is_huge(self.cells[idle].data).any():
+                return self
+        elif not any(is_huge(own).any() for _, own in self.dense_pieces(np.flatnonzero(idle))):
+            return self
+        table = self.copy()
+        values = table.cells.data if self.is_sparse else table.cells
+        where = idle.repeat(np.diff(self.cells.indptr)) if self.is_sparse else idle[:, None]
+        values[where & is_huge(values)] = 0
+        return table
 
     @staticmethod
     def joined(tables: Sequence["Table"]) -> "Table":

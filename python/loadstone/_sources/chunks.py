@@ -120,6 +120,10 @@ class Chunks:
         """Without rows that the source knows to be padding."""
         return table
 
+    def _with_padding(self) -> "Chunks":
+        """This source, with such rows counted too."""
+        return self
+
     def _open(self, sample_weight: Any) -> Table | Stream:
         return ChunkStream(self, sample_weight)
 
@@ -226,7 +230,7 @@ class ChunkStream(Stream):
                 rows += table.n_rows
                 if self._weights is not None:
                     table = self._weighted(table, self._weights, rows)
-                yield self._source._counting_rows(table)
+                yield self._source._counting_rows(table).tamed()
         if rows and self._weights is not None and self._weights.ndim and rows < len(self._weights):
             raise ValueError(
                 f"sample_weight has {len(self._weights):,} entries, for {rows:,} rows."

@@ -191,6 +191,7 @@ def _opened(number: int, block: Any, weights: Any, threads: int) -> Iterator[Tab
         table = read_table(block, sparse=True)
         if weights is not None:
             table.weights = read_weights(weights, table.n_rows)
+            table = table.tamed()
         with own_threads(threads):
             yield table
     except (TypeError, ValueError) as error:

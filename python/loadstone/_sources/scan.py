@@ -1,6 +1,7 @@
 """Files as one table."""
 
 import codecs
+import copy
 import glob
 import os
 import re
@@ -112,7 +113,7 @@ class Scan(Chunks):
         progress: Progress,
     ) -> None:
         super().__init__(self._frames, weighted=weights is not None, progress=progress)
-        self._codes = codes
+        self._codes, self._skips_blank_rows = codes, isinstance(files[0], TextFile)
         self._files, self.paths = files, [file.path for file in files]
         self._decodes = not isinstance(files[0], NpyFile)
         self._weights = [] if weights is None else [self._label(weights)]
@@ -282,10 +283,15 @@ class Scan(Chunks):
 
     def _counting_rows(self, table: Table) -> Table:
         # Spreadsheets save empty rows as delimiters alone. They should not cost further passes.
-        if not isinstance(self._files[0], TextFile):
+        if not self._skips_blank_rows:
             return table
         blank = table.blank_among(np.flatnonzero(np.isnan(table.cells[:, 0])))
         return table.taking(np.delete(np.arange(table.n_rows), blank)) if len(blank) else table
+
+    def _with_padding(self) -> "Scan":
+        whole = copy.copy(self)
+        whole._skips_blank_rows = False
+        return whole
 
     def _open(self, sample_weight: Any) -> Table | Stream:
         stream = ChunkStream(self, sample_weight)
