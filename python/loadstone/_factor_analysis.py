@@ -22,6 +22,7 @@ from loadstone._arguments import (
 from loadstone._bootstrap import Bootstrap, resample
 from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
+from loadstone._few_rows import ENOUGH_ROWS, count_above_noise
 from loadstone._input import require_counts
 from loadstone._latent_model import Iterated, Monitor
 from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
@@ -380,7 +381,7 @@ class FactorAnalysis(FactorModel, Iterated):
         _warnings.report_identification(self._n_varying(), self.n_components_)
         if chosen and not result["beats_independence"]:
             _warnings.warn(
-                "The data support no factors: BIC prefers independent features. One factor was "
+                "The data support no factors: independent features fit as well. One factor was "
                 "fitted all the same; do not interpret it.",
                 _warnings.IdentificationWarning,
             )
@@ -395,6 +396,22 @@ def solve_factors(
     data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
 ) -> tuple[dict[str, Any], Moments | None]:
     """The core's result, and the moments if they were formed."""
+    result, moments = _solve(data, options, monitor)
+    if options["factors"] is None and 2 <= result["weight"] < ENOUGH_ROWS:
+        data, chosen = moments or data, len(result["parameters"][1])
+        beats = result["beats_independence"]
+        count = count_above_noise(
+            data._native() if isinstance(data, Moments) else data.native, chosen
+        )
+        if max(count, 1) < chosen:
+            result = _solve(data, options | {"factors": max(count, 1)}, monitor)[0]
+        result["beats_independence"] = beats and count > 0
+    return result, moments
+
+
+def _solve(
+    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
+) -> tuple[dict[str, Any], Moments | None]:
     if not isinstance(data, Moments) and options["method"] != "ml":
         if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
             data = Moments._of(data)  # in one pass, where a look for holes would take another
@@ -408,9 +425,7 @@ def solve_factors(
             choice = core.fit_factors_to_moments(
                 noisier, options | {"method": "ml", "starts": 1}, None
             )
-            result = solve_factors(
-                data, options | {"factors": len(choice["parameters"][1])}, monitor
-            )[0]
+            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
             return result | {"beats_independence": choice["beats_independence"]}, data
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
