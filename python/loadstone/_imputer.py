@@ -1,6 +1,5 @@
 """Imputation as a step of a pipeline."""
 
-import warnings
 from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from loadstone._base import Transformer
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._imputation import impute
 from loadstone._schema import instance
-from loadstone._warnings import HeywoodWarning, IdentificationWarning
+from loadstone._warnings import HeywoodWarning, IdentificationWarning, silencing
 
 
 class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
@@ -42,10 +41,8 @@ class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         model = FactorAnalysis(self.n_components, random_state=self.random_state)
-        with warnings.catch_warnings():
-            # These concern the reading of factors, not the imputations.
-            for category in (HeywoodWarning, IdentificationWarning):
-                warnings.simplefilter("ignore", category)
+        # These concern the reading of factors, not the imputations.
+        with silencing(HeywoodWarning, IdentificationWarning):
             self.model_ = model.fit(X, sample_weight=sample_weight)
         return self
 

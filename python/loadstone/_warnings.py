@@ -3,6 +3,9 @@
 import inspect
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import sklearn
@@ -25,10 +28,23 @@ class IdentificationWarning(UserWarning):
 
 
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (__file__, sklearn.__file__))
+_SILENCED: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
+
+
+@contextmanager
+def silencing(*categories: type[Warning]) -> Iterator[None]:
+    """In this thread alone. `catch_warnings` would change every thread's filters."""
+    token = _SILENCED.set(categories)
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warns from the user's own line."""
+    if category in _SILENCED.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
@@ -76,7 +92,7 @@ def report_dependent_columns(sets: list[list[int]], names: Names, most: int = 5)
         more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
         warn(
             f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
-            "They draw factors to themselves; drop one column of each set.",
+            "They distort the fit; drop one column of each set.",
             DataWarning,
         )
 
