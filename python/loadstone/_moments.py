@@ -166,6 +166,10 @@ class Moments(rule.Saved):
         moments.ddof, moments.feature_names = 0, _text_names(names)
         return moments
 
+    def _dependent_columns(self) -> list[list[int]]:
+        """Each set is a column and those that determine it. It needs more rows than columns."""
+        return core.Sample(self._native(), "each", 0, None).dependent_columns()
+
     def _as_columns(self) -> Any:
         return columns_like(self.feature_names, len(self.covariance))
 

@@ -86,15 +86,18 @@ def report_scarce_columns(columns: list[int], names: Names) -> None:
         )
 
 
-def report_dependent_columns(sets: list[list[int]], names: Names, most: int = 5) -> None:
+def report_dependent_columns(sets: list[list[int]], names: Names) -> None:
     if sets:
-        listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
-        more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
-        warn(
-            f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
-            "They distort the fit; drop one column of each set.",
-            DataWarning,
-        )
+        warn(describe_dependence(sets, names), DataWarning)
+
+
+def describe_dependence(sets: list[list[int]], names: Names, most: int = 5) -> str:
+    listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
+    more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
+    return (
+        f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
+        "They distort the fit; drop one column of each set."
+    )
 
 
 def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> None:

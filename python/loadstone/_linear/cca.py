@@ -195,6 +195,9 @@ class CCA(CrossDecomposition):
 
         is_exact = len(parts) == 2 and not self.ridge and moments.kind == "complete"
         self._wilks = _wilks(spectrum, n, *ranks) if is_exact and sum(ranks) < n - 1 else None
+        if not self.ridge and axes is None:
+            names = data.feature_names if isinstance(data, Moments) else data.names
+            _warnings.report_dependent_columns(moments._dependent_columns(), names)
         if not self.ridge and sum(sorted(ranks)[-2:]) >= n:
             _warnings.warn(
                 "The views have more columns than X has rows, so they correlate perfectly "

@@ -45,7 +45,7 @@ class _Regularised(FactorModel):
         self._record_progress(result | {"weight": sample.n, "log_likelihoods": history})
         _warnings.report_constant_columns(noise, sample.names)
         if sample.scaling == "each":
-            self._dependent = sample.native.dependent_columns()
+            self._dependent = sample.dependent_columns()
             _warnings.report_dependent_columns(self._dependent, sample.names)
         _warnings.report_heywood_cases(self.uniquenesses_, self._bound, sample.names)
         _warnings.report_stop(result["stop"], self.max_iter)

@@ -11,7 +11,7 @@ from loadstone import _warnings
 from loadstone._arguments import Floats, check_choice, check_count, require_at_most, require_memory
 from loadstone._input import require_counts
 from loadstone._linear.base import correlations
-from loadstone._linear.sample import Sample, signs_of_largest
+from loadstone._linear.sample import Sample, report_constant_features, signs_of_largest
 from loadstone._linear.views import (
     MOST_HELD_FEATURES,
     CrossDecomposition,
@@ -112,6 +112,7 @@ class PLS(CrossDecomposition):
             require_memory(3.0 * p * y.shape[1], "The covariance of X with y", "Use fewer columns.")
             of_y = Moments._of(Table(y, data.names[p:], table.weights))
             n, y_mean, among_y = of_y._native()
+            report_constant_features(np.diag(among_y), data.names[p:])
             variances = np.r_[sample.variance, np.diag(among_y)]
             scale = self._scales(n, np.r_[sample.mean, y_mean], variances, None)
             own = (scale[:p] * np.sqrt(sample.variance))[:, None]
@@ -204,6 +205,7 @@ class PLS(CrossDecomposition):
             setattr(self, f"{name}_weights_", part / unit_scale(np.square(part).sum(axis=0)))
             setattr(self, f"{name}_rotations_", pulls @ np.linalg.inv(np.eye(q) + part.T @ pulls))
         self._finish(np.ones(q), np.ones(q), sample.variance * scale**2)
+        report_constant_features(sample.variance, sample.names)
         _warnings.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
 
     def _finish(self, spreads: Floats, y_spreads: Floats, variances: Floats) -> None:

@@ -20,6 +20,7 @@ Scaling = Literal["each", "common", "uncentred"]
 _MOST_DECOMPOSED = 200
 _MOST_GRADING = 1e6
 _ROUNDING = 1e-13
+_MOST_SEARCHED = 1024  # for sums of columns, by the core
 
 
 class Sample:
@@ -61,10 +62,18 @@ class Sample:
 
     def count_factors(self, random_state: Any) -> int:
         """As `FactorAnalysis` would."""
-        plain = FactorAnalysis(n_init=1, tol=1e-3, random_state=random_state)
+        return len(self._rough_fit("auto", tol=1e-3, random_state=random_state)["parameters"][1])
+
+    def dependent_columns(self) -> list[list[int]]:
+        """Those that `FactorAnalysis` would name."""
+        if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
+            return self.moments._dependent_columns()
+        return self._rough_fit(1, solver="em", max_iter=1)["dependent_columns"]
+
+    def _rough_fit(self, count: int | str, **settings: Any) -> dict[str, Any]:
+        plain = FactorAnalysis(n_init=1, **settings)
         plain.n_features_in_ = self.p
-        result = solve_factors(self.moments or self.data, plain._options("auto"), None)[0]
-        return len(result["parameters"][1])
+        return solve_factors(self.moments or self.data, plain._options(count), None)[0]
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""

@@ -362,6 +362,16 @@ class SEM(Transformer, BaseEstimator):
         self._notes = [] if self.converged_ else ["The fit did not converge."]
         if "logl" not in indices:
             self._notes.append("Standard errors are withheld: they do not hold for such Moments.")
+        for moments in self._moments:
+            if moments.n_samples <= self.n_features_in_:
+                self._warn(
+                    f"{moments.n_samples:,.10g} rows are too few for {self.n_features_in_:,} "
+                    "columns, so the model cannot be tested. Use fewer columns.",
+                    _warnings.DataWarning,
+                )
+            elif sets := moments._dependent_columns():
+                message = _warnings.describe_dependence(sets, self.feature_names_in_)
+                self._warn(message, _warnings.DataWarning)
         if not self.identified_:
             rows = np.flatnonzero(is_open)
             self._warn(

@@ -229,7 +229,8 @@ def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
         sample = Sample(Moments._of(rows), rows)
     variances = np.diag(sample.moments.covariance)
     if (constant := np.flatnonzero(variances == 0)).size:
-        raise ValueError(f"X is constant in {name_columns(np.array(observed, object), constant)}.")
+        where = name_columns(np.array(observed, object), constant)
+        raise ValueError(f"X is constant in {where}. Leave it out of the model.")
     if sample.moments.n_samples < 2:
         raise ValueError("sample_weight counts rows, so it must sum to 2 or more.")
     return sample
