@@ -141,7 +141,7 @@ def _factor_notes(model: Any, factors: list[str]) -> list[str]:
     if (p - min(p, q)) ** 2 < p + q and model._method not in ("bayes", "lasso"):
         notes.append("The model is not identified: other loadings fit as well.")
     if not model._beats_independence:
-        notes.append("BIC prefers independent features to this model.")
+        notes.append("The data support no factors: independent features fit as well.")
     if model._rotation and not model._rotation_converged:
         notes.append("The rotation did not converge.")
     for dependent in model._dependent[:5]:
