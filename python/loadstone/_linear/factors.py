@@ -28,7 +28,7 @@ class _Regularised(FactorModel):
         count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
         data = self._open_for_fit(X, sample_weight)
         require_at_most(count, self.n_features_in_, "feature(s) of X")
-        sample = Sample(data, scaling, 4 * (count or 16))
+        sample = Sample(data, scaling, 4 * (count or 16)).without_constants()
         require_counts(sample.n, "leave them out")
         return sample
 

@@ -182,7 +182,7 @@ class PLS(CrossDecomposition):
             data.joint() if isinstance(data, Views) else data,
             "each" if self.scale else "common",
             4 * q,
-        )
+        ).without_constants()
         require_at_most(q, int(np.count_nonzero(sample.scale)), "column(s) that vary")
         result = sample.native.fit_pooled(q, [0] * p + [1] * (sample.p - p), _EM)
         mean, components, noise = result["parameters"]

@@ -29,7 +29,7 @@ class Sample:
     def __init__(
         self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
     ) -> None:
-        self.data, self.scaling = data, scaling
+        self.data, self.scaling, self._width = data, scaling, width
         if isinstance(data, Moments):
             self.names, self.native = (
                 data.feature_names,
@@ -59,6 +59,15 @@ class Sample:
         data = self.data
         rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
         return max(rows, int(self.n))
+
+    def without_constants(self) -> "Sample":
+        """A common scale keeps constant columns, which would drag a shared noise towards zero."""
+        varying = self.variance > 0
+        if self.scaling != "common" or varying.all():
+            return self
+        return Sample(
+            self.moments or self.data, "common", self._width, varying * np.sqrt(varying.mean())
+        )
 
     def count_factors(self, random_state: Any) -> int:
         """As `FactorAnalysis` would."""

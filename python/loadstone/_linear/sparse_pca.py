@@ -114,15 +114,18 @@ class SparsePCA(Penalised, LinearScores):
         return expand(X, self.components_, self.mean_)
 
     def _fit(self, sample: Sample) -> None:
-        n, p = sample.n, sample.p
+        most_rows, sample = sample.n_counted, sample.without_constants()
+        n, p, varying = sample.n, sample.p, int(np.count_nonzero(sample.scale))
         require_counts(n, "leave them out")
-        count = self.n_components or min(p, sample.n_counted)
+        count = self.n_components or min(p, most_rows)
         if isinstance(count, str):
             count = sample.count_factors(self.random_state)
         require_at_most(count, p, "feature(s) of X")
-        unit = float(np.sqrt(n) / sample.scale[0])
+        unit = float(np.sqrt(n) / sample.scale.max())
         alpha = None if self.alpha is None else self.alpha / unit
-        result = sample.native.fit_lasso(count, alpha, self.l1_ratio, None, solver_options(self, 1))
+        result = sample.native.fit_lasso(
+            min(count, varying), alpha, self.l1_ratio, None, solver_options(self, 1)
+        )
         loadings = result["parameters"][1].T
         loadings = np.pad(loadings, [(0, 0), (0, count - loadings.shape[1])])
         loadings = loadings[:, by_size(loadings)[0]]
@@ -133,7 +136,8 @@ class SparsePCA(Penalised, LinearScores):
         self.loadings_ = correlations(loadings, sample.variance)
         self.error_ = [-(unit**2) * value for value in result["log_likelihoods"]]
         self._noise = max(
-            2 * self.error_[-1] / (n * max(p - count, 1)), 1e-9 * float(sample.variance.mean())
+            2 * self.error_[-1] / (n * max(varying - count, 1)),
+            1e-9 * float(sample.variance.mean()),
         )
         self.n_iter_, self.converged_ = len(self.error_), result["stop"] == "converged"
         self._record_path(result, unit)
