@@ -231,6 +231,13 @@ def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
     if (constant := np.flatnonzero(variances == 0)).size:
         where = name_columns(np.array(observed, object), constant)
         raise ValueError(f"X is constant in {where}. Leave it out of the model.")
+    # A variance's own variance is a fourth power of the column's unit.
+    if (extreme := np.flatnonzero(np.abs(np.log10(variances)) > 120)).size:
+        where = name_columns(np.array(observed, object), extreme)
+        raise ValueError(
+            f"The values in {where} of X are too large, or too small, for standard errors. "
+            "Rescale them."
+        )
     if sample.moments.n_samples < 2:
         raise ValueError("sample_weight counts rows, so it must sum to 2 or more.")
     return sample
