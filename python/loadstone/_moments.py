@@ -154,6 +154,8 @@ class Moments(rule.Saved):
                 "dependent. A model that is fitted to the rows themselves needs no such estimate.",
                 ConvergenceWarning,
             )
+        if result["observed_share"] > 1 - 1e-13:
+            return moments  # the only holes are blank rows, which do not count
         moments.kind, moments._efficiency = "missing", result["observed_share"] ** 2
         saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
         moments._likelihoods = saturated, moments.n_samples * result["independent"]
