@@ -72,6 +72,11 @@ class Table:
         values = self.cells.data if self.is_sparse else self.cells
         return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
 
+    def holed_columns(self) -> NDArray[np.bool_]:
+        if not self.is_sparse:
+            return np.isnan(self.cells.min(axis=0, initial=0))
+        return np.isin(range(self.n_features), self.cells.indices[np.isnan(self.cells.data)])
+
     def incomplete_rows(self) -> Positions:
         if not self.is_sparse:
             return np.flatnonzero(np.isnan(self.cells).any(axis=1))

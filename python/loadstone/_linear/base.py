@@ -60,7 +60,7 @@ class LinearScores(ClassNamePrefixFeaturesOutMixin, Transformer, Estimator):
 
     def _completed(self, table: Table) -> Floats:
         """Rows with holes, each with its expected value there."""
-        column = int(np.isnan(table.cells).any(axis=0).argmax())
+        column = int(table.holed_columns().argmax())
         raise ValueError(
             f"X contains NaN in {name_columns(table.names, [column])}, and this "
             f"{type(self).__name__} has no model of missing cells. Fill them, as FactorImputer "

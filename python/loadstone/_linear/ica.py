@@ -14,7 +14,7 @@ from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.sample import Sample, by_size, solver_options
 from loadstone._native import core
 from loadstone._sources import Rows
-from loadstone._table import Table
+from loadstone._table import Table, name_columns
 
 # The standard error of `tails_` for a Gaussian source, times the root of the number of rows.
 _GAUSSIAN_SPREAD = 0.33
@@ -106,8 +106,10 @@ class ICA(LinearScores):
             solver_options(self),
         )
         if sample.has_holes:
+            where = name_columns(rows.names, np.flatnonzero(rows.total(Table.holed_columns)))
             raise ValueError(
-                "X contains NaN, which ICA has no model of. Fill the cells, as FactorImputer does."
+                f"X contains NaN in {where}, which ICA has no model of. Fill the cells, as "
+                "FactorImputer does."
             )
         count = min(
             self.n_components or sample.p, int(np.count_nonzero(sample.scale)), sample.n_counted
