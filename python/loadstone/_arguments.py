@@ -80,6 +80,10 @@ def require_memory(numbers: float, purpose: str, remedy: str) -> None:
         )
 
 
+def require_room_for_factors(count: float, p: int) -> None:
+    require_memory(12.0 * p * count, f"A fit of {count:,.0f} factors", "Ask for fewer.")
+
+
 def require_at_most(count: int, most: int, what: str) -> None:
     if count > most:
         raise ValueError(f"n_components={count} is more than the {most} {what}.")

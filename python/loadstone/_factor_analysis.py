@@ -17,6 +17,7 @@ from loadstone._arguments import (
     require_at_most,
     require_memory,
     require_positive_noise,
+    require_room_for_factors,
     seed_from,
 )
 from loadstone._bootstrap import Bootstrap, resample
@@ -309,7 +310,7 @@ class FactorAnalysis(FactorModel, Iterated):
         factors = p if n_components is None else n_components
         if not isinstance(factors, str):
             require_at_most(factors, p, "feature(s) of X")
-            require_memory(12.0 * p * factors, f"A fit of {factors:,} factors", "Ask for fewer.")
+            require_room_for_factors(factors, p)
         if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
             raise ValueError(
                 f'method="mdfa" takes at most {_MOST_DECOMPOSED_FEATURES} features, since each '

@@ -11,7 +11,13 @@ from sklearn.utils import Tags
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, require_at_most
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    require_at_most,
+    require_room_for_factors,
+)
 from loadstone._input import read_table
 from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.sample import Sample, signs_of_largest, solver_options
@@ -100,6 +106,7 @@ class CorrespondenceAnalysis(LinearScores):
             if sample_weight is not None:
                 table.weights = read_table(np.ones((table.n_rows, 1)), sample_weight).weights
             table.require_two_rows()
+            require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
             draft._fit(table)
         return self
 

@@ -7,7 +7,14 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, check_number, require_at_most
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    check_number,
+    require_at_most,
+    require_room_for_factors,
+)
 from loadstone._factor_model import FactorModel
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
@@ -28,6 +35,7 @@ class _Regularised(FactorModel):
         count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
         data = self._open_for_fit(X, sample_weight)
         require_at_most(count, self.n_features_in_, "feature(s) of X")
+        require_room_for_factors(count, self.n_features_in_)
         sample = Sample(data, scaling, 4 * (count or 16)).without_constants()
         require_counts(sample.n, "leave them out")
         return sample

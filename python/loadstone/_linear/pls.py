@@ -8,7 +8,14 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, require_at_most, require_memory
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    require_at_most,
+    require_memory,
+    require_room_for_factors,
+)
 from loadstone._input import require_counts
 from loadstone._linear.base import correlations
 from loadstone._linear.sample import Sample, report_constant_features, signs_of_largest
@@ -89,6 +96,7 @@ class PLS(CrossDecomposition):
             if len(sizes) != 2:
                 raise ValueError("PLS takes two views. CCA takes more.")
             require_at_most(self.n_components, sizes[0], "feature(s) of X")
+            require_room_for_factors(self.n_components, sum(sizes))
             if self.mode == "canonical":
                 require_at_most(self.n_components, sizes[1], "column(s) of y")
             (draft._fit_factors if self.mode == "probabilistic" else draft._fit_directions)(data)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.linalg import blas, eigh
 
-from loadstone._arguments import Floats, require_memory, seed_from
+from loadstone._arguments import Floats, require_memory, require_room_for_factors, seed_from
 from loadstone._factor_analysis import FactorAnalysis, solve_factors
 from loadstone._moments import MOST_FEATURES, Moments, to_correlation
 from loadstone._native import core
@@ -36,6 +36,9 @@ class Sample:
                 core.Sample(data._native(), scaling, width, emphasis),
             )
         else:
+            # The least that any solver holds. The core would try for it before a solver could ask.
+            p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
+            require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
             with data:
                 self.names, self.native = (
                     data.names,
@@ -114,9 +117,7 @@ class Sample:
         elif self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
             values, vectors = leading_eigenpairs(self.whole(), count)
         else:
-            require_memory(
-                12.0 * self.p * count, f"A fit of {count:,} components", "Ask for fewer."
-            )
+            require_room_for_factors(count, self.p)
             result = self.native.principal_axes(count, options)
             values, vectors = result["axes"]
         return np.where(values > _ROUNDING * values[0], values, 0), vectors, result

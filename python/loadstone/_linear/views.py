@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from loadstone import _schema as rule
-from loadstone._arguments import Floats
+from loadstone._arguments import Floats, require_memory
 from loadstone._input import expand, read_table
 from loadstone._linear import gaussian
 from loadstone._linear.base import LinearScores
@@ -96,6 +96,9 @@ class Views:
         self._require_rows(self.others[0], done)
 
     def beside(self, piece: Table, start: int) -> Table:
+        if not piece.is_sparse:
+            size = 1.0 * piece.n_rows * sum(self.sizes)
+            require_memory(size, "X beside y", "Pass them as one table, with views=.")
         cells = [piece.cells, *(own.cells[start : start + piece.n_rows] for own in self.others)]
         joined = (
             sparse.hstack(cells, "csr", float) if piece.is_sparse else np.hstack(cells, dtype=float)
@@ -241,8 +244,8 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
 def joint_moments(data: Views | Rows | Moments) -> Moments:
     if isinstance(data, Moments):
         return data
+    require_few_features(sum(data.sizes) if isinstance(data, Views) else data.n_features)
     rows = data.joint() if isinstance(data, Views) else data
-    require_few_features(rows.n_features)
     moments = Moments._if_complete(rows)
     if not moments and rows.n_rows <= rows.n_features and rows.has_holes():
         raise ValueError(
@@ -250,6 +253,8 @@ def joint_moments(data: Views | Rows | Moments) -> Moments:
             'does, or use PLS with mode="probabilistic".'
         )
     moments = moments or Moments._through_holes(rows)
+    if not np.diag(moments.covariance).any():
+        raise ValueError("Every column of X is constant.")
     report_constant_features(np.diag(moments.covariance), rows.names)
     return moments
 
