@@ -164,10 +164,9 @@ class CCA(CrossDecomposition):
             axes = axes[:, : np.count_nonzero(values)]
             scores = np.empty((table.n_rows, axes.shape[1]))
             core.project(table.cells, sample.mean, axes.T * sample.scale, {"results": scores})
-            data, sizes = (
-                Views(Table(scores, None, table.weights), [own.cells for own in data.others]),
-                [axes.shape[1], *sizes[1:]],
-            )
+            y_names = data.names[p:]
+            data = Views(Table(scores, None, table.weights), [own.cells for own in data.others])
+            data.names[axes.shape[1] :], sizes = y_names, [axes.shape[1], *sizes[1:]]
         moments = joint_moments(data)
         n, mean, covariance = moments._native()
         require_counts(n, "leave them out")
