@@ -19,11 +19,14 @@ def count_above_noise(native: Any, most: int) -> int:
     sample = core.Sample(native, "each", most, None)
     if sample.has_holes:
         return most
-    n, p = sample.moments[0], np.count_nonzero(sample.scale)
+    n = sample.moments[0]
     options = {"tol": 1e-6, "max_iter": 100, "horizon": np.inf, "seed": 0}
-    left = float(p)
-    for k, value in enumerate(sample.principal_axes(most, options)["axes"][0]):
-        if value <= left / (p - k) * (1 + np.sqrt((p - k) / max(n - 1 - k, 1))) ** 2:
+    values, vectors = sample.principal_axes(most, options)["axes"]
+    left = 1.0 * (sample.scale > 0)
+    for k, value in enumerate(values):
+        # Columns whose remaining variances are unequal are worth fewer equal ones.
+        p = left.sum() ** 2 / max(left @ left, 1e-300)
+        if value * p <= left.sum() * (1 + np.sqrt(p / max(n - 1 - k, 1))) ** 2:
             return k
-        left -= value
+        left -= value * vectors[:, k] ** 2
     return most
