@@ -21,7 +21,7 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._bootstrap import Bootstrap, resample
-from loadstone._factor_model import FactorModel
+from loadstone._factor_model import FactorModel, implied_variance, in_order
 from loadstone._factor_scores import KINDS
 from loadstone._few_rows import ENOUGH_ROWS, count_above_noise
 from loadstone._input import require_counts
@@ -355,7 +355,7 @@ class FactorAnalysis(FactorModel, Iterated):
         if n_components == "auto":
             require_counts(result["weight"], "set n_components")
         self._mean_is_known = self._moments is None or self._moments.mean is not None
-        self._method, self._bound = self.method, self.min_uniqueness
+        self._method = self.method
         self._online, self._dependent = online, result["dependent_columns"]
         self._beats_independence = result["beats_independence"]
         self._set_parameters(result["parameters"])
@@ -386,7 +386,8 @@ class FactorAnalysis(FactorModel, Iterated):
                 "fitted all the same; do not interpret it.",
                 _warnings.IdentificationWarning,
             )
-        _warnings.report_heywood_cases(self.uniquenesses_, self.min_uniqueness, names)
+        observed = result.get("observed_variance", result["variance"])
+        self._set_bound(self.min_uniqueness, np.where(self.noise_variance_ > 0, observed, 0), names)
         remedy = (
             'Use solver="auto", or raise max_iter.' if self.solver == "em" else "Raise max_iter."
         )
@@ -431,4 +432,8 @@ def _solve(
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(*data.native, options, monitor)
+    if result["observed_share"] < 1 - 1e-13:
+        result["observed_variance"] = result["variance"]
+        result["variance"] = implied_variance(result["parameters"])
+        result["parameters"] = in_order(result["parameters"], result["variance"])[0]
     return result, result["moments"] and Moments._from_native(result["moments"], data.names)

@@ -20,13 +20,26 @@ from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
 from loadstone._polychoric import PolychoricMoments, in_declared_order
-from loadstone._rotation import Rotation, rotate, variance_explained
+from loadstone._rotation import Rotation, by_size, rotate, variance_explained
 from loadstone._sources import require_repeatable
 from loadstone._summary import Summary, factor_labels, feature_labels, summarise_factors
-from loadstone._table import Table, name_columns
+from loadstone._table import Names, Table, name_columns
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+def implied_variance(parameters: Parameters) -> Floats:
+    """With holes it is the features' variance. That of the observed cells is biased, if the chance
+    of a hole depends on other columns."""
+    return np.square(parameters[1]).sum(axis=0) + parameters[2]
+
+
+def in_order(parameters: Parameters, variance: Floats) -> tuple[Parameters, Any]:
+    """By the size of their standardised loadings. Also returns the order."""
+    mean, components, noise = parameters
+    order, signs = by_size((components / np.sqrt(np.where(variance > 0, variance, 1))).T)
+    return (mean, components[order] * signs[:, None] + 0, noise), order
 
 
 class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors):
@@ -209,6 +222,15 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         self._variance = self._unrotated = self._rotation = None
         self.rotation_matrix_, self.factor_correlation_ = (np.eye(self.n_components_) for _ in "RP")
 
+    def _set_bound(self, bound: float, observed_variance: Floats, names: Names) -> None:
+        """It is a share of the observed cells' variance, which with holes is not the feature's."""
+        noise = self.noise_variance_
+        shares = np.divide(
+            noise, observed_variance, out=np.ones(len(noise)), where=observed_variance > 0
+        )
+        at_bound = _warnings.report_heywood_cases(shares, bound, names)
+        self._bound = float(self.uniquenesses_[at_bound].max(initial=bound))
+
     def _set_rotation(self, matrix: Floats, factor_correlation: Floats) -> None:
         self._unrotated = self._parameters()[1]
         self.components_ = matrix.T @ self._unrotated
@@ -344,7 +366,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         """The data's, or else the model's. A constant gets 1, to divide by."""
         variance = self._variance
         if variance is None:
-            variance = np.square(self._parameters()[1]).sum(axis=0) + self.noise_variance_
+            variance = implied_variance(self._parameters())
         return np.where(self.noise_variance_ > 0, variance, 1)
 
     def _n_varying(self) -> int:

@@ -265,3 +265,9 @@ def _in_order(result: RotationResult) -> RotationResult:
         factor_correlation=change.T @ result.factor_correlation @ change,
         rotation_matrix=result.rotation_matrix @ change,
     )
+
+
+def by_size(loadings: Floats) -> tuple[Any, Floats]:
+    """The order of the columns by their squares, and the signs that make their sums positive."""
+    order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
+    return order, np.where(loadings.sum(axis=0)[order] < 0, -1.0, 1.0)

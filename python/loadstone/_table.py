@@ -72,6 +72,10 @@ class Table:
         values = self.cells.data if self.is_sparse else self.cells
         return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
 
+    def has_partial_rows(self) -> bool:
+        holes = (np.isnan(cells) for _, cells in self.dense_pieces(np.arange(self.n_rows)))
+        return any((own.any(axis=1) > own.all(axis=1)).any() for own in holes)
+
     def holed_columns(self) -> NDArray[np.bool_]:
         if not self.is_sparse:
             return np.isnan(self.cells.min(axis=0, initial=0))

@@ -12,7 +12,7 @@ import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._arguments import Floats
-from loadstone._table import Names, name_columns
+from loadstone._table import Names, Positions, name_columns
 
 
 class DataWarning(UserWarning):
@@ -100,7 +100,8 @@ def describe_dependence(sets: list[list[int]], names: Names, most: int = 5) -> s
     )
 
 
-def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> None:
+def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> Positions:
+    """Returns their columns."""
     at_bound = np.flatnonzero(uniquenesses <= bound * (1 + 1e-6))
     if at_bound.size:
         warn(
@@ -109,6 +110,7 @@ def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> No
             "feature alone. Try fewer factors, or drop near-duplicate columns.",
             HeywoodWarning,
         )
+    return at_bound
 
 
 def report_identification(p: int, q: int) -> None:

@@ -15,10 +15,10 @@ from loadstone._arguments import (
     require_at_most,
     require_room_for_factors,
 )
-from loadstone._factor_model import FactorModel
+from loadstone._factor_model import FactorModel, implied_variance, in_order
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
-from loadstone._linear.sample import Sample, Scaling, by_size, solver_options
+from loadstone._linear.sample import Sample, Scaling, solver_options
 from loadstone._moments import Moments
 
 if TYPE_CHECKING:
@@ -42,12 +42,13 @@ class _Regularised(FactorModel):
 
     def _record(self, sample: Sample, result: dict[str, Any], method: str) -> Any:
         """Returns the order that it gave the factors."""
-        mean, components, noise = result["parameters"]
-        order, signs = by_size((components * sample.scale).T)
-        self._set_parameters((mean, components[order] * signs[:, None] + 0, noise))
+        parameters, noise = result["parameters"], result["parameters"][2]
+        variance = implied_variance(parameters) if sample.has_partial_rows else sample.variance
+        parameters, order = in_order(parameters, variance)
+        self._set_parameters(parameters)
         self._dependent = []
         self._moments, self._method = sample.moments, method
-        self._variance = np.where(sample.variance > 0, sample.variance, noise)
+        self._variance = variance
         self._mean_is_known = not sample.moments or sample.moments.mean is not None
         history = [value + result["log_jacobian"] for value in result["log_likelihoods"]]
         self._record_progress(result | {"weight": sample.n, "log_likelihoods": history})
@@ -55,7 +56,7 @@ class _Regularised(FactorModel):
         if sample.scaling == "each":
             self._dependent = sample.dependent_columns()
             _warnings.report_dependent_columns(self._dependent, sample.names)
-        _warnings.report_heywood_cases(self.uniquenesses_, self._bound, sample.names)
+        self._set_bound(self._bound, sample.variance, sample.names)
         _warnings.report_stop(result["stop"], self.max_iter)
         return order
 

@@ -11,8 +11,9 @@ from loadstone import _warnings
 from loadstone._arguments import Floats, check_choice, check_count, require_at_most
 from loadstone._input import expand
 from loadstone._linear.base import LinearScores, check_solver_settings
-from loadstone._linear.sample import Sample, by_size, solver_options
+from loadstone._linear.sample import Sample, solver_options
 from loadstone._native import core
+from loadstone._rotation import by_size
 from loadstone._sources import Rows
 from loadstone._table import Table, name_columns
 

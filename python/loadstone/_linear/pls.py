@@ -16,6 +16,7 @@ from loadstone._arguments import (
     require_memory,
     require_room_for_factors,
 )
+from loadstone._factor_model import implied_variance
 from loadstone._input import require_counts
 from loadstone._linear.base import correlations
 from loadstone._linear.sample import Sample, report_constant_features, signs_of_largest
@@ -212,7 +213,10 @@ class PLS(CrossDecomposition):
             setattr(self, f"{name}_loadings_", part)
             setattr(self, f"{name}_weights_", part / unit_scale(np.square(part).sum(axis=0)))
             setattr(self, f"{name}_rotations_", pulls @ np.linalg.inv(np.eye(q) + part.T @ pulls))
-        self._finish(np.ones(q), np.ones(q), sample.variance * scale**2)
+        variance = (
+            implied_variance(result["parameters"]) if sample.has_partial_rows else sample.variance
+        )
+        self._finish(np.ones(q), np.ones(q), variance * scale**2)
         report_constant_features(sample.variance, sample.names)
         _warnings.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
 

@@ -57,6 +57,16 @@ class Sample:
         return np.zeros(self.p) if self.scaling == "uncentred" else self.mean
 
     @property
+    def has_partial_rows(self) -> bool:
+        """Whether there are holes besides wholly blank rows, which do not count."""
+        data = self.data
+        return (
+            self.has_holes
+            and not isinstance(data, Moments)
+            and bool(data.total(Table.has_partial_rows))
+        )
+
+    @property
     def n_counted(self) -> int:
         """The rows, or their weight if that is more. No rank is higher."""
         data = self.data
@@ -203,12 +213,6 @@ def signs_of_largest(columns: Floats) -> Floats:
     """Those that make each column's largest entry positive, as in scikit-learn."""
     largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
     return np.where(largest < 0, -1.0, 1.0)
-
-
-def by_size(loadings: Floats) -> tuple[Any, Floats]:
-    """The order of the columns by their squares, and the signs that make their sums positive."""
-    order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
-    return order, np.where(loadings.sum(axis=0)[order] < 0, -1.0, 1.0)
 
 
 def report_constant_features(variances: Floats, names: Names) -> None:

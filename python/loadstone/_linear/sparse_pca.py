@@ -13,12 +13,12 @@ from loadstone._linear.base import LinearScores, correlations
 from loadstone._linear.factors import Penalised
 from loadstone._linear.sample import (
     Sample,
-    by_size,
     report_constant_features,
     signs_of_largest,
     solver_options,
 )
 from loadstone._moments import Moments
+from loadstone._rotation import by_size
 from loadstone._table import Table
 
 
