@@ -56,6 +56,17 @@ def two_factors(n=300, seed=0):
     return np.random.default_rng(seed).standard_normal((n, 8)) @ np.linalg.cholesky(correlation).T
 
 
+def for_any_model(n=300, p=8, seed=0):
+    """Like `two_factors`, but every model has one answer: the first factor is two clusters, the
+    second has heavy tails, and the cells are positive, as counts are."""
+    rng = np.random.default_rng(seed)
+    first = np.where(np.arange(n) % 3, -0.7, 1.4) + 0.2 * rng.normal(size=n)
+    second = 0.3 * first + rng.laplace(size=n) ** 3 / 27 + rng.laplace(size=n) / 2
+    factors = np.c_[first, second.clip(-6, 6)]
+    loadings = np.resize([0.9, 0.9, 0.8, 0.8, 0.7, 0.7, 0.6, 0.6], p)
+    return 10 + factors[:, np.arange(p) % 2] * loadings + 0.4 * rng.normal(size=(n, p))
+
+
 def named(X):
     return pd.DataFrame(X, columns=[f"v{j}" for j in range(X.shape[1])])
 

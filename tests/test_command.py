@@ -208,3 +208,16 @@ def test_parquet_columns_are_carried_as_they_are_stored(run):
     FEATURES.assign(**rest).to_parquet("b.parquet")
     run("score m a.parquet b.parquet -o s.parquet")
     pd.testing.assert_frame_equal(read("s.parquet")[300:].reset_index(drop=True)[list(rest)], rest)
+
+
+def test_a_model_keeps_the_codes_for_missing_cells(run):
+    FEATURES.fillna(-99).to_csv("coded.csv", index=False)
+    FEATURES.fillna(-99).astype(object).replace({FEATURES.v0[0]: "?"}).to_csv(
+        "new.csv", index=False
+    )
+    run("fit coded.csv --factors 2 --missing=-99 --save m")
+    run("score m coded.csv -o scores.csv")
+    run("impute m new.csv --missing ? -o filled.csv")
+    model = ls.load("m")
+    assert_allclose(read("scores.csv")[["F1", "F2"]], model.transform(FEATURES), atol=1e-9)
+    assert_allclose(read("filled.csv")[1:], model.impute(FEATURES)[1:], atol=1e-9)

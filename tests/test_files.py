@@ -212,3 +212,25 @@ def test_nearly_blank_first_rows_empty_parts_and_a_pandas_index(saved, tmp_path)
     LONG.set_axis(pd.Index(np.arange(9000) ** 2, name="id")).to_parquet(tmp_path / "a.parquet")
     with pytest.warns(ls.DataWarning, match="'id'"):
         assert_array_equal(ls.scan(tmp_path / "a.parquet").read(), LONG)
+
+
+@pytest.mark.parametrize("row", [2, 8000])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+def test_digits_joined_by_an_underscore_are_no_number(saved, row, end, name):
+    frame = LONG.astype(object).rename(columns={"a": "q1_1"})
+    frame.iloc[row, 1] = "1_0"
+    content = as_csv(frame, lineterminator=end).encode()
+    with pytest.raises(ValueError, match=f"'1_0' in row {row + 1:,}, column 'b'"):
+        ls.scan(saved(gzip.compress(content, 1) if "gz" in name else content, name)).read()
+
+
+def test_such_labels_beside_the_numbers_change_nothing(saved):
+    path = saved(as_csv(FRAME.assign(wave="2020_1")))
+    assert_array_equal(ls.scan(path, NAMES).read(), FRAME)
+
+
+def test_a_row_of_delimiters_alone_counts_in_the_mean_score_as_any_blank_row(saved):
+    model, rows = ls.PCA(2).fit(FRAME), ls.scan(saved(CLEAN + ",,,,,,,\n" * 10))
+    assert len(model.score_samples(rows).read()) == 50
+    assert model.score(rows) == pytest.approx(model.score_samples(FRAME).sum() / 50)

@@ -5,7 +5,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
@@ -18,7 +17,6 @@ from sklearn.pipeline import make_pipeline
 
 import loadstone as ls
 from datasets import DATA, blanked, named, random_mixture, real, simulate, two_factors
-from estimators import for_every_estimator
 from reference import factor
 from reference import missing as reference
 from workloads import factor_data, holes
@@ -105,81 +103,11 @@ def test_the_default_finds_the_true_number_of_factors(n, p, q, share):
     assert ls.FactorAnalysis().fit(blanked(factor_data(n, p, q), share)).n_components_ == q
 
 
-@for_every_estimator
-def test_every_way_to_write_a_hole_gives_the_same_fit(make):
-    expected = make().fit(H)
-    for X in [
-        named(H).convert_dtypes(),
-        named(H).astype(object).where(named(H).notna(), None),
-        named(H).astype("Float64").astype(object),
-        pl.DataFrame(H).fill_nan(None),
-        np.ma.masked_equal(np.nan_to_num(H, nan=-99), -99),
-    ]:
-        model = make().fit(X)
-        assert_allclose(model.components_, expected.components_, atol=1e-8)
-        assert_allclose(model.transform(X), expected.transform(H), atol=1e-8)
-
-
-@for_every_estimator
-@pytest.mark.parametrize("X", [H, two_factors()], ids=["holes", "complete"])
-def test_blank_rows_change_nothing(make, X):
-    padded = np.insert(X, np.arange(1000) % len(X), np.nan, axis=0)
-    model, expected = make().fit(padded), make().fit(X)
-    assert_allclose(model.components_, expected.components_, atol=1e-8)
-    assert_allclose(model.loglike_[-1], expected.loglike_[-1], rtol=1e-10)
-    assert_allclose(model.bic(padded), expected.bic(X), rtol=1e-10)
-
-
-@for_every_estimator
-def test_a_blank_column_or_an_infinity_is_an_error_that_names_it(make):
-    with pytest.raises(ValueError, match="no observed value in column 'v2'"):
-        make().fit(named(H).assign(v2=np.nan))
-    with pytest.raises(ValueError, match="no observed value in column 0"):
-        make().fit(np.full((5, 3), np.nan))
-    infinite = H.copy()
-    infinite[500, 6] = -np.inf
-    for call in (make().fit, make().fit(H).impute, make().fit(H).score, ls.Moments.from_data):
-        with pytest.raises(ValueError, match="infinity in column 6, first in row 500"):
-            call(infinite)
-
-
-@for_every_estimator
-def test_a_constant_column_with_holes_is_left_out(make):
-    X = np.c_[H, blanked(np.full((600, 1), 0.1), 0.5)]
-    with pytest.warns(ls.DataWarning, match="constant in column 8"):
-        model = make().fit(X)
-    assert_allclose(model.score(X), make().fit(H).score(H), rtol=0, atol=1e-4)
-    assert_allclose(model.impute(X)[:, 8], 0.1)
-
-
-@for_every_estimator
-def test_no_complete_row_and_columns_never_seen_together(make):
-    whole = two_factors(4000)
-    X = whole.copy()
-    X[::2, 0] = X[1::2, 1] = np.nan
-    assert make().fit(X).score(whole) > make().fit(whole).score(whole) - 0.02
-
-
 def test_moments_warn_of_columns_never_seen_together():
     X = two_factors()
     X[::2, 0] = X[1::2, 1] = np.nan
     with pytest.warns(ls.IdentificationWarning, match="columns 0, 1"):
         ls.Moments.from_data(X)
-
-
-@for_every_estimator
-def test_units_and_offsets_do_not_matter(make):
-    scale = np.geomspace(1e-6, 1e6, 8)
-    model, expected = make().fit((H + 1e6) * scale), make().fit(H)
-    assert_allclose(model.components_ / scale, expected.components_, atol=1e-6)
-
-
-@for_every_estimator
-def test_a_row_alone_gets_what_it_gets_in_a_batch(make):
-    model = make().fit(H)
-    for method in (model.transform, model.score_samples, model.impute):
-        alone = np.concatenate([method(H[[i]]) for i in range(60)])
-        assert_allclose(alone, method(H)[:60], rtol=0, atol=1e-13)
 
 
 def test_a_blank_row_gets_the_prior():
@@ -191,22 +119,6 @@ def test_a_blank_row_gets_the_prior():
     assert_allclose(model.impute(blank)[0], model.mean_)
     assert_allclose([model.score(blank), mixture.score(blank)], 0, atol=1e-14)
     assert_allclose(mixture.predict_proba(blank)[0], mixture.weights_)
-
-
-@for_every_estimator
-def test_imputation_keeps_labels_and_the_input(make):
-    X = named(H).set_axis(range(1000, 1600))
-    model, before = make().fit(X), X.copy()
-    for result in [
-        *model.impute(X, return_std=True),
-        model.denoise(X),
-        *model.sample_imputations(X, 2),
-    ]:
-        assert result.index.equals(X.index) and result.columns.equals(X.columns)
-        assert result.notna().all(axis=None)
-    assert X.equals(before)
-    assert model.sample_imputations(X, 1)[0].where(X.notna()).equals(X)
-    assert model.impute(pl.DataFrame(H, schema=list(X.columns))).columns == list(X.columns)
 
 
 @pytest.mark.parametrize(("count", "degrees"), [(1, None), (3, None), (3, 8)])

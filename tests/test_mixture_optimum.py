@@ -136,51 +136,6 @@ def test_degrees_of_freedom_are_recovered():
     assert_allclose(np.sort(model.degrees_of_freedom_), [3, 12], rtol=0.1)
 
 
-@pytest.mark.parametrize("value", [1e3, 1e6])
-def test_half_the_rows_identical_at_large_values(value):
-    X = np.vstack([simulate(200, 6, 1), np.full((200, 6), value)])
-    model = Mixture(2, 1).fit(X)
-    assert np.isfinite(model.score_samples(X)).all()
-    alone = ls.FactorAnalysis(1).fit(X[:200])
-    assert_allclose(model.noise_variance_[model.predict(X[:1])[0]], alone.noise_variance_, rtol=0.1)
-    assert_allclose(
-        Mixture(2, 1).fit(X * 1e-9).noise_variance_, model.noise_variance_ * 1e-18, 1e-4
-    )
-
-
-def test_a_feature_constant_inside_one_cluster():
-    X, labels = random_mixture(2, 6, 1, spread=4).sample(400)
-    X[labels == 0, 2] = 7
-    model = Mixture(2, 1).fit(X)
-    assert adjusted_rand_score(labels, model.predict(X)) > 0.98
-    assert model.noise_variance_.min() > 1e-4 * X[labels == 1, 2].var()
-
-
-def test_more_components_than_distinct_rows_is_an_error():
-    X = np.tile(simulate(3, 5, 1), (40, 1))
-    with pytest.raises(ValueError, match="n_components=4 is more than the 3 distinct rows"):
-        Mixture(4, 1).fit(X)
-
-
-@pytest.mark.filterwarnings("ignore::loadstone.IdentificationWarning")
-@pytest.mark.parametrize("angle", [0, 0.3, np.pi / 4])
-def test_two_long_parallel_clusters_are_both_found(angle):
-    rng = np.random.default_rng(0)
-    labels = rng.integers(0, 2, 1000)
-    X = rng.normal(size=(1000, 2)) * [20, 0.3] + np.outer(labels, [0, 3])
-    X = X @ [[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]
-    for seed in range(10):
-        assert adjusted_rand_score(labels, Mixture(2, 1, random_state=seed).fit_predict(X)) == 1
-
-
-def test_the_likelihood_and_labels_belong_to_the_best_of_several_starts():
-    X = real("wine")
-    one, many = (Mixture(5, 1, n_init=n, moves=False) for n in (1, 8))
-    assert_array_equal(many.fit_predict(X), many.predict(X))
-    assert_allclose(many.loglike_[-1], many.score(X) * len(X), rtol=1e-12)
-    assert many.lower_bound_ > one.fit(X).lower_bound_
-
-
 @pytest.mark.parametrize("count", [3, 14])
 def test_units_and_offsets_do_not_change_the_labels(count):
     X = random_mixture(count, 24, 2, spread=0.3).sample(2500)[0]

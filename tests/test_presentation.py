@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 import loadstone as ls
 from datasets import named, random_mixture, real, simulate, two_factors
+from saved_models import fitted
 
 OF_OTHER_MODELS = ("means", "path", "spectrum")  # their reports draw them
 
@@ -60,3 +61,24 @@ def test_a_plot_draws_on_its_axes_with_few_labels(name, p, q):
     ax.figure.draw_without_rendering()
     assert ax.has_data()
     assert len(ax.texts) <= 90 and len(ax.get_yticklabels()) <= 30
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "pca",
+        "bayes",
+        "sparse factors",
+        "sparse pca",
+        "cca",
+        "pls",
+        "categories",
+        "ica",
+        "gaussians",
+    ],
+)
+def test_each_relative_has_a_report_with_plots(kind, tmp_path):
+    ls.report(fitted(kind), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "年齢" in page
+    assert "<img" in page

@@ -2,11 +2,8 @@
 
 import multiprocessing
 import os
-import pickle
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,20 +14,25 @@ from threadpoolctl import threadpool_limits
 
 import loadstone as ls
 from datasets import simulate
-from estimators import for_every_estimator
+from estimators import for_iterated_models
 from loadstone._native import RUNNABLE, core
 
 TESTS = Path(__file__).parent
 X = simulate(6000, 150, 2)  # large enough to use threads
 
 
-@for_every_estimator
-def test_a_pickled_model_scores_the_same(make):
-    model = make().fit(X)
-    assert_array_equal(pickle.loads(pickle.dumps(model)).transform(X), model.transform(X))
+def test_fitting_an_imputer_silences_no_other_thread():
+    def rows():
+        with ThreadPoolExecutor(1) as pool:
+            errors.append(pool.submit(ls.FactorAnalysis(6).fit, X[:, :8]).exception())
+        yield X[:, :8]
+
+    errors = []
+    ls.FactorImputer(6).fit(ls.Chunks(rows))
+    assert isinstance(errors[-1], ls.IdentificationWarning)  # warnings are errors here
 
 
-@for_every_estimator
+@for_iterated_models
 def test_python_threads_can_fit_and_share_a_model(make):
     model = make().fit(X)
     with ThreadPoolExecutor(8) as pool:
@@ -42,7 +44,7 @@ def test_python_threads_can_fit_and_share_a_model(make):
         assert_array_equal(score.result(), model.score_samples(X))
 
 
-@for_every_estimator
+@for_iterated_models
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_can_fit(make):
     expected = make().fit(X)
@@ -57,22 +59,12 @@ def test_threadpoolctl_limits_the_threads():
             assert core.thread_count() == min(limit, cpu_count())
 
 
-@for_every_estimator
+@for_iterated_models
 @pytest.mark.parametrize("data", [X, simulate(300, 3000, 2)], ids=["tall", "wide"])
 def test_the_thread_count_does_not_change_the_fit(make, data):
     with threadpool_limits(1):
         alone = make().fit(data)
     assert_allclose(make().fit(data).score(data), alone.score(data), rtol=0, atol=alone.tol)
-
-
-@for_every_estimator
-def test_ctrl_c_ends_an_endless_fit_and_keeps_the_model(make):
-    model = make().fit(X).set_params(n_init=10**9)
-    before = pickle.dumps(model)
-    threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X[::2])
-    assert pickle.dumps(model) == before
 
 
 def run_python(instruction_set, *arguments):

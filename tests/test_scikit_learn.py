@@ -11,8 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
 
 import loadstone as ls
-from datasets import named, simulate, two_factors
-from estimators import for_every_estimator
+from datasets import for_any_model, named, simulate, two_factors
+from estimators import KINDS, for_iterated_models, for_kinds
 
 CHECKED = [
     ls.FactorImputer(),
@@ -85,15 +85,15 @@ def test_grid_search_in_a_pipeline_finds_the_number_of_factors():
     assert search.fit(named(simulate(400, 30, 3))).best_estimator_[-1].n_components_ == 3
 
 
-@for_every_estimator
-def test_every_setting_is_checked(make):
-    for name in make().get_params():
+@for_kinds(lambda kind: kind.name != "SEM", KINDS)
+def test_every_setting_is_checked(kind):
+    for name in kind.make(2).get_params().keys() - {"views"}:
         for value in ("nonsense", -1.5):
             with pytest.raises(ValueError, match=name):
-                make().set_params(**{name: value}).fit(two_factors())
+                kind.fit(for_any_model(), **{name: value})
 
 
-@for_every_estimator
+@for_iterated_models
 def test_an_unfitted_model_says_so(make):
     for call in (lambda: make().score(two_factors()), make().sample):
         with pytest.raises(NotFittedError):
@@ -121,7 +121,7 @@ class Recorder:
         return len(self.scores) >= self.limit
 
 
-@for_every_estimator
+@for_iterated_models
 def test_a_callback_sees_a_working_model_at_each_iteration(make):
     X, recorder = named(two_factors()), Recorder()
     model = make().set_callbacks(recorder).fit(X)
@@ -131,7 +131,7 @@ def test_a_callback_sees_a_working_model_at_each_iteration(make):
     assert_allclose(model.components_, make().fit(X).components_, rtol=0)
 
 
-@for_every_estimator
+@for_iterated_models
 def test_a_callback_can_stop_the_fit(make):
     X, recorder = two_factors(), Recorder(limit=1)
     with pytest.warns(ConvergenceWarning, match="callback"):
@@ -140,7 +140,7 @@ def test_a_callback_can_stop_the_fit(make):
     assert_allclose(recorder.scores, [model.score(X)])
 
 
-@for_every_estimator
+@for_iterated_models
 def test_the_progress_bar_runs(make, capsys):
     model = make().set_callbacks(ProgressBar()).fit(two_factors())
     assert type(model).__name__ in capsys.readouterr().out

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import blanked, named, random_mixture, simulate, two_factors
-from estimators import for_every_estimator
+from estimators import for_iterated_models
 from loadstone._sources import chunks, files, scan
 
 CLUSTERS = random_mixture(3, 12, 1, spread=2).sample(900)[0] + 1.5 * simulate(900, 12, 2)
@@ -220,7 +220,7 @@ def with_cell(X, value):
     return X
 
 
-@for_every_estimator
+@for_iterated_models
 @pytest.mark.parametrize(
     ("source", "weights", "message"),
     [

@@ -135,6 +135,7 @@ def array_in(name, array=None, declared=None):
         (lambda header, *_: header.update(format=FORMAT + 1, loadstone="9.0"), "newer.*9.0"),
         (lambda header, *_: header.update(model={"os.system": {}}), "'os.system'"),
         (lambda header, *_: header.update(model=3), "damaged"),
+        (lambda header, *_: header.update(missing="-99"), "missing cells"),
         (lambda _, state, __: state.update(fit=1), "has no 'fit'"),
         (lambda _, state, __: state.pop("means_"), "means_"),
         (lambda _, state, __: state.pop("tol"), "lacks tol"),
