@@ -50,6 +50,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
     factor_correlation_: Floats
     _moments: Moments | None = None
     _method: str | None = None  # None for a model that was written down
+    _variance: Floats | None
     _bound = 0.0
     _online = False
     _beats_independence = _rotation_converged = True
