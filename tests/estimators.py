@@ -53,6 +53,9 @@ class Kind:
         """Standardised, with a row for each feature."""
         return model.loadings_
 
+    def means(self, model):
+        return getattr(model, "model_", model).mean_
+
     @cache  # noqa: B019
     def fitted(self):
         """To `for_any_model()`. It is shared, so it must not be changed."""
@@ -80,6 +83,9 @@ class Clusters(Kind):
         shares = (common / variances)[order] if hasattr(model, "n_factors") else []
         return np.vstack([shifts[order], *shares]).T
 
+    def means(self, model):
+        return model.weights_ @ model.means_
+
 
 class Imputer(Kind):
     def scores(self, model, X):
@@ -101,6 +107,9 @@ class TwoViews(Kind):
     def features(self, X):
         return X if _is_joint(X) else _columns(X, slice(-2))
 
+    def means(self, model):
+        return model.inverse_transform(np.zeros((1, model.n_components_)))[0]
+
 
 class Structure(Kind):
     """Its syntax is an exploratory model of all the columns: factor k skips the first k."""
@@ -114,6 +123,10 @@ class Structure(Kind):
     def loadings(self, model):
         paths = model.parameters_.query("op == '=~'").pivot(index="rhs", columns="lhs")
         return paths.std_all.loc[model.feature_names_in_].fillna(0).to_numpy()
+
+    def means(self, model):
+        intercepts = model.parameters_.query("op == '~1'").set_index("lhs").est
+        return intercepts[model.feature_names_in_].to_numpy()
 
 
 def _is_joint(X):

@@ -159,14 +159,8 @@ def test_rows_with_holes_are_neither_dropped_nor_filled_with_means(kind, rng):
         with pytest.raises(ValueError, match=r"NaN.* in column 3"):
             kind.fit(X)
         return
-    settings = {"n_init": 3} if isinstance(kind, Clusters) else {}
-    rivals = X[~np.isnan(X[:, 3])], np.where(np.isnan(X), np.nanmean(X, axis=0), X)
-    with messages():
-        truth, *others = [
-            np.abs(kind.scores(kind.fit(own, **settings), whole)) for own in (whole, X, *rivals)
-        ]
-    errors = [np.abs(own - truth).mean() for own in others]
-    assert errors[0] < min(errors[1:])
+    mean = whole[:, 3].mean()
+    assert abs(kind.means(kind.fit(X))[3] - mean) < 0.06 < 0.2 < abs(np.nanmean(X[:, 3]) - mean)
 
 
 # 5. A row's score does not depend on the rows beside it.
