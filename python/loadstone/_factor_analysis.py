@@ -381,11 +381,7 @@ class FactorAnalysis(FactorModel, Iterated):
         _warnings.report_dependent_columns(result["dependent_columns"], names)
         _warnings.report_identification(self._n_varying(), self.n_components_)
         if chosen and not result["beats_independence"]:
-            _warnings.warn(
-                "The data support no factors: independent features fit as well. One factor was "
-                "fitted all the same; do not interpret it.",
-                _warnings.IdentificationWarning,
-            )
+            _warnings.report_no_factors()
         observed = result.get("observed_variance", result["variance"])
         self._set_bound(self.min_uniqueness, np.where(self.noise_variance_ > 0, observed, 0), names)
         remedy = (

@@ -113,6 +113,14 @@ def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> Po
     return at_bound
 
 
+def report_no_factors() -> None:
+    warn(
+        "The data support no factors: independent features fit as well. One factor was fitted all "
+        "the same; do not interpret it.",
+        IdentificationWarning,
+    )
+
+
 def report_identification(p: int, q: int) -> None:
     degrees = ((p - min(p, q)) ** 2 - p - q) // 2
     if degrees < 0:

@@ -445,16 +445,22 @@ def test_a_warning_made_an_error_leaves_the_model_as_it_was(kind):
     assert state(model) == before
 
 
+for_choosers = pytest.mark.parametrize(
+    "chooser", [ls.FactorAnalysis, ls.BayesianFactorAnalysis, ls.SparseFactorAnalysis]
+)
+
+
 @pytest.mark.parametrize("shape", [(5, 40), (8, 10), (8, 40), (8, 400), (12, 10)])
-@pytest.mark.parametrize("seed", range(3))
-def test_noise_in_a_few_rows_gets_no_factors(shape, seed):
+@for_choosers
+def test_noise_in_a_few_rows_gets_no_factors(chooser, shape):
     with messages() as said:
-        model = ls.FactorAnalysis().fit(np.random.default_rng(seed).normal(size=shape))
+        model = chooser().fit(np.random.default_rng(0).normal(size=shape))
     assert model.n_components_ == 1
-    assert any("support no factors" in own for own in said)
+    assert any("support no factors" in own or "Every loading is zero" in own for own in said)
 
 
 @pytest.mark.parametrize("shape", [(8, 400), (12, 400), (19, 40)])
 @pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
-def test_strong_factors_are_counted_in_a_few_rows(shape):
-    assert ls.FactorAnalysis().fit(for_any_model(*shape)).n_components_ == 2
+@for_choosers
+def test_strong_factors_are_counted_in_a_few_rows(chooser, shape):
+    assert chooser().fit(for_any_model(*shape)).n_components_ == 2

@@ -16,6 +16,7 @@ from loadstone._arguments import (
     require_room_for_factors,
 )
 from loadstone._factor_model import FactorModel, implied_variance, in_order
+from loadstone._few_rows import ENOUGH_ROWS
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
 from loadstone._linear.sample import Sample, Scaling, solver_options
@@ -134,20 +135,20 @@ class BayesianFactorAnalysis(_Regularised):
         with self._drafting() as draft:
             sample = draft._sample(X, sample_weight, "common" if isotropic else "each")
             options = solver_options(self, _HORIZON)
-            result = sample.native.fit_bayes(self.n_components, spike, isotropic, options)
-            draft._is_isotropic, draft._beats_independence = isotropic, result["has_factors"]
+            most, has_factors = self.n_components, True
+            if most is None and sample.n < ENOUGH_ROWS:
+                most, has_factors = sample.count_factors(self.random_state)
+            result = sample.native.fit_bayes(most, spike, isotropic, options)
+            draft._is_isotropic = isotropic
+            draft._beats_independence = has_factors and result["has_factors"]
             draft._bound = 0.0 if isotropic else 1e-6
             order = draft._record(sample, result, "bayes")
             draft.lower_bounds_ = [bound + result["log_jacobian"] for bound in result["bounds"]]
             draft.__dict__.pop("inclusion_", None)
             if spike:
                 draft.inclusion_ = result["inclusion"][:, order]
-            if not result["has_factors"]:
-                _warnings.warn(
-                    "The data support no factors. One is kept all the same, with next to no "
-                    "loadings.",
-                    _warnings.IdentificationWarning,
-                )
+            if not draft._beats_independence:
+                _warnings.report_no_factors()
         return self
 
     @property
@@ -264,8 +265,9 @@ class SparseFactorAnalysis(Penalised, _Regularised):
                 solver_options(self, _HORIZON),
             )
             count = None if self.n_components == "auto" else self.n_components
-            if count is None and sample.has_holes:
-                count = sample.count_factors(self.random_state)
+            draft._beats_independence = True
+            if count is None and (sample.has_holes or sample.n < ENOUGH_ROWS):
+                count, draft._beats_independence = sample.count_factors(self.random_state)
             result = sample.native.fit_lasso(
                 count, self.alpha, self.l1_ratio, self.min_uniqueness, options
             )
@@ -273,6 +275,8 @@ class SparseFactorAnalysis(Penalised, _Regularised):
             draft._record_path(result)
             draft._record(sample, result, "lasso")
             draft._report_if_empty(draft.components_)
+            if draft.components_.any() and not draft._beats_independence:
+                _warnings.report_no_factors()
             p = draft._n_varying()
             if (free := np.count_nonzero(draft.components_)) > p * (p - 1) // 2:
                 _warnings.warn(

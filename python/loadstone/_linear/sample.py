@@ -82,9 +82,10 @@ class Sample:
             self.moments or self.data, "common", self._width, varying * np.sqrt(varying.mean())
         )
 
-    def count_factors(self, random_state: Any) -> int:
-        """As `FactorAnalysis` would."""
-        return len(self._rough_fit("auto", tol=1e-3, random_state=random_state)["parameters"][1])
+    def count_factors(self, random_state: Any) -> tuple[int, bool]:
+        """As `FactorAnalysis` would, and whether the data support any."""
+        result = self._rough_fit("auto", tol=1e-3, random_state=random_state)
+        return len(result["parameters"][1]), result["beats_independence"]
 
     def dependent_columns(self) -> list[list[int]]:
         """Those that `FactorAnalysis` would name."""

@@ -119,7 +119,7 @@ class SparsePCA(Penalised, LinearScores):
         require_counts(n, "leave them out")
         count = self.n_components or min(p, most_rows)
         if isinstance(count, str):
-            count = sample.count_factors(self.random_state)
+            count = sample.count_factors(self.random_state)[0]
         require_at_most(count, p, "feature(s) of X")
         unit = float(np.sqrt(n) / sample.scale.max())
         alpha = None if self.alpha is None else self.alpha / unit
