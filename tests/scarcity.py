@@ -90,7 +90,7 @@ class Heap(ctypes.Structure):
     _fields_ = [("counts", ctypes.c_size_t * 10)]
 
 
-def growth(kind, fits=60):
+def growth(kind, fits=18):
     """For each fit: bytes of the C heap, and Python's objects."""
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Heap

@@ -210,6 +210,7 @@ def test_the_input_is_neither_copied_nor_kept(kind, stored):
     n *= 15 if kind.name == "SEM" else 1
     X = stored(np.tile(100 * for_any_model(600, p), (n // 600, 1)))
     settings = {"moves": False, "tol": 1} if isinstance(kind, Clusters) else {}
+    settings |= {"tol": 1e-3} if kind.has("prior") else {}
     settings |= {"covariance_type": "diag"} if kind.has("covariance_type") else {}
     size = np.asarray(X).nbytes
     tracemalloc.start()
