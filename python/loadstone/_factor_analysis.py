@@ -17,11 +17,13 @@ from loadstone._arguments import (
     require_at_most,
     require_memory,
     require_positive_noise,
+    require_room_for_factors,
     seed_from,
 )
 from loadstone._bootstrap import Bootstrap, resample
-from loadstone._factor_model import FactorModel
+from loadstone._factor_model import FactorModel, implied_variance, in_order
 from loadstone._factor_scores import KINDS
+from loadstone._few_rows import ENOUGH_ROWS, count_above_noise
 from loadstone._input import require_counts
 from loadstone._latent_model import Iterated, Monitor
 from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
@@ -308,7 +310,7 @@ class FactorAnalysis(FactorModel, Iterated):
         factors = p if n_components is None else n_components
         if not isinstance(factors, str):
             require_at_most(factors, p, "feature(s) of X")
-            require_memory(12.0 * p * factors, f"A fit of {factors:,} factors", "Ask for fewer.")
+            require_room_for_factors(factors, p)
         if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
             raise ValueError(
                 f'method="mdfa" takes at most {_MOST_DECOMPOSED_FEATURES} features, since each '
@@ -353,7 +355,7 @@ class FactorAnalysis(FactorModel, Iterated):
         if n_components == "auto":
             require_counts(result["weight"], "set n_components")
         self._mean_is_known = self._moments is None or self._moments.mean is not None
-        self._method, self._bound = self.method, self.min_uniqueness
+        self._method = self.method
         self._online, self._dependent = online, result["dependent_columns"]
         self._beats_independence = result["beats_independence"]
         self._set_parameters(result["parameters"])
@@ -379,12 +381,9 @@ class FactorAnalysis(FactorModel, Iterated):
         _warnings.report_dependent_columns(result["dependent_columns"], names)
         _warnings.report_identification(self._n_varying(), self.n_components_)
         if chosen and not result["beats_independence"]:
-            _warnings.warn(
-                "The data support no factors: BIC prefers independent features. One factor was "
-                "fitted all the same; do not interpret it.",
-                _warnings.IdentificationWarning,
-            )
-        _warnings.report_heywood_cases(self.uniquenesses_, self.min_uniqueness, names)
+            _warnings.report_no_factors()
+        observed = result.get("observed_variance", result["variance"])
+        self._set_bound(self.min_uniqueness, np.where(self.noise_variance_ > 0, observed, 0), names)
         remedy = (
             'Use solver="auto", or raise max_iter.' if self.solver == "em" else "Raise max_iter."
         )
@@ -395,6 +394,22 @@ def solve_factors(
     data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
 ) -> tuple[dict[str, Any], Moments | None]:
     """The core's result, and the moments if they were formed."""
+    result, moments = _solve(data, options, monitor)
+    if options["factors"] is None and 2 <= result["weight"] < ENOUGH_ROWS:
+        data, chosen = moments or data, len(result["parameters"][1])
+        beats = result["beats_independence"]
+        count = count_above_noise(
+            data._native() if isinstance(data, Moments) else data.native, chosen
+        )
+        if max(count, 1) < chosen:
+            result = _solve(data, options | {"factors": max(count, 1)}, monitor)[0]
+        result["beats_independence"] = beats and count > 0
+    return result, moments
+
+
+def _solve(
+    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
+) -> tuple[dict[str, Any], Moments | None]:
     if not isinstance(data, Moments) and options["method"] != "ml":
         if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
             data = Moments._of(data)  # in one pass, where a look for holes would take another
@@ -408,11 +423,13 @@ def solve_factors(
             choice = core.fit_factors_to_moments(
                 noisier, options | {"method": "ml", "starts": 1}, None
             )
-            result = solve_factors(
-                data, options | {"factors": len(choice["parameters"][1])}, monitor
-            )[0]
+            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
             return result | {"beats_independence": choice["beats_independence"]}, data
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(*data.native, options, monitor)
+    if result["observed_share"] < 1 - 1e-13:
+        result["observed_variance"] = result["variance"]
+        result["variance"] = implied_variance(result["parameters"])
+        result["parameters"] = in_order(result["parameters"], result["variance"])[0]
     return result, result["moments"] and Moments._from_native(result["moments"], data.names)

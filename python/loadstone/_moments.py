@@ -154,6 +154,8 @@ class Moments(rule.Saved):
                 "dependent. A model that is fitted to the rows themselves needs no such estimate.",
                 ConvergenceWarning,
             )
+        if result["observed_share"] > 1 - 1e-13:
+            return moments  # the only holes are blank rows, which do not count
         moments.kind, moments._efficiency = "missing", result["observed_share"] ** 2
         saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
         moments._likelihoods = saturated, moments.n_samples * result["independent"]
@@ -165,6 +167,10 @@ class Moments(rule.Saved):
         moments.n_samples, moments.mean, moments.covariance = native
         moments.ddof, moments.feature_names = 0, _text_names(names)
         return moments
+
+    def _dependent_columns(self) -> list[list[int]]:
+        """Each set is a column and those that determine it. It needs more rows than columns."""
+        return core.Sample(self._native(), "each", 0, None).dependent_columns()
 
     def _as_columns(self) -> Any:
         return columns_like(self.feature_names, len(self.covariance))

@@ -15,6 +15,8 @@ from loadstone._native import core
 Names = NDArray[np.object_] | None
 Positions = NDArray[np.intp]
 
+_HUGE = np.float64(1e100)
+
 
 def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
     """For a message: "column 3", or "columns 'age', 'height'"."""
@@ -70,6 +72,15 @@ class Table:
         values = self.cells.data if self.is_sparse else self.cells
         return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
 
+    def has_partial_rows(self) -> bool:
+        holes = (np.isnan(cells) for _, cells in self.dense_pieces(np.arange(self.n_rows)))
+        return any((own.any(axis=1) > own.all(axis=1)).any() for own in holes)
+
+    def holed_columns(self) -> NDArray[np.bool_]:
+        if not self.is_sparse:
+            return np.isnan(self.cells.min(axis=0, initial=0))
+        return np.isin(range(self.n_features), self.cells.indices[np.isnan(self.cells.data)])
+
     def incomplete_rows(self) -> Positions:
         if not self.is_sparse:
             return np.flatnonzero(np.isnan(self.cells).any(axis=1))
@@ -105,6 +116,26 @@ class Table:
         weights = None if self.weights is None else self.weights.copy()
         cells = self.cells.copy() if self.is_sparse else self.cells.copy("K")
         return replace(self, cells=cells, weights=weights)
+
+    def tamed(self) -> "Table":
+        """Zero times an overflow is NaN, so rows of no weight lose any huge values, in a copy."""
+        if self.weights is None or self.cells.dtype != np.float64 or self.weights.all():
+            return self
+
+        def is_huge(values: Floats) -> NDArray[np.bool_]:
+            return (np.abs(values) > _HUGE) & np.isfinite(values)
+
+        idle = self.weights == 0
+        if self.is_sparse:
+            if not is_huge(self.cells[idle].data).any():
+                return self
+        elif not any(is_huge(own).any() for _, own in self.dense_pieces(np.flatnonzero(idle))):
+            return self
+        table = self.copy()
+        values = table.cells.data if self.is_sparse else table.cells
+        where = idle.repeat(np.diff(self.cells.indptr)) if self.is_sparse else idle[:, None]
+        values[where & is_huge(values)] = 0
+        return table
 
     @staticmethod
     def joined(tables: Sequence["Table"]) -> "Table":

@@ -3,13 +3,16 @@
 import inspect
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._arguments import Floats
-from loadstone._table import Names, name_columns
+from loadstone._table import Names, Positions, name_columns
 
 
 class DataWarning(UserWarning):
@@ -25,10 +28,23 @@ class IdentificationWarning(UserWarning):
 
 
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (__file__, sklearn.__file__))
+_SILENCED: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
+
+
+@contextmanager
+def silencing(*categories: type[Warning]) -> Iterator[None]:
+    """In this thread alone. `catch_warnings` would change every thread's filters."""
+    token = _SILENCED.set(categories)
+    try:
+        yield
+    finally:
+        _SILENCED.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warns from the user's own line."""
+    if category in _SILENCED.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
         frame, level = frame.f_back, level + 1
@@ -70,18 +86,22 @@ def report_scarce_columns(columns: list[int], names: Names) -> None:
         )
 
 
-def report_dependent_columns(sets: list[list[int]], names: Names, most: int = 5) -> None:
+def report_dependent_columns(sets: list[list[int]], names: Names) -> None:
     if sets:
-        listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
-        more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
-        warn(
-            f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
-            "They draw factors to themselves; drop one column of each set.",
-            DataWarning,
-        )
+        warn(describe_dependence(sets, names), DataWarning)
 
 
-def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> None:
+def describe_dependence(sets: list[list[int]], names: Names, most: int = 5) -> str:
+    listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
+    more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
+    return (
+        f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
+        "They distort the fit; drop one column of each set."
+    )
+
+
+def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> Positions:
+    """Returns their columns."""
     at_bound = np.flatnonzero(uniquenesses <= bound * (1 + 1e-6))
     if at_bound.size:
         warn(
@@ -90,6 +110,15 @@ def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> No
             "feature alone. Try fewer factors, or drop near-duplicate columns.",
             HeywoodWarning,
         )
+    return at_bound
+
+
+def report_no_factors() -> None:
+    warn(
+        "The data support no factors: independent features fit as well. One factor was fitted all "
+        "the same; do not interpret it.",
+        IdentificationWarning,
+    )
 
 
 def report_identification(p: int, q: int) -> None:

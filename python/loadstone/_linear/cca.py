@@ -164,10 +164,9 @@ class CCA(CrossDecomposition):
             axes = axes[:, : np.count_nonzero(values)]
             scores = np.empty((table.n_rows, axes.shape[1]))
             core.project(table.cells, sample.mean, axes.T * sample.scale, {"results": scores})
-            data, sizes = (
-                Views(Table(scores, None, table.weights), [own.cells for own in data.others]),
-                [axes.shape[1], *sizes[1:]],
-            )
+            y_names = data.names[p:]
+            data = Views(Table(scores, None, table.weights), [own.cells for own in data.others])
+            data.names[axes.shape[1] :], sizes = y_names, [axes.shape[1], *sizes[1:]]
         moments = joint_moments(data)
         n, mean, covariance = moments._native()
         require_counts(n, "leave them out")
@@ -195,6 +194,9 @@ class CCA(CrossDecomposition):
 
         is_exact = len(parts) == 2 and not self.ridge and moments.kind == "complete"
         self._wilks = _wilks(spectrum, n, *ranks) if is_exact and sum(ranks) < n - 1 else None
+        if not self.ridge and axes is None:
+            names = data.feature_names if isinstance(data, Moments) else data.names
+            _warnings.report_dependent_columns(moments._dependent_columns(), names)
         if not self.ridge and sum(sorted(ranks)[-2:]) >= n:
             _warnings.warn(
                 "The views have more columns than X has rows, so they correlate perfectly "

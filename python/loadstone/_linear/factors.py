@@ -7,11 +7,19 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, check_number, require_at_most
-from loadstone._factor_model import FactorModel
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    check_number,
+    require_at_most,
+    require_room_for_factors,
+)
+from loadstone._factor_model import FactorModel, implied_variance, in_order
+from loadstone._few_rows import ENOUGH_ROWS
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
-from loadstone._linear.sample import Sample, Scaling, by_size, solver_options
+from loadstone._linear.sample import Sample, Scaling, solver_options
 from loadstone._moments import Moments
 
 if TYPE_CHECKING:
@@ -28,26 +36,28 @@ class _Regularised(FactorModel):
         count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
         data = self._open_for_fit(X, sample_weight)
         require_at_most(count, self.n_features_in_, "feature(s) of X")
-        sample = Sample(data, scaling, 4 * (count or 16))
+        require_room_for_factors(count, self.n_features_in_)
+        sample = Sample(data, scaling, 4 * (count or 16)).without_constants()
         require_counts(sample.n, "leave them out")
         return sample
 
     def _record(self, sample: Sample, result: dict[str, Any], method: str) -> Any:
         """Returns the order that it gave the factors."""
-        mean, components, noise = result["parameters"]
-        order, signs = by_size((components * sample.scale).T)
-        self._set_parameters((mean, components[order] * signs[:, None] + 0, noise))
+        parameters, noise = result["parameters"], result["parameters"][2]
+        variance = implied_variance(parameters) if sample.has_partial_rows else sample.variance
+        parameters, order = in_order(parameters, variance)
+        self._set_parameters(parameters)
         self._dependent = []
         self._moments, self._method = sample.moments, method
-        self._variance = np.where(sample.variance > 0, sample.variance, noise)
+        self._variance = variance
         self._mean_is_known = not sample.moments or sample.moments.mean is not None
         history = [value + result["log_jacobian"] for value in result["log_likelihoods"]]
         self._record_progress(result | {"weight": sample.n, "log_likelihoods": history})
         _warnings.report_constant_columns(noise, sample.names)
         if sample.scaling == "each":
-            self._dependent = sample.native.dependent_columns()
+            self._dependent = sample.dependent_columns()
             _warnings.report_dependent_columns(self._dependent, sample.names)
-        _warnings.report_heywood_cases(self.uniquenesses_, self._bound, sample.names)
+        self._set_bound(self._bound, sample.variance, sample.names)
         _warnings.report_stop(result["stop"], self.max_iter)
         return order
 
@@ -125,20 +135,20 @@ class BayesianFactorAnalysis(_Regularised):
         with self._drafting() as draft:
             sample = draft._sample(X, sample_weight, "common" if isotropic else "each")
             options = solver_options(self, _HORIZON)
-            result = sample.native.fit_bayes(self.n_components, spike, isotropic, options)
-            draft._is_isotropic, draft._beats_independence = isotropic, result["has_factors"]
+            most, has_factors = self.n_components, True
+            if most is None and sample.n < ENOUGH_ROWS:
+                most, has_factors = sample.count_factors(self.random_state)
+            result = sample.native.fit_bayes(most, spike, isotropic, options)
+            draft._is_isotropic = isotropic
+            draft._beats_independence = has_factors and result["has_factors"]
             draft._bound = 0.0 if isotropic else 1e-6
             order = draft._record(sample, result, "bayes")
             draft.lower_bounds_ = [bound + result["log_jacobian"] for bound in result["bounds"]]
             draft.__dict__.pop("inclusion_", None)
             if spike:
                 draft.inclusion_ = result["inclusion"][:, order]
-            if not result["has_factors"]:
-                _warnings.warn(
-                    "The data support no factors. One is kept all the same, with next to no "
-                    "loadings.",
-                    _warnings.IdentificationWarning,
-                )
+            if not draft._beats_independence:
+                _warnings.report_no_factors()
         return self
 
     @property
@@ -255,8 +265,9 @@ class SparseFactorAnalysis(Penalised, _Regularised):
                 solver_options(self, _HORIZON),
             )
             count = None if self.n_components == "auto" else self.n_components
-            if count is None and sample.has_holes:
-                count = sample.count_factors(self.random_state)
+            draft._beats_independence = True
+            if count is None and (sample.has_holes or sample.n < ENOUGH_ROWS):
+                count, draft._beats_independence = sample.count_factors(self.random_state)
             result = sample.native.fit_lasso(
                 count, self.alpha, self.l1_ratio, self.min_uniqueness, options
             )
@@ -264,6 +275,8 @@ class SparseFactorAnalysis(Penalised, _Regularised):
             draft._record_path(result)
             draft._record(sample, result, "lasso")
             draft._report_if_empty(draft.components_)
+            if draft.components_.any() and not draft._beats_independence:
+                _warnings.report_no_factors()
             p = draft._n_varying()
             if (free := np.count_nonzero(draft.components_)) > p * (p - 1) // 2:
                 _warnings.warn(

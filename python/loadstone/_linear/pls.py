@@ -8,10 +8,18 @@ from numpy.typing import ArrayLike
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, require_at_most, require_memory
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    require_at_most,
+    require_memory,
+    require_room_for_factors,
+)
+from loadstone._factor_model import implied_variance
 from loadstone._input import require_counts
 from loadstone._linear.base import correlations
-from loadstone._linear.sample import Sample, signs_of_largest
+from loadstone._linear.sample import Sample, report_constant_features, signs_of_largest
 from loadstone._linear.views import (
     MOST_HELD_FEATURES,
     CrossDecomposition,
@@ -89,6 +97,7 @@ class PLS(CrossDecomposition):
             if len(sizes) != 2:
                 raise ValueError("PLS takes two views. CCA takes more.")
             require_at_most(self.n_components, sizes[0], "feature(s) of X")
+            require_room_for_factors(self.n_components, sum(sizes))
             if self.mode == "canonical":
                 require_at_most(self.n_components, sizes[1], "column(s) of y")
             (draft._fit_factors if self.mode == "probabilistic" else draft._fit_directions)(data)
@@ -112,6 +121,7 @@ class PLS(CrossDecomposition):
             require_memory(3.0 * p * y.shape[1], "The covariance of X with y", "Use fewer columns.")
             of_y = Moments._of(Table(y, data.names[p:], table.weights))
             n, y_mean, among_y = of_y._native()
+            report_constant_features(np.diag(among_y), data.names[p:])
             variances = np.r_[sample.variance, np.diag(among_y)]
             scale = self._scales(n, np.r_[sample.mean, y_mean], variances, None)
             own = (scale[:p] * np.sqrt(sample.variance))[:, None]
@@ -181,7 +191,7 @@ class PLS(CrossDecomposition):
             data.joint() if isinstance(data, Views) else data,
             "each" if self.scale else "common",
             4 * q,
-        )
+        ).without_constants()
         require_at_most(q, int(np.count_nonzero(sample.scale)), "column(s) that vary")
         result = sample.native.fit_pooled(q, [0] * p + [1] * (sample.p - p), _EM)
         mean, components, noise = result["parameters"]
@@ -203,7 +213,11 @@ class PLS(CrossDecomposition):
             setattr(self, f"{name}_loadings_", part)
             setattr(self, f"{name}_weights_", part / unit_scale(np.square(part).sum(axis=0)))
             setattr(self, f"{name}_rotations_", pulls @ np.linalg.inv(np.eye(q) + part.T @ pulls))
-        self._finish(np.ones(q), np.ones(q), sample.variance * scale**2)
+        variance = (
+            implied_variance(result["parameters"]) if sample.has_partial_rows else sample.variance
+        )
+        self._finish(np.ones(q), np.ones(q), variance * scale**2)
+        report_constant_features(sample.variance, sample.names)
         _warnings.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
 
     def _finish(self, spreads: Floats, y_spreads: Floats, variances: Floats) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy.linalg import blas, eigh
 
-from loadstone._arguments import Floats, require_memory, seed_from
+from loadstone._arguments import Floats, require_memory, require_room_for_factors, seed_from
 from loadstone._factor_analysis import FactorAnalysis, solve_factors
 from loadstone._moments import MOST_FEATURES, Moments, to_correlation
 from loadstone._native import core
@@ -20,6 +20,7 @@ Scaling = Literal["each", "common", "uncentred"]
 _MOST_DECOMPOSED = 200
 _MOST_GRADING = 1e6
 _ROUNDING = 1e-13
+_MOST_SEARCHED = 1024  # for sums of columns, by the core
 
 
 class Sample:
@@ -28,13 +29,16 @@ class Sample:
     def __init__(
         self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
     ) -> None:
-        self.data, self.scaling = data, scaling
+        self.data, self.scaling, self._width = data, scaling, width
         if isinstance(data, Moments):
             self.names, self.native = (
                 data.feature_names,
                 core.Sample(data._native(), scaling, width, emphasis),
             )
         else:
+            # The least that any solver holds. The core would try for it before a solver could ask.
+            p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
+            require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
             with data:
                 self.names, self.native = (
                     data.names,
@@ -53,18 +57,46 @@ class Sample:
         return np.zeros(self.p) if self.scaling == "uncentred" else self.mean
 
     @property
+    def has_partial_rows(self) -> bool:
+        """Whether there are holes besides wholly blank rows, which do not count."""
+        data = self.data
+        return (
+            self.has_holes
+            and not isinstance(data, Moments)
+            and bool(data.total(Table.has_partial_rows))
+        )
+
+    @property
     def n_counted(self) -> int:
         """The rows, or their weight if that is more. No rank is higher."""
         data = self.data
         rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
         return max(rows, int(self.n))
 
-    def count_factors(self, random_state: Any) -> int:
-        """As `FactorAnalysis` would."""
-        plain = FactorAnalysis(n_init=1, tol=1e-3, random_state=random_state)
+    def without_constants(self) -> "Sample":
+        """A common scale keeps constant columns, which would drag a shared noise towards zero."""
+        varying = self.variance > 0
+        if self.scaling != "common" or varying.all():
+            return self
+        return Sample(
+            self.moments or self.data, "common", self._width, varying * np.sqrt(varying.mean())
+        )
+
+    def count_factors(self, random_state: Any) -> tuple[int, bool]:
+        """As `FactorAnalysis` would, and whether the data support any."""
+        result = self._rough_fit("auto", tol=1e-3, random_state=random_state)
+        return len(result["parameters"][1]), result["beats_independence"]
+
+    def dependent_columns(self) -> list[list[int]]:
+        """Those that `FactorAnalysis` would name."""
+        if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
+            return self.moments._dependent_columns()
+        return self._rough_fit(1, solver="em", max_iter=1)["dependent_columns"]
+
+    def _rough_fit(self, count: int | str, **settings: Any) -> dict[str, Any]:
+        plain = FactorAnalysis(n_init=1, **settings)
         plain.n_features_in_ = self.p
-        result = solve_factors(self.moments or self.data, plain._options("auto"), None)[0]
-        return len(result["parameters"][1])
+        return solve_factors(self.moments or self.data, plain._options(count), None)[0]
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""
@@ -96,9 +128,7 @@ class Sample:
         elif self.p <= _MOST_DECOMPOSED or self.has_holes or (many and self.p <= MOST_FEATURES):
             values, vectors = leading_eigenpairs(self.whole(), count)
         else:
-            require_memory(
-                12.0 * self.p * count, f"A fit of {count:,} components", "Ask for fewer."
-            )
+            require_room_for_factors(count, self.p)
             result = self.native.principal_axes(count, options)
             values, vectors = result["axes"]
         return np.where(values > _ROUNDING * values[0], values, 0), vectors, result
@@ -184,12 +214,6 @@ def signs_of_largest(columns: Floats) -> Floats:
     """Those that make each column's largest entry positive, as in scikit-learn."""
     largest = columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])]
     return np.where(largest < 0, -1.0, 1.0)
-
-
-def by_size(loadings: Floats) -> tuple[Any, Floats]:
-    """The order of the columns by their squares, and the signs that make their sums positive."""
-    order = np.argsort(-np.square(loadings).sum(axis=0), kind="stable")
-    return order, np.where(loadings.sum(axis=0)[order] < 0, -1.0, 1.0)
 
 
 def report_constant_features(variances: Floats, names: Names) -> None:
