@@ -63,8 +63,6 @@ def prepare_docstring(app, what, name, member, options, lines):
     if (getattr(member, "__module__", None) or "").startswith("sklearn."):
         text = "As in scikit-learn.\n"
     prose, heading, examples = text.partition("Examples\n--------")
-    if "\n-----" not in prose:  # a list with no heading is of attributes
-        prose = re.sub(r"\n\n(?=\w+ : )", "\n\nAttributes\n----------\n", prose, count=1)
     prose = re.sub(r"^(\w+(?:, \w+)*,)\n", r"\1 ", prose, flags=re.MULTILINE)
     # Outside backticks and lists of names, these marks are mathematics and not markup.
     markup = r"(`[^`]*`|^\w+(?:, \w+)*(?= : |$))|([|*]|_(?!\w))"

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class SphericityTest(NamedTuple):
+    """Bartlett's chi-square test that the features are uncorrelated."""
+
     statistic: float
     df: int
     p_value: float
@@ -22,7 +24,10 @@ class SphericityTest(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Adequacy:
-    """`bartlett` is None where the test does not hold, and `withheld` then says why."""
+    """What `adequacy` found.
+
+    `bartlett` is None where the test does not hold, and `withheld` then says why.
+    """
 
     kmo: float
     kmo_per_feature: "Series[Any]"
@@ -34,7 +39,7 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
     """The Kaiser-Meyer-Olkin measure, and Bartlett's test that the features are uncorrelated.
 
     KMO is near 1 if correlations are shared among many features. Below 0.5 they are not, and a
-    factor analysis has little to find.
+    factor analysis has little to find. A row with a `sample_weight` of 3 counts three times.
     """
     import pandas as pd
 

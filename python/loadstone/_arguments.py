@@ -22,11 +22,20 @@ def check_count(name: str, value: Any, least: int = 1, also: Collection[str | No
     raise ValueError(f"{name} must be a whole number of at least {least}{others}; got {value!r}.")
 
 
-def check_number(name: str, value: Any, least: float, below: float = np.inf) -> None:
-    """Requires least <= value < below."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < below:
-        upper = f" and below {below:g}" if below < np.inf else ""
+def check_number(
+    name: str, value: Any, least: float, below: float = np.inf, most: float = np.inf
+) -> None:
+    """Requires least <= value < below, and value <= most."""
+    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    if not (is_number and least <= value < below and value <= most):
+        upper = f" and below {below:g}" * (below < np.inf) + f" and at most {most:g}" * (
+            most < np.inf
+        )
         raise ValueError(f"{name} must be a number of at least {least:g}{upper}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    check_choice(name, value, [False, True])
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
@@ -84,6 +93,14 @@ def require_room_for_factors(count: float, p: int) -> None:
     require_memory(12.0 * p * count, f"A fit of {count:,.0f} factors", "Ask for fewer.")
 
 
-def require_at_most(count: int, most: int, what: str) -> None:
+def require_at_most(count: int, most: int, what: str, name: str = "n_components") -> None:
     if count > most:
-        raise ValueError(f"n_components={count} is more than the {most} {what}.")
+        raise ValueError(f"{name}={count} is more than the {most} {what}.")
+
+
+def require_model_with(attribute: str, model: Any, function: str) -> None:
+    if hasattr(model, "_require_fit"):
+        model._require_fit()
+    if not hasattr(model, attribute):
+        wanted = "" if attribute[0] == "_" else f": it needs a model with {attribute}"
+        raise TypeError(f"{function} does not take this {type(model).__name__}{wanted}.")

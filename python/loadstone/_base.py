@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from loadstone import _onnx, _warnings
 from loadstone import _schema as rule
-from loadstone._input import read_table
+from loadstone._input import listed, read_table
 from loadstone._moments import Moments, as_moments
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
 from loadstone._table import Table, columns_like
@@ -26,6 +26,8 @@ _ROW_METHODS = (
 class Model(rule.Saved):
     """Its per-row methods take chunks, files and Dask collections, and are lazy on them."""
 
+    _harmless_cell = np.nan  # the per-row methods take a row of these
+
     def __init_subclass__(cls, **kwargs: Any) -> None:
         # These go outside scikit-learn's wrappers, which would make a data frame of a lazy result.
         super().__init_subclass__(**kwargs)
@@ -33,13 +35,20 @@ class Model(rule.Saved):
             if name in cls.__dict__:
                 setattr(cls, name, row_by_row(cls.__dict__[name]))
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return any(name[-1] == "_" != name[0] for name in vars(self))
+
+    def _require_fit(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
     def _lazy_rows(self, X: Any) -> Any:
         """What the per-row methods should stream, given these."""
         return X
 
     def _snapshot(self) -> Self:
         """A fitted copy that a later fit does not change."""
-        check_is_fitted(self)
+        self._require_fit()
         return self._draft()
 
     def _draft(self) -> Self:
@@ -65,10 +74,11 @@ class Transformer(Model, TransformerMixin):
     _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
 
     def onnx_converter(self) -> Callable[..., None]:
-        """With these two, skl2onnx exports this estimator's `transform`."""
+        """With this, skl2onnx exports this estimator's `transform`."""
         return _onnx.convert_step
 
     def onnx_shape_calculator(self) -> Callable[..., None]:
+        """The other half of `onnx_converter`."""
         return _onnx.shape_step
 
 
@@ -107,9 +117,9 @@ class Estimator(Model, BaseEstimator):
         self.n_iter_ = len(self.loglike_)
         self.converged_ = result["stop"] == "converged"
 
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+    def _record_stop(self, stop: str, iterations: int, max_iter: int) -> None:
+        self.n_iter_, self.converged_ = iterations, stop == "converged"
+        _warnings.report_stop(stop, max_iter)
 
     def _read(self, X: Any) -> Table:
         """Rows in memory, ready for a fitted model."""
@@ -144,28 +154,35 @@ class Estimator(Model, BaseEstimator):
         self._match_features(X if is_frame else columns_like(rows.names, rows.n_features), reset)
         return rows
 
-    def _open_for_fit(self, X: Any, sample_weight: Any) -> Rows | Moments:
+    def _open_data(self, X: Any, sample_weight: Any, reset: bool) -> Rows | Moments:
+        if not isinstance(X, Moments):
+            return self._open_matched(X, sample_weight, reset)
+        self._match_features(as_moments(X, sample_weight)._as_columns(), reset)
+        return X
+
+    def _open_for_fit(self, X: Any, sample_weight: Any, reset: bool = True) -> Rows | Moments:
         self._mean_is_known = not isinstance(X, Moments) or X.mean is not None
-        if isinstance(X, Moments):
-            self._match_features(as_moments(X, sample_weight)._as_columns(), reset=True)
-            return X
-        rows = self._open_matched(X, sample_weight, reset=True)
-        rows.require_two_rows()
-        return rows
+        data = self._open_data(X, sample_weight, reset)
+        if not isinstance(data, Moments):
+            data.require_two_rows()
+        return data
 
     def _warn_if_mean_unknown(self) -> None:
         if not self._mean_is_known:
-            _warnings.warn(
-                "This model was fitted to Moments without a mean, so X is taken to be centred, and "
-                "on the scale of that matrix. Pass mean= to Moments to silence this warning.",
-                _warnings.DataWarning,
-            )
+            _warnings.report_unknown_mean()
 
     def _match_features(self, X: Any, reset: bool) -> None:
         if reset and type(X) is np.ndarray and X.ndim == 2:
             # scikit-learn's look for names would be a fifth of a small fit.
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_, self._labels = X.shape[1], None
+            return
+        fitted = self.__dict__.get("feature_names_in_")
+        if (
+            not reset
+            and fitted is not None
+            and fitted.tolist() == listed(getattr(X, "columns", []))
+        ):
             return
         validate_data(self, X, reset=reset, skip_check_array=True)
         # scikit-learn checks only labels that are text.

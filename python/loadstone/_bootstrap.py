@@ -13,6 +13,8 @@ from loadstone._rotation import Rotation, find_rotation
 
 
 class Intervals(NamedTuple):
+    """Each array has the shape of the estimate."""
+
     estimate: Floats
     lower: Floats
     upper: Floats

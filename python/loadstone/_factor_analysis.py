@@ -12,6 +12,7 @@ from loadstone._arguments import (
     Floats,
     check_choice,
     check_count,
+    check_flag,
     check_number,
     finite_array,
     require_at_most,
@@ -21,13 +22,12 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._bootstrap import Bootstrap, resample
-from loadstone._factor_model import FactorModel, implied_variance, in_order
+from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
-from loadstone._few_rows import ENOUGH_ROWS, count_above_noise
+from loadstone._factor_solver import solve_factors
 from loadstone._input import require_counts
 from loadstone._latent_model import Iterated, Monitor
-from loadstone._moments import MOST_FEATURES, Moments, as_moments, checked_correlation
-from loadstone._native import core
+from loadstone._moments import MOST_FEATURES, Moments, checked_correlation
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
 from loadstone._rotation import Rotation, as_rotation
 from loadstone._schema import amount
@@ -172,7 +172,7 @@ class FactorAnalysis(FactorModel, Iterated):
         """Fits to rows of shape (n, p), or to `Moments`. A row with weight 3 counts three times."""
         self._check_settings()
         with self._fitting(X, y, sample_weight) as (draft, monitor):
-            data = draft._read_for_fit(X, sample_weight, reset=True)
+            data = draft._open_for_fit(X, sample_weight, reset=not self._resumes())
             draft._fit(data, self.n_components, monitor)
         return self
 
@@ -197,7 +197,7 @@ class FactorAnalysis(FactorModel, Iterated):
                 f"n_components is now {self.n_components}. Call fit to start again."
             )
         with self._fitting(X, y, sample_weight) as (draft, monitor):
-            data = draft._read_for_fit(X, sample_weight, reset=first)
+            data = (draft._open_for_fit if first else draft._open_data)(X, sample_weight, first)
             if (
                 not isinstance(data, Moments)
                 and (first or self._moments)
@@ -246,7 +246,7 @@ class FactorAnalysis(FactorModel, Iterated):
         table = self._read_as_given(X, sample_weight)
         if self._method is None:
             raise ValueError("This model was not fitted, so it has no sampling error.")
-        require_counts(table.total_weight(), "leave them out")
+        require_counts(table.total_weight())
         self._warn_unless_fitted_to(self._total_log_likelihood(table)[1])
         require_memory(
             2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
@@ -268,7 +268,7 @@ class FactorAnalysis(FactorModel, Iterated):
                 data = estimate_polychoric(
                     Table(table.cells.repeat(counts.astype(int), axis=0), table.names), items
                 )
-            result = solve_factors(data, options, None)[0]
+            result = solve_factors(data, options)[0]
             _, components, noise = result["parameters"]
             deviations = np.sqrt(np.where(noise > 0, result["variance"], 1))
             return (components / deviations).T, result["stop"] == "converged"
@@ -292,18 +292,7 @@ class FactorAnalysis(FactorModel, Iterated):
         check_count("n_init", self.n_init, also=["auto"])
         check_number("tol", self.tol, 0)
         check_count("max_iter", self.max_iter)
-        check_choice("warm_start", self.warm_start, [False, True])
-
-    def _read_for_fit(self, X: Any, sample_weight: Any, reset: bool) -> Rows | Moments:
-        continues = not reset or (self.warm_start and self.__sklearn_is_fitted__())
-        if isinstance(X, Moments):
-            as_moments(X, sample_weight)
-            self._match_features(X._as_columns(), reset=not continues)
-            return X
-        rows = self._open_matched(X, sample_weight, reset=not continues)
-        if reset:
-            rows.require_two_rows()
-        return rows
+        check_flag("warm_start", self.warm_start)
 
     def _options(self, n_components: int | str | None) -> dict[str, Any]:
         p = self.n_features_in_
@@ -317,7 +306,7 @@ class FactorAnalysis(FactorModel, Iterated):
                 f'of its steps costs p cubed; X has {p:,}. Use "ml" or "minres".'
             )
         noise_variance = components = None
-        if self.warm_start and self.__sklearn_is_fitted__():
+        if self._resumes():
             noise_variance = self.noise_variance_
             components = self._parameters()[1] if factors == self.n_components_ else None
         elif self.noise_variance_init is not None:
@@ -388,48 +377,3 @@ class FactorAnalysis(FactorModel, Iterated):
             'Use solver="auto", or raise max_iter.' if self.solver == "em" else "Raise max_iter."
         )
         _warnings.report_stop(result["stop"], self.max_iter, remedy)
-
-
-def solve_factors(
-    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
-) -> tuple[dict[str, Any], Moments | None]:
-    """The core's result, and the moments if they were formed."""
-    result, moments = _solve(data, options, monitor)
-    if options["factors"] is None and 2 <= result["weight"] < ENOUGH_ROWS:
-        data, chosen = moments or data, len(result["parameters"][1])
-        beats = result["beats_independence"]
-        count = count_above_noise(
-            data._native() if isinstance(data, Moments) else data.native, chosen
-        )
-        if max(count, 1) < chosen:
-            result = _solve(data, options | {"factors": max(count, 1)}, monitor)[0]
-        result["beats_independence"] = beats and count > 0
-    return result, moments
-
-
-def _solve(
-    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
-) -> tuple[dict[str, Any], Moments | None]:
-    if not isinstance(data, Moments) and options["method"] != "ml":
-        if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
-            data = Moments._of(data)  # in one pass, where a look for holes would take another
-        elif data.has_holes():
-            data = Moments._through_holes(data)
-    if isinstance(data, Moments):
-        if options["factors"] is None and data._efficiency < 1:
-            # BIC would take the extra noise of these correlations for factors.
-            n, mean, covariance = data._native()
-            noisier = max(n * data._efficiency, 2), mean, covariance
-            choice = core.fit_factors_to_moments(
-                noisier, options | {"method": "ml", "starts": 1}, None
-            )
-            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
-            return result | {"beats_independence": choice["beats_independence"]}, data
-        return core.fit_factors_to_moments(data._native(), options, monitor), data
-    with data:
-        result = core.fit_factors_to_rows(*data.native, options, monitor)
-    if result["observed_share"] < 1 - 1e-13:
-        result["observed_variance"] = result["variance"]
-        result["variance"] = implied_variance(result["parameters"])
-        result["parameters"] = in_order(result["parameters"], result["variance"])[0]
-    return result, result["moments"] and Moments._from_native(result["moments"], data.names)

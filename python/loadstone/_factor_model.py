@@ -16,14 +16,15 @@ from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._imputation import MixtureParameters
 from loadstone._input import expand
+from loadstone._model_summaries import summarise_factors
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
 from loadstone._polychoric import PolychoricMoments, in_declared_order
 from loadstone._rotation import Rotation, by_size, rotate, variance_explained
 from loadstone._sources import require_repeatable
-from loadstone._summary import Summary, factor_labels, feature_labels, summarise_factors
-from loadstone._table import Names, Table, name_columns
+from loadstone._summary import Summary, factor_labels, feature_labels
+from loadstone._table import Names, Table, require_varying
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -177,6 +178,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
 
     @property
     def fit_indices_(self) -> Statistics:
+        """As `fit_indices(X)`, if the fit formed the moments."""
         self._require_fit()
         if self._moments is None:
             raise AttributeError("This model holds no moments. Call fit_indices(X).")
@@ -184,14 +186,17 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
 
     @property
     def structure_(self) -> Floats:
+        """The correlations of features with factors, of shape (p, q)."""
         return self.loadings_ @ self.factor_correlation_
 
     @property
     def variance_explained_(self) -> Floats:
+        """Each factor's part of the sum of communalities."""
         return variance_explained(self.loadings_, self.factor_correlation_)
 
     @property
     def factor_determinacy_(self) -> Floats:
+        """Each factor's correlation with its regression score."""
         self._require_fit()
         change = np.linalg.inv(self.rotation_matrix_)
         left = np.diag(change @ core.factor_covariance(self._parameters()) @ change.T)
@@ -199,15 +204,18 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
 
     @property
     def loadings_(self) -> Floats:
+        """The pattern for standardised features, of shape (p, q)."""
         self._require_fit()
         return (self.components_ / np.sqrt(self._feature_variance())).T
 
     @property
     def communalities_(self) -> Floats:
+        """The share of each feature's variance that the factors explain."""
         return np.sum(self.loadings_ * self.structure_, axis=1)
 
     @property
     def uniquenesses_(self) -> Floats:
+        """The share of each feature's variance that they leave."""
         self._require_fit()
         return np.where(
             self.noise_variance_ > 0, self.noise_variance_ / self._feature_variance(), 1
@@ -288,8 +296,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
 
     def _indices_of(self, moments: Moments, total: float | None = None) -> Statistics:
         varying = self.noise_variance_ > 0
-        if (constant := np.flatnonzero(varying & (np.diag(moments.covariance) == 0))).size:
-            raise ValueError(f"X is constant in {name_columns(moments.feature_names, constant)}.")
+        variances = np.where(varying, np.diag(moments.covariance), 1)
+        require_varying(variances, moments.feature_names, "It varied in the fitted data.")
         q = min(self.n_components_, self._n_varying())
         return self._valid_for_method(
             _fit_indices.against_moments(

@@ -29,6 +29,7 @@ class Statistics(dict[str, float]):
         raise KeyError(f"{key} is withheld: {self.withheld[key]}" if key in self.withheld else key)
 
     def withhold(self, keys: Iterable[str], reason: str) -> None:
+        """Drops these statistics, and records why."""
         for key in keys:
             self.pop(key, None)
             self.withheld.setdefault(key, reason)

@@ -4,7 +4,6 @@ from typing import Any, ClassVar, Literal, Self
 
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.utils.validation import check_is_fitted
 
 from loadstone._arguments import Floats
 from loadstone._base import Transformer
@@ -40,6 +39,7 @@ class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fits `model_` to rows that may have holes."""
         model = FactorAnalysis(self.n_components, random_state=self.random_state)
         # These concern the reading of factors, not the imputations.
         with silencing(HeywoodWarning, IdentificationWarning):
@@ -48,11 +48,12 @@ class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
 
     def transform(self, X: ArrayLike) -> Floats:
         """X with its holes filled, and its observed cells untouched."""
-        check_is_fitted(self)
+        self._require_fit()
         return impute(self.model_._read(X), self.model_._as_mixture(), with_std=False)[0]
 
     @property
     def n_features_in_(self) -> int:
+        self._require_fit()
         return self.model_.n_features_in_
 
     @property

@@ -31,7 +31,7 @@ def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int)
 
 def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = False) -> Table:
     """`sparse` says whether the caller takes sparse matrices."""
-    if type(X) is np.ndarray and X.ndim == 2 and X.size and _is_readable(X):
+    if _is_ready(X):
         table = Table(X)
     elif hasattr(X, "columns") and hasattr(X, "to_numpy"):
         table = _read_frame(X)
@@ -44,13 +44,26 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = Fa
         raise TypeError(f"X is a path. To read the file, pass ls.scan({os.fspath(X)!r}).")
     else:
         table = Table(_read_sparse(X) if sparse and issparse(X) else _to_numbers(X, None))
-    if sample_weight is not None:
-        table.weights = read_weights(sample_weight, table.n_rows)
-        if not table.weights.any():
-            raise ValueError(
-                "sample_weight is zero in every row; at least one weight must be non-zero."
-            )
+    if sample_weight is None:
+        return table
+    table.weights = read_row_weights(sample_weight, table.n_rows)
     return table.tamed()
+
+
+def read_row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if not (weights := read_weights(sample_weight, rows)).any():
+        raise ValueError(
+            "sample_weight is zero in every row; at least one weight must be non-zero."
+        )
+    return weights
+
+
+def text_of_label(label: Any) -> str | None:
+    """One label may be 1, 1.0 or "1", as the file goes. None is a missing label."""
+    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
+    return None if label is None or text in ("nan", "<NA>", "NaT") else text
 
 
 def labelled_like(X: Any, cells: Floats) -> Any:
@@ -75,7 +88,7 @@ def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
     return rows
 
 
-def require_counts(total_weight: float, alternative: str) -> None:
+def require_counts(total_weight: float, alternative: str = "leave them out") -> None:
     if total_weight < 2:
         raise ValueError(
             f"sample_weight sums to {total_weight:g}. Weights count rows, and this needs that "
@@ -113,14 +126,21 @@ def _read_sparse(X: Any) -> Any:
     return X
 
 
+def _is_ready(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and _is_readable(X)
+
+
 def _is_readable(array: NDArray[Any]) -> bool:
     return array.dtype in _READABLE and array.flags.aligned
 
 
+def listed(values: Any) -> list[Any]:
+    """pandas lists its own far sooner than it iterates."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
 def _read_frame(frame: Any) -> Table:
-    given = frame.columns
-    labels = np.fromiter(given.tolist() if hasattr(given, "tolist") else given, dtype=object)
-    kinds = list(frame.dtypes)
+    labels, kinds = np.fromiter(listed(frame.columns), dtype=object), listed(frame.dtypes)
     if all(isinstance(kind, np.dtype) and kind == kinds[0] != "O" for kind in set(kinds)):
         cells = _to_numbers(frame.to_numpy(), labels)
     else:
@@ -144,6 +164,8 @@ def _column_values(column: Any) -> NDArray[Any]:
 
 
 def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
+    if _is_ready(X):
+        return X
     mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else False
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # so that one word does not turn every number into text

@@ -137,6 +137,9 @@ class Iterated(CallbackSupportMixin, LatentModel):
         """Sets all that scoring needs, from the core's tuple."""
         raise NotImplementedError
 
+    def _resumes(self) -> bool:
+        return self.warm_start and self.__sklearn_is_fitted__()
+
     @contextmanager
     def _fitting(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[Self, Monitor | None]]:
         """As `_drafting`, with the monitor to give the core."""

@@ -12,6 +12,7 @@ from loadstone._arguments import (
     Floats,
     check_choice,
     check_count,
+    check_flag,
     check_number,
     finite_array,
     require_at_most,
@@ -20,10 +21,11 @@ from loadstone._arguments import (
 )
 from loadstone._imputation import MixtureParameters, draw_rows
 from loadstone._latent_model import Iterated, Monitor
+from loadstone._model_summaries import summarise_mixture
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
 from loadstone._sources import Rows
-from loadstone._summary import Summary, factor_labels, summarise_mixture
+from loadstone._summary import Summary, factor_labels
 from loadstone._table import Names, Table
 
 Labels = NDArray[np.intp]
@@ -50,7 +52,7 @@ class MixtureModel(Iterated):
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """Fits to rows of shape (n, p). A row with weight 3 counts three times."""
         self._check_settings()
-        resumes = self.warm_start and self.__sklearn_is_fitted__()
+        resumes = self._resumes()
         with self._fitting(X, y, sample_weight) as (draft, monitor):
             draft._fit(X, sample_weight, resumes, monitor)
         return self
@@ -109,8 +111,7 @@ class MixtureModel(Iterated):
 
     def _check_size(self, rows: Rows) -> None:
         count, q, p = self.n_components, self._structure()[0], rows.n_features
-        if q > p:
-            raise ValueError(f"n_factors={q} is more than the {p} feature(s) of X.")
+        require_at_most(q, p, "feature(s) of X", "n_factors")
         if isinstance(rows, Table):
             require_at_most(count, rows.n_rows, "rows of X")
         require_memory(8.0 * count * p * (q + 2), "A model of this size", "Ask for a smaller one.")
@@ -212,12 +213,12 @@ class MixtureModel(Iterated):
         check_count("n_components", self.n_components)
         check_number("noise_prior", self.noise_prior, 0)
         check_count("n_init", self.n_init)
-        check_choice("moves", self.moves, [False, True])
+        check_flag("moves", self.moves)
         check_choice("pruning", self.pruning, ["auto", False, True])
         if self.tol != "auto":
             check_number("tol", self.tol, 0)
         check_count("max_iter", self.max_iter)
-        check_choice("warm_start", self.warm_start, [False, True])
+        check_flag("warm_start", self.warm_start)
 
     def _structure(self) -> tuple[int, str]:
         """The number of factors that the settings ask for, and the kind of noise."""

@@ -1,6 +1,5 @@
 """The choice of a mixture's size."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import product
@@ -14,7 +13,7 @@ from loadstone._input import read_table, require_counts
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._sources import open_rows
 from loadstone._table import Table
-from loadstone._warnings import warn
+from loadstone._warnings import silencing, warn
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -29,10 +28,12 @@ class MixtureSelection:
 
     @property
     def n_components(self) -> int:
+        """The chosen model's."""
         return self.model.n_components
 
     @property
     def n_factors(self) -> int:
+        """The chosen model's."""
         return self.model.n_factors
 
 
@@ -48,6 +49,7 @@ def select_mixture(
 ) -> MixtureSelection:
     """Fits a mixture of each size, and picks by BIC or by the likelihood of held-out rows.
 
+    The latter sets aside `held_out_share` of the rows. `sample_weight` is as for `fit`, and
     `settings` go to every `MixtureOfFactorAnalyzers`. The table has the columns `n_components`,
     `n_factors`, `n_parameters`, `log_likelihood` (per fitted row), `converged`, and the criterion.
     Only the chosen model's warnings are shown.
@@ -82,8 +84,7 @@ def select_mixture(
     records, best = [], None
     while candidates:
         model = candidates.pop(0)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+        with silencing(Warning) as caught:
             model.fit(X, sample_weight=fitted)
         value = model.bic(X, fitted) if criterion == "bic" else model.score(X, None, held_out)
         loss = value if criterion == "bic" else -value
@@ -106,7 +107,7 @@ def select_mixture(
         model.fit(X, sample_weight=sample_weight)
     else:
         for warning in caught:
-            warn(str(warning.message), warning.category)
+            warn(*warning)
     ranked = pd.DataFrame(records).sort_values(
         criterion, ascending=criterion == "bic", kind="stable"
     )

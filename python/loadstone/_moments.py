@@ -12,7 +12,7 @@ from loadstone._arguments import Floats, check_number, finite_array
 from loadstone._input import read_table
 from loadstone._native import core
 from loadstone._sources import Rows, open_rows
-from loadstone._table import Names, Table, columns_like, name_columns
+from loadstone._table import Names, Table, columns_like, name_columns, require_varying
 from loadstone._warnings import IdentificationWarning, warn
 
 MOST_FEATURES = 8192
@@ -192,11 +192,7 @@ def as_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Momen
 def varying_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Moments:
     """Of two features or more, none of them constant."""
     moments = as_moments(X, sample_weight)
-    constant = np.flatnonzero(np.diag(moments.covariance) == 0)
-    if constant.size:
-        raise ValueError(
-            f"X is constant in {name_columns(moments.feature_names, constant)}. Drop it."
-        )
+    require_varying(np.diag(moments.covariance), moments.feature_names, "Drop it.")
     if len(moments.covariance) < 2:
         raise ValueError("X must have at least two features.")
     return moments

@@ -17,3 +17,7 @@ if instruction_set not in RUNNABLE:
 core: Any = import_module(f"loadstone._core_{instruction_set}")
 # OpenMP does not see a container's CPU quota.
 core.cap_threads(cpu_count())
+
+# In a structural model: the kinds of entry, and the parameter number of one that is not free.
+PATH, COVARIANCE, INTERCEPT = range(3)
+FIXED = -1

@@ -20,8 +20,10 @@ _SMALLEST_EIGENVALUE = 1e-6
 
 
 class PolychoricMoments(Moments):
-    """What `polychoric` returns. Besides `correlation`, it has for each feature:
+    """What `polychoric` returns. Besides `correlation`, it has these for each feature.
 
+    Attributes
+    ----------
     categories : array, or None for a continuous feature
     thresholds : array, or None
         The points on the normal scale between the categories.

@@ -1,6 +1,5 @@
 """The reliability of a sum of items, and the agreement of two solutions."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -8,17 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone._arguments import Floats, check_count, finite_array
+from loadstone._arguments import Floats, check_count, finite_array, require_at_most
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._input import column_positions
 from loadstone._moments import Moments, varying_moments
 from loadstone._table import name_columns
-from loadstone._warnings import DataWarning, IdentificationWarning, warn
+from loadstone._warnings import DataWarning, IdentificationWarning, silencing, warn
 
 
 @dataclass(frozen=True)
 class Reliability:
-    """`alpha` is for the sum of the items; the others are for that of the standardised items."""
+    """What `reliability` found.
+
+    `alpha` is for the sum of the items; the others are for that of the standardised items.
+    """
 
     alpha: float
     standardised_alpha: float
@@ -38,6 +40,7 @@ def reliability(
     check_count("n_factors", n_factors)
     moments = varying_moments(X, None)
     p, names = len(moments.covariance), moments.feature_names
+    require_at_most(n_factors, p, "item(s) of X", "n_factors")
     signs = np.ones(p)
     signs[column_positions("reverse", reverse, names, p)] = -1
     covariance, correlation = (
@@ -56,7 +59,7 @@ def reliability(
     keyed = Moments._from_native((moments.n_samples, np.zeros(p), correlation), names)
     model, hierarchical = FactorAnalysis(n_factors, rotation="oblimin").fit(keyed), None
     if n_factors >= 3:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with silencing(UserWarning):
             general = FactorAnalysis(1).fit(Moments(model.factor_correlation_, moments.n_samples))
         if general.uniquenesses_.min() < 0.01 or not general._beats_independence:
             warn(
@@ -75,15 +78,13 @@ def reliability(
 def congruence(first: Any, second: Any) -> Floats:
     """Tucker's coefficient between each factor of one solution and each of another.
 
-    Each is a fitted `FactorAnalysis`, or loadings of shape (p, q). Above 0.95, two factors are
+    Each is a model with `loadings_`, or loadings of shape (p, q). Above 0.95, two factors are
     usually taken to be the same.
     """
     names = [getattr(model, "feature_names_in_", None) for model in (first, second)]
     if names[0] is not None and names[1] is not None and list(names[0]) != list(names[1]):
         raise ValueError("The two models' features differ, or their order does.")
-    first, second = (
-        model.loadings_ if isinstance(model, FactorAnalysis) else model for model in (first, second)
-    )
+    first, second = (getattr(model, "loadings_", model) for model in (first, second))
     first = finite_array("first", first, (None, None))
     second = finite_array("second", second, (len(first), None))
     lengths = np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0))

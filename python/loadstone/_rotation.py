@@ -11,6 +11,7 @@ from loadstone._arguments import (
     Floats,
     check_choice,
     check_count,
+    check_flag,
     check_number,
     finite_array,
     seed_from,
@@ -34,6 +35,7 @@ _KINDS = {
     "bifactor": (False, True, None),
     "target": (True, True, "target"),
 }
+_RANGES = {"kappa": (0, 1), "power": (1.0001, 20), "gamma": (-1e6, 0.8), "delta": (1e-12, 10)}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,9 +53,13 @@ class Rotation(Saved):
     oblique : bool, optional
         Whether the factors may correlate.
     kappa : float, default 0, for "crawford_ferguson"
+        From 0 to 1: the weight of simple columns, against simple rows.
     power : float, default 4, for "promax"
+        Above 1, up to 20: what the varimax loadings are raised to, to make the target.
     gamma : float, default 0, for "oblimin"
+        At most 0.8. Higher values let the factors correlate more.
     delta : float, default 0.01, for "geomin"
+        Positive: what is added to each squared loading.
     n_small : int, default p, for "simplimax"
         The number of loadings to make small.
     target : array of shape (p, q), for "target"
@@ -89,19 +95,13 @@ class Rotation(Saved):
         ]:
             if getattr(self, setting) is None:
                 object.__setattr__(self, setting, default)
-            check_choice(setting, getattr(self, setting), [False, True])
+            check_flag(setting, getattr(self, setting))
         if self.oblique != oblique and not either:
             raise ValueError(f"The {self.name} rotation is always oblique.")
         if self.name == "target" and self.target is None:
             raise ValueError('A target rotation needs one: Rotation("target", target=...).')
-        limits = {
-            "kappa": (0, 1.0001),
-            "power": (1.0001, 20),
-            "gamma": (-1e6, 0.8001),
-            "delta": (1e-12, 10),
-        }
-        if own in limits and getattr(self, own) is not None:
-            check_number(own, getattr(self, own), *limits[own])
+        if own in _RANGES and getattr(self, own) is not None:
+            check_number(own, getattr(self, own), _RANGES[own][0], most=_RANGES[own][1])
         check_count("n_small", self.n_small, also=[None])
         check_count("n_starts", self.n_starts, also=[None])
 
@@ -148,8 +148,9 @@ class Rotation(Saved):
 
 @dataclass(frozen=True, eq=False)
 class RotationResult:
-    """`loadings`, the pattern, is the given loadings times `rotation_matrix`.
+    """What `rotate` found.
 
+    `loadings`, the pattern, is the given loadings times `rotation_matrix`.
     `criterion` is the value that was minimised; for promax, that of its varimax step.
     """
 
@@ -171,7 +172,7 @@ def as_rotation(rotation: str | Rotation) -> Rotation:
 
 
 def rotate(loadings: ArrayLike, rotation: str | Rotation = "varimax") -> RotationResult:
-    """Rotates the (p, q) loadings of uncorrelated factors.
+    """Rotates the (p, q) loadings of uncorrelated factors, by a `Rotation` or its name.
 
     The factors come out in order of the variance that they explain, with positive column sums. A
     target keeps its own order and signs, and a general factor comes first.
@@ -253,10 +254,8 @@ def _in_order(result: RotationResult) -> RotationResult:
         # A column of zeros and free entries leaves its sign open.
         signs[np.nan_to_num(np.asarray(result.rotation.target, float)).any(axis=0)] = 1
     else:
-        explained, fixed = (
-            variance_explained(pattern, result.factor_correlation),
-            name == "bifactor",
-        )
+        explained = variance_explained(pattern, result.factor_correlation)
+        fixed = name == "bifactor"
         order[fixed:] = fixed + np.argsort(-explained[fixed:], kind="stable")
     change = np.diag(signs)[:, order]
     return replace(

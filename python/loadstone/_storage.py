@@ -17,7 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from loadstone._atomic import AnyPath, replacing
 from loadstone._schema import CLASSES, Saved, check, each, instance
 
-FORMAT = 1
+# Format 1 lacks only what has a default: the words for missing cells, and a PCA's constant columns.
+FORMAT = 2
 
 _HEADER = "header.json"
 _DTYPES = ("<f8", "<i8", "|b1", "<u4", "<u8")
@@ -70,7 +71,7 @@ def read_model(path: AnyPath) -> tuple[Any, list[str]]:
             archive = _open_archive(file)
             header = json.loads(archive.read(_HEADER))
             if not header["format"] > FORMAT:
-                if header["format"] != FORMAT:
+                if header["format"] not in range(1, FORMAT + 1):
                     raise ValueError("its format is unknown.")
                 model = _Decoder(archive).decode(header["model"])
                 check(model, {})

@@ -1,6 +1,5 @@
 """How many factors: four criteria, and one recommendation."""
 
-import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ from loadstone._input import read_table
 from loadstone._moments import Moments
 from loadstone._native import core
 from loadstone._table import Table
-from loadstone._warnings import HeywoodWarning, IdentificationWarning
+from loadstone._warnings import HeywoodWarning, IdentificationWarning, silencing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -25,7 +24,10 @@ _CRITERIA = ("parallel", "map", "bic", "held_out")
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Suggestion:
-    """`table` has each criterion's number, or why it has none. `curves` has its values."""
+    """What `suggest_n_factors` found.
+
+    `table` has each criterion's number, or why it has none. `curves` has its values.
+    """
 
     n_factors: int
     reason: str
@@ -50,6 +52,9 @@ def suggest_n_factors(
     It recommends BIC's number, which is right when a factor model holds. If the chi-square test
     rejects that model or does not hold, BIC may be counting minor factors, and it recommends that
     of parallel analysis. The number is 0 if the data support no factor.
+
+    Parallel analysis takes `n_draws` sets of noise. `random_state` seeds those, and the rows that
+    are held out. A row with a `sample_weight` of 3 counts three times.
     """
     import pandas as pd
 
@@ -57,12 +62,10 @@ def suggest_n_factors(
     seed = seed_from(random_state)
     generator = np.random.default_rng(seed)
     table = None if isinstance(X, Moments) else read_table(X, sample_weight)
-    with warnings.catch_warnings():
-        # What is wrong with the data matters here; what is wrong with one model does not.
-        warnings.simplefilter("ignore", HeywoodWarning)
-        warnings.simplefilter("ignore", IdentificationWarning)
+    # What is wrong with the data matters here; what is wrong with one model does not.
+    with silencing(HeywoodWarning, IdentificationWarning):
         best = FactorAnalysis(random_state=seed % 2**62).fit(X, sample_weight=sample_weight)
-        warnings.simplefilter("ignore", UserWarning)
+    with silencing(UserWarning):
         study = _Study(best, table)
         study.parallel(n_draws, generator)
         study.average_partial()

@@ -202,3 +202,8 @@ def columns_like(names: Any, p: int) -> Any:
     import pandas as pd
 
     return pd.DataFrame(row, columns=names)
+
+
+def require_varying(variances: Floats, names: Names, remedy: str) -> None:
+    if (constant := np.flatnonzero(variances == 0)).size:
+        raise ValueError(f"X is constant in {name_columns(names, constant)}. {remedy}")

@@ -28,22 +28,27 @@ class IdentificationWarning(UserWarning):
 
 
 _LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (__file__, sklearn.__file__))
-_SILENCED: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
+Withheld = list[tuple[str, type[Warning]]]
+_SILENCED: ContextVar[tuple[tuple[type[Warning], ...], Withheld] | None] = ContextVar(
+    "silenced", default=None
+)
 
 
 @contextmanager
-def silencing(*categories: type[Warning]) -> Iterator[None]:
-    """In this thread alone. `catch_warnings` would change every thread's filters."""
-    token = _SILENCED.set(categories)
+def silencing(*categories: type[Warning]) -> Iterator[Withheld]:
+    """Gives the list of what it holds back. `catch_warnings` would act on every thread."""
+    withheld: Withheld = []
+    token = _SILENCED.set((categories, withheld))
     try:
-        yield
+        yield withheld
     finally:
         _SILENCED.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Warns from the user's own line."""
-    if category in _SILENCED.get():
+    if (silenced := _SILENCED.get()) and issubclass(category, silenced[0]):
+        silenced[1].append((message, category))
         return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
@@ -67,14 +72,21 @@ def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> No
         warn("A callback stopped the fit before it converged.", ConvergenceWarning)
 
 
-def report_constant_columns(noise_variance: Floats, names: Names) -> None:
-    constant = np.flatnonzero(noise_variance == 0)
-    if constant.size:
+def report_constant_columns(variances: Floats, names: Names) -> None:
+    if (constant := np.flatnonzero(variances == 0)).size:
         warn(
             f"X is constant in {name_columns(names, constant)}. A constant gets zero loadings and "
-            "is left out of the likelihood; drop it to silence this warning.",
+            "is left out of the model; drop it to silence this warning.",
             DataWarning,
         )
+
+
+def report_unknown_mean() -> None:
+    warn(
+        "This model was fitted to Moments without a mean, so X is taken to be centred, and on the "
+        "scale of that matrix. Pass mean= to Moments to silence this warning.",
+        DataWarning,
+    )
 
 
 def report_scarce_columns(columns: list[int], names: Names) -> None:
@@ -91,7 +103,8 @@ def report_dependent_columns(sets: list[list[int]], names: Names) -> None:
         warn(describe_dependence(sets, names), DataWarning)
 
 
-def describe_dependence(sets: list[list[int]], names: Names, most: int = 5) -> str:
+def describe_dependence(sets: list[list[int]], names: Names) -> str:
+    most = 5
     listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
     more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
     return (

@@ -1,5 +1,6 @@
-"""Pictures of fitted models. Each takes an optional `ax` and returns it. They need matplotlib.
+"""Pictures of fitted models. They need matplotlib.
 
+Each draws on `ax`, or on new axes, and returns them.
 With many features, only those with the largest loadings or residuals are named.
 """
 
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone._arguments import Floats
+from loadstone._arguments import Floats, require_model_with
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._moments import Moments
 from loadstone._sem import diagram
@@ -63,6 +64,7 @@ def scree(data: Suggestion | ArrayLike | Moments, ax: "Axes | None" = None) -> "
 
 def loadings(model: Any, ax: "Axes | None" = None) -> "Axes":
     """A heat map of the pattern, with features grouped by their main factor."""
+    require_model_with("loadings_", model, "loadings")
     pattern = model.loadings_
     main, (p, q) = np.abs(pattern).argmax(axis=1), pattern.shape
     order = np.lexsort((-pattern[np.arange(p), main], main))
@@ -86,6 +88,7 @@ def loadings(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def loading_plot(model: Any, factors: Sequence[int] = (0, 1), ax: "Axes | None" = None) -> "Axes":
     """Each feature at its loadings on two factors."""
+    require_model_with("loadings_", model, "loading_plot")
     points = _plane(model.loadings_, factors)
     ax = _plane_axes(ax, model, factors, "feature")
     ax.scatter(points[:, 0], points[:, 1], s=18 if len(points) < 100 else 6, color=_BLUE)
@@ -101,7 +104,8 @@ def scores(
     color: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The rows at their scores on two factors; at most 5,000 of them. `color` groups them."""
+    """The rows at their scores on two `factors`; at most 5,000 of them. `color` groups them."""
+    require_model_with("loadings_", model, "scores")
     points = _plane(np.asarray(model.transform(X)), factors)
     rows = np.linspace(0, len(points) - 1, min(len(points), 5000)).astype(int)
     ax = _plane_axes(ax, model, factors, "row")
@@ -131,7 +135,11 @@ def biplot(
     color: ArrayLike | None = None,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """The score plot, with lines for the 15 largest pairs of loadings, three times as long."""
+    """The score plot, with lines for the 15 largest pairs of loadings, three times as long.
+
+    `factors` and `color` are as for `scores`.
+    """
+    require_model_with("loadings_", model, "biplot")
     if model.n_components_ == 1:
         raise_to = np.linspace(0.1, 0.9, len(model.loadings_)) * (len(np.asarray(X)) - 1)
         tips = np.column_stack([3 * model.loadings_[:, 0], raise_to])
@@ -151,6 +159,7 @@ def residuals(
     model: FactorAnalysis, X: ArrayLike | Moments | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """The correlations that the model leaves, among the 30 features with the largest."""
+    require_model_with("residual_correlations", model, "residuals")
     left = model.residual_correlations(X).to_numpy(copy=True)
     np.fill_diagonal(left, 0)
     shown = np.sort(np.argsort(-np.abs(left).max(axis=0))[:_MOST_NAMES])
@@ -173,6 +182,7 @@ def path_diagram(
     if isinstance(model, SEM):
         diagram.draw(model, cutoff, ax := _axes(ax), (_BLUE, _RED, _GREY))
         return ax
+    require_model_with("factor_correlation_", model, "path_diagram")
     pattern, q = model.loadings_, model.n_components_
     main, size = np.abs(pattern).argmax(axis=1), np.abs(pattern).max(axis=1)
     order = np.lexsort((-size, main))
@@ -221,6 +231,7 @@ def path_diagram(
 
 def means(model: Any, ax: "Axes | None" = None) -> "Axes":
     """A mixture's means, in standard deviations from the overall mean, for 30 leading features."""
+    require_model_with("means_", model, "means")
     gaps = model.means_ - model.weights_ @ model.means_
     variance = model.weights_ @ (gaps**2 + model._feature_variances())
     gaps /= np.sqrt(np.where(variance > 0, variance, 1))
@@ -234,6 +245,7 @@ def means(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def spectrum(model: Any, ax: "Axes | None" = None) -> "Axes":
     """The size of each component of a PCA, CCA, PLS, ICA or correspondence analysis."""
+    require_model_with("_describe", model, "spectrum")
     ax, (label, sizes) = _axes(ax), next(iter(model._describe()[1].items()))
     ax.bar(np.arange(1, len(sizes) + 1), sizes, color=_BLUE)
     ax.set(xlabel="component", ylabel=label)
@@ -243,6 +255,7 @@ def spectrum(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def path(model: Any, ax: "Axes | None" = None) -> "Axes":
     """BIC along a sparse model's path, with the number of loadings at each point."""
+    require_model_with("path_", model, "path")
     ax, table = _axes(ax), model.path_
     ax.plot(table.alpha, table.bic, "o-", color=_BLUE, markersize=4)
     ax.axvline(model.alpha_, color=_GREY, linestyle=":")
@@ -259,6 +272,7 @@ def path(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def convergence(model: Any, ax: "Axes | None" = None) -> "Axes":
     """How far each iteration's log-likelihood is from the last. It takes a mixture too."""
+    require_model_with("loglike_", model, "convergence")
     history = np.array(model.loglike_)
     ax, gaps = _axes(ax), np.abs(history[-1] - history)
     ax.plot(np.arange(1, len(history) + 1), gaps, "o-", color=_BLUE, markersize=3)

@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-import warnings
 from argparse import Namespace
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
@@ -20,6 +19,7 @@ from loadstone._sources.scan import Label, Scan
 from loadstone._sources.stream import own_threads
 from loadstone._storage import read_model, write_model
 from loadstone._table import Table
+from loadstone._warnings import warn
 from loadstone_cli.output import require_table_name, write_table
 
 Columns = dict[Label, Any]
@@ -118,7 +118,10 @@ def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
         rows.columns = names
         return rows
     if names is not None:
-        _warn(f"{rows.paths[0]} has no names, so the model's columns are taken in their order.")
+        warn(
+            f"{rows.paths[0]} has no names, so the model's columns are taken in their order.",
+            ls.DataWarning,
+        )
     if not arguments.columns and len(rows._all_labels()) == model.n_features_in_:
         rows.columns = rows._all_labels()
     elif not arguments.columns:
@@ -145,7 +148,10 @@ def _stream(arguments: Namespace, rows: Scan, columns: Callable[[Any, Columns], 
                 raise
             done += len(cells)
         if blank:
-            _warn(f"{blank:,} row(s) have no cell of the model's, so they get its mean.")
+            warn(
+                f"{blank:,} row(s) have no cell of the model's, so they get its mean.",
+                ls.DataWarning,
+            )
 
     # One core is left to the reader.
     with ExitStack() as stack, closing(batches()) as tables, own_threads(core.thread_count() - 1):
@@ -220,13 +226,19 @@ def _leave_out_identifiers(rows: Scan) -> None:
         if named or (len(values) >= 20 and (steps == 1).all()):
             found.append(label)
         elif len(values) >= 20 and (steps > 0).all():
-            _warn(f"{label!r} rises in every row. If it is an identifier, leave it out.")
+            warn(
+                f"{label!r} rises in every row. If it is an identifier, leave it out.",
+                ls.DataWarning,
+            )
     _leave_out(rows, found, "identifiers")
 
 
 def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
     if found:
-        _warn(f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass --columns to choose.")
+        warn(
+            f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass --columns to choose.",
+            ls.DataWarning,
+        )
         rows.columns = [label for label in rows.columns if label not in found]
 
 
@@ -242,10 +254,6 @@ def _open_outputs(stack: ExitStack, inputs: Sequence[Any], *paths: str | None) -
         taken += [path] if path else []
         files.append(stack.enter_context(replacing(path)) if path else None)
     return files
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, ls.DataWarning, stacklevel=2)
 
 
 def _print(summary: Any) -> None:

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import warnings
 from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
 
-from loadstone import DataWarning
+from loadstone._warnings import DataWarning, warn
 
 # A spreadsheet would compute these. A sign before nothing but a number's marks is harmless.
 _FORMULA = r"^\s*([=@]|[-+].*[^\d\s.,eE+-])"
@@ -83,9 +82,8 @@ def _write_csv(file: IO[bytes], batches: Iterator[Any], delimiter: str) -> None:
         columns = list(map(as_text, batch.columns))
         pyarrow.csv.write_csv(pyarrow.table(columns, names=batch.column_names), file, options)
     if marked:
-        warnings.warn(
+        warn(
             f"{marked:,} cell(s) that a spreadsheet would take for formulas now start with an "
             "apostrophe. Parquet output keeps them as they were.",
             DataWarning,
-            stacklevel=1,
         )

@@ -18,6 +18,7 @@ from loadstone._table import Table, name_columns
 class LinearScores(ClassNamePrefixFeaturesOutMixin, Transformer, Estimator):
     """`loadings_` are the correlations of features with scores, or what stands for them."""
 
+    _harmless_cell = 0.0
     n_components_: int
     loadings_: Floats
     _SAVED: ClassVar = {

@@ -12,9 +12,9 @@ from loadstone import _warnings
 from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import require_counts
 from loadstone._linear import gaussian
-from loadstone._linear.sample import leading_eigenpairs, signs_of_largest
+from loadstone._linear.axes import leading_eigenpairs, principal_axes, signs_of_largest
+from loadstone._linear.cross_decomposition import CrossDecomposition
 from loadstone._linear.views import (
-    CrossDecomposition,
     Views,
     joint_moments,
     split,
@@ -87,7 +87,7 @@ class CCA(CrossDecomposition):
     def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
         """y is a table, or a list of them. Missing cells may be in any."""
         check_count("n_components", self.n_components)
-        check_number("ridge", self.ridge, 0, below=1 + 1e-12)
+        check_number("ridge", self.ridge, 0, most=1)
         with self._drafting() as draft:
             draft._fit(*draft._open_views(X, y, sample_weight))
         return self
@@ -160,8 +160,8 @@ class CCA(CrossDecomposition):
         if is_short and (wide := wide_sample(data, 200)) and isinstance(data, Views):
             # A wide X is replaced by its principal components, of which there are fewer than rows.
             sample, table = wide
-            values, axes, _ = sample.axes(table.n_rows, {"whole": True})
-            axes = axes[:, : np.count_nonzero(values)]
+            found = principal_axes(sample, table.n_rows, {}, whole=True)
+            axes = found.vectors[:, : np.count_nonzero(found.values)]
             scores = np.empty((table.n_rows, axes.shape[1]))
             core.project(table.cells, sample.mean, axes.T * sample.scale, {"results": scores})
             y_names = data.names[p:]
@@ -169,7 +169,7 @@ class CCA(CrossDecomposition):
             data.names[axes.shape[1] :], sizes = y_names, [axes.shape[1], *sizes[1:]]
         moments = joint_moments(data)
         n, mean, covariance = moments._native()
-        require_counts(n, "leave them out")
+        require_counts(n)
         variances = np.diag(covariance)
         scale = 1 / unit_scale(variances)
         scale[: 0 if axes is None else sizes[0]] = 1

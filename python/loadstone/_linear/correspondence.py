@@ -10,25 +10,25 @@ from scipy.special import chdtrc
 from sklearn.utils import Tags
 
 from loadstone import _schema as rule
-from loadstone import _warnings
 from loadstone._arguments import (
     Floats,
-    check_choice,
     check_count,
+    check_flag,
     require_at_most,
     require_room_for_factors,
 )
-from loadstone._input import read_table
+from loadstone._input import read_row_weights, read_table, text_of_label
+from loadstone._linear.axes import principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings
-from loadstone._linear.sample import Sample, signs_of_largest, solver_options
+from loadstone._linear.sample import Sample, solver_options
 from loadstone._native import core
 from loadstone._onnx import Graph
-from loadstone._sem.samples import group_key
 from loadstone._sources import is_lazy
 from loadstone._summary import Summary, printable
 from loadstone._table import Table, name_columns
 
 _MOST_CATEGORIES = 100_000
+_NEEDS_MEMORY = "multiple=True needs a dense table in memory, not a sparse or lazy one."
 
 
 class CorrespondenceAnalysis(LinearScores):
@@ -93,7 +93,7 @@ class CorrespondenceAnalysis(LinearScores):
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> Self:
         """Fits to a dense or sparse table in memory. A row with weight 3 counts three times."""
         check_count("n_components", self.n_components)
-        check_choice("multiple", self.multiple, [False, True])
+        check_flag("multiple", self.multiple)
         check_solver_settings(self)
         with self._drafting() as draft:
             for name in ("categories_", "chisq_", "pvalue_"):
@@ -103,8 +103,7 @@ class CorrespondenceAnalysis(LinearScores):
             )
             if not self.multiple:
                 draft._match_features(X if table.names is not None else table.cells, reset=True)
-            if sample_weight is not None:
-                table.weights = read_table(np.ones((table.n_rows, 1)), sample_weight).weights
+            table.weights = read_row_weights(sample_weight, table.n_rows)
             table.require_two_rows()
             require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
             draft._fit(table)
@@ -132,6 +131,7 @@ class CorrespondenceAnalysis(LinearScores):
 
     @property
     def eigenvalues_(self) -> Floats:
+        self._require_fit()
         return self.singular_values_**2
 
     @property
@@ -144,6 +144,11 @@ class CorrespondenceAnalysis(LinearScores):
         kinds.positive_only = kinds.sparse = not self.multiple
         kinds.allow_nan = kinds.categorical = kinds.string = bool(self.multiple)
         return tags
+
+    def _snapshot(self) -> Self:
+        if hasattr(self, "categories_"):
+            raise TypeError(_NEEDS_MEMORY)
+        return super()._snapshot()
 
     def _fit(self, table: Table) -> None:
         """It is PCA of the rows' profiles, weighted by their totals, in the chi-square metric."""
@@ -169,7 +174,8 @@ class CorrespondenceAnalysis(LinearScores):
         sample = Sample(
             Table(table.cells, table.names, shares), "uncentred", self.n_components + 3, emphasis
         )
-        values, vectors, result = sample.axes(self.n_components + 1, solver_options(self))
+        axes = principal_axes(sample, self.n_components + 1, solver_options(self))
+        values, vectors = axes.values, axes.vectors
         unit = sample.n / sums.sum() * (emphasis.max() / sample.scale.max()) ** 2
         # If the table falls apart into blocks, other axes have inertia 1 too.
         vectors = vectors - np.outer(np.sqrt(masses), np.sqrt(masses) @ vectors)
@@ -177,28 +183,22 @@ class CorrespondenceAnalysis(LinearScores):
         standard = vectors[:, :-1] * emphasis[:, None]
         self.singular_values_ = np.where(lengths[:-1] > 1e-7, lengths[:-1], 0)
         self.loadings_ = standard * signs_of_largest(standard) * self.singular_values_
-        self.column_masses_, self.n_components_, self._n_samples = (
-            masses,
-            self.n_components,
-            table.total_weight(),
-        )
+        self.column_masses_, self.n_components_ = masses, self.n_components
+        self._n_samples = table.total_weight()
         squares = (sample.variance + sample.mean**2) @ sample.scale**2
         self.total_inertia_ = max(float(unit * squares - 1), 0.0)
-        self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
         if not self.multiple:
             self.chisq_ = float(self.total_inertia_ * sums.sum())
             self.pvalue_ = float(
                 chdtrc(max(weights[totals > 0].sum() - 1, 1) * (columns - 1), self.chisq_)
             )
-        _warnings.report_stop(result["stop"], self.max_iter)
+        self._record_stop(axes.stop, axes.iterations, self.max_iter)
 
     def _indicators(self, X: Any, reset: bool) -> Table:
         import pandas as pd
 
         if is_lazy(X) or sparse.issparse(X):
-            raise TypeError(
-                "multiple=True needs a dense table in memory, not a sparse or lazy one."
-            )
+            raise TypeError(_NEEDS_MEMORY)
         if np.ma.is_masked(X):
             X = np.where(X.mask, np.nan, X.data.astype(object))
         if not hasattr(X, "columns") and (X := np.asarray(X)).ndim != 2:
@@ -219,7 +219,7 @@ class CorrespondenceAnalysis(LinearScores):
         for j in range(p):
             column = X.iloc[:, j].array if hasattr(X, "iloc") else np.asarray(X[:, j])
             found, labels = pd.factorize(column, use_na_sentinel=False)
-            keys = list(map(group_key, labels.tolist()))
+            keys = list(map(text_of_label, labels.tolist()))
             if reset:
                 self.categories_.append(sorted(set(keys), key=_in_order))
             places = {key: start + i for i, key in enumerate(self.categories_[j])}

@@ -1,6 +1,6 @@
 """Factor analysis with priors or penalties on the loadings."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from loadstone import _schema as rule
 from loadstone import _warnings
 from loadstone._arguments import (
-    Floats,
     check_choice,
     check_count,
     check_number,
@@ -19,11 +18,9 @@ from loadstone._factor_model import FactorModel, implied_variance, in_order
 from loadstone._few_rows import ENOUGH_ROWS
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
+from loadstone._linear.penalised import Penalised
 from loadstone._linear.sample import Sample, Scaling, solver_options
 from loadstone._moments import Moments
-
-if TYPE_CHECKING:
-    from pandas import DataFrame
 
 # The gain that EM forecasts is for at most this many steps.
 _HORIZON = 30
@@ -38,7 +35,7 @@ class _Regularised(FactorModel):
         require_at_most(count, self.n_features_in_, "feature(s) of X")
         require_room_for_factors(count, self.n_features_in_)
         sample = Sample(data, scaling, 4 * (count or 16)).without_constants()
-        require_counts(sample.n, "leave them out")
+        require_counts(sample.n)
         return sample
 
     def _record(self, sample: Sample, result: dict[str, Any], method: str) -> Any:
@@ -162,42 +159,6 @@ class BayesianFactorAnalysis(_Regularised):
         return count - (p - 1) * self._is_isotropic
 
 
-class Penalised(rule.Saved):
-    """The settings and results of a path of penalties."""
-
-    alpha: float | None
-    l1_ratio: float
-    _SAVED: ClassVar = {"alpha_": rule.amount, "_path": rule.array("__")}
-
-    @property
-    def path_(self) -> "DataFrame":
-        import pandas as pd
-
-        return pd.DataFrame(self._path, columns=["alpha", "n_loadings", "bic"]).astype(
-            {"n_loadings": int}
-        )
-
-    def _check_penalty(self) -> None:
-        if self.alpha is not None:
-            check_number("alpha", self.alpha, 0)
-        check_number("l1_ratio", self.l1_ratio, 0.01, below=1 + 1e-12)
-        check_solver_settings(self)
-
-    def _record_path(self, result: dict[str, Any], unit: float = 1.0) -> None:
-        self.alpha_: float = unit * result["alpha"]
-        self._path: Floats = result["path"] * [unit, 1, 1]
-
-    def _report_if_empty(self, components: Floats) -> None:
-        if not components.any():
-            _warnings.warn(
-                "Every loading is zero: the data have no such structure, or alpha is too high.",
-                _warnings.IdentificationWarning,
-            )
-
-    def _path_plots(self) -> list[str]:
-        return ["path"] if len(self._path) else []
-
-
 class SparseFactorAnalysis(Penalised, _Regularised):
     """Factor analysis with uncorrelated factors, and a penalty that makes many loadings zero.
 
@@ -260,10 +221,8 @@ class SparseFactorAnalysis(Penalised, _Regularised):
         check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
         self._check_penalty()
         with self._drafting() as draft:
-            sample, options = (
-                draft._sample(X, sample_weight, "each"),
-                solver_options(self, _HORIZON),
-            )
+            sample = draft._sample(X, sample_weight, "each")
+            options = solver_options(self, _HORIZON)
             count = None if self.n_components == "auto" else self.n_components
             draft._beats_independence = True
             if count is None and (sample.has_holes or sample.n < ENOUGH_ROWS):

@@ -3,8 +3,7 @@
 import numpy as np
 
 from loadstone._arguments import Floats
-from loadstone._native import core
-from loadstone._sem.table import COVARIANCE, FIXED
+from loadstone._native import COVARIANCE, FIXED, core
 from loadstone._table import Table
 
 

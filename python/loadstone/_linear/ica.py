@@ -10,6 +10,7 @@ from loadstone import _schema as rule
 from loadstone import _warnings
 from loadstone._arguments import Floats, check_choice, check_count, require_at_most
 from loadstone._input import expand
+from loadstone._linear.axes import principal_axes
 from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.sample import Sample, solver_options
 from loadstone._native import core
@@ -35,6 +36,8 @@ class ICA(LinearScores):
         FastICA with the log cosh contrast, whose sources are exactly uncorrelated; or maximum
         likelihood, which is more exact for sources with heavy tails.
     tol : float, default 1e-6
+        FastICA stops when no axis turns by more than this, as 1 - cos; "infomax" when no relative
+        gradient exceeds it.
     max_iter : int, default 1000
     random_state : int, RandomState, Generator or None, default 0
 
@@ -102,10 +105,8 @@ class ICA(LinearScores):
 
     def _fit(self, rows: Rows) -> None:
         require_at_most(self.n_components or 0, rows.n_features, "feature(s) of X")
-        sample, options = (
-            Sample(rows, "each", self.n_components or rows.n_features),
-            solver_options(self),
-        )
+        sample = Sample(rows, "each", self.n_components or rows.n_features)
+        options = solver_options(self)
         if sample.has_holes:
             where = name_columns(rows.names, np.flatnonzero(rows.total(Table.holed_columns)))
             raise ValueError(
@@ -115,7 +116,8 @@ class ICA(LinearScores):
         count = min(
             self.n_components or sample.p, int(np.count_nonzero(sample.scale)), sample.n_counted
         )
-        values, vectors, _ = sample.axes(count, options | {"tol": 1e-4, "max_iter": 30})
+        axes = principal_axes(sample, count, options | {"tol": 1e-4, "max_iter": 30})
+        values, vectors = axes.values, axes.vectors
         # Rounding to float32 leaves noise where the rows span nothing, and that is no source.
         is_single = isinstance(rows, Table) and rows.cells.dtype == np.float32
         rounding = is_single * 2.0**-48 * np.max((sample.mean * sample.scale) ** 2)
@@ -139,13 +141,9 @@ class ICA(LinearScores):
         self.loadings_ = loadings[:, order] * signs * (sample.scale > 0)[:, None]
         self.mixing_ = self.loadings_ * np.sqrt(sample.variance)[:, None]
         self.components_ = (whitening @ (unmixing[:, order] * signs)).T.copy()
-        self.whitening_, self.mean_, self.tails_ = (
-            whitening.T.copy(),
-            sample.mean,
-            result["tails"][order],
-        )
+        self.whitening_, self.mean_ = whitening.T.copy(), sample.mean
+        self.tails_ = result["tails"][order]
         self.n_components_, self._n_samples = rank, sample.n
-        self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
 
         _warnings.report_constant_columns(sample.scale, sample.names)
         if sample.n_counted < 5 * rank:
@@ -161,7 +159,7 @@ class ICA(LinearScores):
                 "as well. Do not interpret those whose tails_ are near zero.",
                 _warnings.IdentificationWarning,
             )
-        _warnings.report_stop(result["stop"], self.max_iter)
+        self._record_stop(result["stop"], result["iterations"], self.max_iter)
 
     def _linear_map(self) -> tuple[Floats, Floats]:
         return self.mean_, self.components_

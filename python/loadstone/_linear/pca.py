@@ -1,5 +1,7 @@
 """Principal components."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self
 
@@ -9,14 +11,20 @@ from scipy.special import gammaln
 
 from loadstone import _imputation, _warnings
 from loadstone import _schema as rule
-from loadstone._arguments import Floats, check_choice, check_count, check_number, require_at_most
+from loadstone._arguments import (
+    Floats,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    require_at_most,
+)
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._input import expand, require_counts
+from loadstone._linear.axes import Axes, principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
 from loadstone._linear.sample import (
     Sample,
-    report_constant_features,
-    signs_of_largest,
     solver_options,
 )
 from loadstone._moments import Moments
@@ -73,6 +81,7 @@ class PCA(LinearScores, GaussianFactors):
 
     rotation_matrix_: Floats
     factor_correlation_: Floats
+    _constant: Sequence[int] = ()  # the columns that the likelihood leaves out
     _SAVED: ClassVar = {
         "components_": rule.array("qp"),
         "mean_": rule.array("p"),
@@ -81,6 +90,7 @@ class PCA(LinearScores, GaussianFactors):
         **dict.fromkeys(["rotation_matrix_", "factor_correlation_"], rule.array("qq")),
         **dict.fromkeys(["noise_variance_", "_noise"], rule.amount),
         "_whitens": rule.flag,
+        "_constant": rule.each(rule.position("p")),
     }
 
     def __init__(
@@ -129,7 +139,7 @@ class PCA(LinearScores, GaussianFactors):
         else:
             check_count("n_components", self.n_components, also=["mle", None])
         for name in ("whiten", "center"):
-            check_choice(name, getattr(self, name), [False, True])
+            check_flag(name, getattr(self, name))
         if self.rotation is not None:
             as_rotation(self.rotation)
         check_choice("svd_solver", self.svd_solver, ["auto", "full", "randomized"])
@@ -137,43 +147,31 @@ class PCA(LinearScores, GaussianFactors):
 
     def _fit(self, sample: Sample) -> None:
         n, p, rank = sample.n, sample.p, min(sample.p, sample.n_counted)
-        require_counts(n, "leave them out")
+        require_counts(n)
         if sample.has_holes and not self.center:
             raise ValueError("X contains NaN, which center=False has no model of.")
-        values, vectors, result = self._decompose(sample, rank)
-        q, unit, mean = len(values), 1 / sample.scale[0] ** 2, sample.centre
-        values = values * unit
-        total = p * unit
-        if "parameters" in result:
-            mean, total = (
-                result["parameters"][0],
-                values.sum() + (p - q) * result["parameters"][2][0],
-            )
-        elif sample.has_holes and sample.moments:
-            mean, total = sample.moments._native()[1], np.trace(sample.moments.covariance)
-        left = unit * result["rest"] if "rest" in result else max(total - values.sum(), 0)
-        unbiased = n / (n - 1) if self.center else 1.0
-
-        self.components_ = np.ascontiguousarray((vectors * signs_of_largest(vectors)).T)
-        self.mean_, self.n_components_, self._n_samples = mean, q, n
-        self.singular_values_, self._values = np.sqrt(n * values), unbiased * values
+        found = self._decompose(sample, rank)
+        axes, unbiased = found.axes, n / (n - 1) if self.center else 1.0
+        q, total = len(axes.values), found.total
+        self.components_ = np.ascontiguousarray((axes.vectors * signs_of_largest(axes.vectors)).T)
+        self.mean_, self.n_components_, self._n_samples = found.mean, q, n
+        self.singular_values_, self._values = np.sqrt(n * axes.values), unbiased * axes.values
         self.explained_variance_ = self._values
         if not self.center:
-            self.explained_variance_ = np.maximum(values - (self.components_ @ sample.mean) ** 2, 0)
+            offsets = self.components_ @ sample.mean
+            self.explained_variance_ = np.maximum(axes.values - offsets**2, 0)
             total = float(sample.variance.sum()) or 1.0
         self.explained_variance_ratio_ = self.explained_variance_ / (unbiased * total)
-        self.noise_variance_ = float(unbiased * left / (rank - q)) if q < rank else 0.0
-        # The likelihood spreads what is left over all p - q directions, however few the rows.
-        noise = unbiased * left / (p - q) if q < p else self._values[-1]
-        self._noise = float(max(noise, 1e-9 * self._values[self._values > 0][-1]))
-        self.n_iter_, self.converged_ = result["iterations"], result["stop"] == "converged"
 
-        squares = sample.variance + (sample.mean - sample.centre) ** 2
-        if "parameters" in result:
-            squares = (vectors**2) @ (values - (noise := result["parameters"][2][0])) + noise
-        elif sample.has_holes and sample.moments:
-            squares = np.diag(sample.moments.covariance)
-        self.loadings_ = correlations(self.components_.T * np.sqrt(values), squares)
+        left = unbiased * found.left
+        self.noise_variance_ = float(left / (rank - q)) if q < rank else 0.0
+        self._constant = np.flatnonzero(sample.variance == 0).tolist() if self.center else []
+        # The likelihood spreads what is left over all other directions, however few the rows.
+        varying = p - len(self._constant)
+        noise = left / (varying - q) if q < varying else self._values[varying - 1]
+        self._noise = float(max(noise, 1e-9 * self._values[self._values > 0][-1]))
+
+        self.loadings_ = correlations(self.components_.T * np.sqrt(axes.values), found.squares)
         self.rotation_matrix_, self.factor_correlation_ = np.eye(q), np.eye(q)
         self._whitens = self.whiten or self.rotation is not None
         if self.rotation is not None:
@@ -181,56 +179,50 @@ class PCA(LinearScores, GaussianFactors):
             self.loadings_, self.rotation_matrix_ = rotated.loadings, rotated.rotation_matrix
             self.factor_correlation_ = rotated.factor_correlation
         if self.center:
-            report_constant_features(sample.variance, sample.names)
+            _warnings.report_constant_columns(sample.variance, sample.names)
+        self.n_iter_, self.converged_ = axes.iterations, axes.stop == "converged"
         if self.svd_solver != "randomized" or sample.has_holes:
-            _warnings.report_stop(result["stop"], self.max_iter)
+            _warnings.report_stop(axes.stop, self.max_iter)
 
-    def _decompose(self, sample: Sample, rank: int) -> tuple[Floats, Floats, dict[str, Any]]:
-        options = solver_options(self) | {"whole": self.svd_solver == "full"}
+    def _decompose(self, sample: Sample, rank: int) -> "_Decomposition":
+        axes = None
+        if isinstance(self.n_components, Integral):
+            require_at_most(count := int(self.n_components), sample.p, "feature(s) of X")
+            require_at_most(count, rank, "rows of X")
+        else:
+            axes = self._chosen_axes(sample, rank)
+            count = len(axes.values)
+        # With all components but one, the model is any Gaussian, whose moments have the answer.
+        if sample.has_holes and count < np.count_nonzero(sample.variance) - 1:
+            options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
+            return _by_likelihood(sample.without_constants(), count, options)
+        return _from_axes(sample, axes or self._axes(sample, count))
+
+    def _axes(self, sample: Sample, count: int) -> Axes:
+        options = solver_options(self)
         if self.svd_solver == "randomized":
             options["max_iter"] = min(self.max_iter, _RANDOMIZED_STEPS)
-        wanted = self.n_components
-        if isinstance(wanted, Integral):
-            require_at_most(count := int(wanted), sample.p, "feature(s) of X")
-            require_at_most(count, rank, "rows of X")
-            if not sample.has_holes or count >= sample.p - 1:
-                return sample.axes(count, options)
-        else:
-            if sample.has_holes and sample.n_counted <= sample.p:
-                raise ValueError(
-                    "With missing cells and so few rows, n_components must be a number."
-                )
-            if wanted == "mle" and sample.n_counted <= sample.p:
-                raise ValueError('n_components="mle" needs more rows than features.')
-            count = (
-                min(rank, 16)
-                if isinstance(wanted, Real) and not sample.has_holes and rank > 200
-                else rank
-            )
-            while True:
-                values, vectors, result = sample.axes(count, options)
-                if count == rank or values.sum() > float(wanted or 0) * sample.p:
-                    break
-                count = min(4 * count, rank)
-            if wanted == "mle":
-                count = most_evident_rank(values, sample.n)
-            elif wanted is not None:
-                total = values.sum() if count == rank else sample.p
-                count = min(
-                    int(np.searchsorted(np.cumsum(values), float(wanted) * total, "right")) + 1,
-                    count,
-                )
-            if not sample.has_holes or count >= sample.p - 1:
-                if "rest" in result:
-                    result["rest"] += values[count:].sum()
-                return values[:count], vectors[:, :count], result
+        return principal_axes(sample, count, options, whole=self.svd_solver == "full")
 
-        options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
-        result = sample.native.fit_pooled(count, [0] * sample.p, options)
-        _, components, noise = result["parameters"]
-        vectors, lengths, _ = np.linalg.svd(components.T, full_matrices=False)
-        result["iterations"] = len(result["log_likelihoods"])
-        return (lengths**2 + noise[0]) * sample.scale[0] ** 2, vectors, result
+    def _chosen_axes(self, sample: Sample, rank: int) -> Axes:
+        """All, or as many as the evidence or a share of the variance asks for."""
+        if sample.has_holes and sample.n_counted <= sample.p:
+            raise ValueError("With missing cells and so few rows, n_components must be a number.")
+        if self.n_components is None:
+            return self._axes(sample, rank)
+        if self.n_components == "mle":
+            if sample.n_counted <= sample.p:
+                raise ValueError('n_components="mle" needs more rows than features.')
+            axes = self._axes(sample, rank)
+            return axes.leading(most_evident_rank(axes.values, sample.n))
+        share = float(self.n_components)
+        axes = self._axes(sample, 16 if rank > 200 and not sample.has_holes else rank)
+        while len(axes.values) < rank and axes.values.sum() <= share * sample.p:
+            axes = self._axes(sample, min(4 * len(axes.values), rank))
+        total = axes.values.sum() if len(axes.values) == rank else sample.p
+        return axes.leading(
+            int(np.searchsorted(np.cumsum(axes.values), share * total, "right")) + 1
+        )
 
     def _linear_map(self) -> tuple[Floats, Floats]:
         if not self._whitens:
@@ -243,17 +235,20 @@ class PCA(LinearScores, GaussianFactors):
 
     def _parameters(self) -> Parameters:
         lengths = np.sqrt(np.maximum(self._values - self._noise, 0))
-        return (
-            self.mean_,
+        components, noise = (
             self.components_ * lengths[:, None],
             np.full(len(self.mean_), self._noise),
         )
+        if self._constant:
+            components[:, self._constant] = noise[self._constant] = 0
+        return self.mean_, components, noise
 
     def _completed(self, table: Table) -> Floats:
         return _imputation.impute(table, self._as_mixture(), with_std=False)[0]
 
     def _n_parameters(self) -> int:
-        p, q = self.n_features_in_, min(self.n_components_, self.n_features_in_ - 1)
+        p = self.n_features_in_ - len(self._constant)
+        q = min(self.n_components_, p - 1)
         return p * bool(self.mean_.any()) + p * q - q * (q - 1) // 2 + 1
 
     def _describe(self) -> tuple[str, dict[str, Floats]]:
@@ -273,6 +268,43 @@ class PCA(LinearScores, GaussianFactors):
     def _check_saved(self) -> None:
         if not self._noise > 0:
             raise ValueError("its noise is not positive.")
+
+
+@dataclass(frozen=True)
+class _Decomposition:
+    """On the data's scale, with divisor n."""
+
+    axes: Axes
+    mean: Floats
+    squares: Floats  # of each column, about that
+    total: float  # of all the values
+    left: float  # of those that the axes leave
+
+
+def _from_axes(sample: Sample, axes: Axes) -> _Decomposition:
+    unit, mean = 1 / sample.scale[0] ** 2, sample.centre
+    squares = sample.variance + (sample.mean - mean) ** 2
+    if sample.has_holes and sample.moments:
+        _, mean, covariance = sample.moments._native()
+        squares = np.diag(covariance)
+    values, total = unit * axes.values, float(squares.sum())
+    left = max(total - values.sum(), 0) if axes.rest is None else unit * axes.rest
+    return _Decomposition(replace(axes, values=values), mean, squares, total, left)
+
+
+def _by_likelihood(sample: Sample, count: int, options: dict[str, Any]) -> _Decomposition:
+    result = sample.native.fit_pooled(count, [0] * sample.p, options)
+    mean, components, noises = result["parameters"]
+    vectors, lengths, _ = np.linalg.svd(components.T, full_matrices=False)
+    values, steps = lengths**2 + noises.max(), len(result["log_likelihoods"])
+    implied = np.square(components).sum(axis=0) + noises
+    return _Decomposition(
+        Axes(values, vectors, None, result["stop"], steps),
+        mean,
+        implied if sample.has_partial_rows else sample.variance,
+        implied.sum(),
+        noises.sum() - count * noises.max(),
+    )
 
 
 def most_evident_rank(values: Floats, n: float) -> int:

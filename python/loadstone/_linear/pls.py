@@ -12,17 +12,18 @@ from loadstone._arguments import (
     Floats,
     check_choice,
     check_count,
+    check_flag,
     require_at_most,
     require_memory,
     require_room_for_factors,
 )
 from loadstone._factor_model import implied_variance
 from loadstone._input import require_counts
+from loadstone._linear.axes import signs_of_largest
 from loadstone._linear.base import correlations
-from loadstone._linear.sample import Sample, report_constant_features, signs_of_largest
+from loadstone._linear.cross_decomposition import MOST_HELD_FEATURES, CrossDecomposition
+from loadstone._linear.sample import Sample
 from loadstone._linear.views import (
-    MOST_HELD_FEATURES,
-    CrossDecomposition,
     Views,
     joint_moments,
     unit_scale,
@@ -62,6 +63,8 @@ class PLS(CrossDecomposition):
         The correlations of X's features with its scores.
     x_explained_, y_explained_ : arrays of shape (q,)
         The share of each table's variance that goes with each component.
+    n_iter_, converged_
+        Only mode="probabilistic" iterates.
 
     Examples
     --------
@@ -91,7 +94,7 @@ class PLS(CrossDecomposition):
         """Missing cells may be in both. A row with weight 3 counts three times."""
         check_count("n_components", self.n_components)
         check_choice("mode", self.mode, ["regression", "canonical", "probabilistic"])
-        check_choice("scale", self.scale, [False, True])
+        check_flag("scale", self.scale)
         with self._drafting() as draft:
             data, sizes = draft._open_views(X, y, sample_weight)
             if len(sizes) != 2:
@@ -107,7 +110,7 @@ class PLS(CrossDecomposition):
         self, n: float, mean: Floats, variances: Floats, covariance: Floats | None
     ) -> Floats:
         """Records them. Returns what takes a column to the scale on which its divisor is n - 1."""
-        require_counts(n, "leave them out")
+        require_counts(n)
         unbiased = n / (n - 1)
         deviations = unit_scale(unbiased * variances) if self.scale else np.ones(len(mean))
         self._record_scales(n, mean, deviations, covariance)
@@ -115,13 +118,14 @@ class PLS(CrossDecomposition):
 
     def _fit_directions(self, data: Views | Rows | Moments) -> None:
         p = self.n_features_in_
+        self.n_iter_, self.converged_ = 1, True
         by_x: Multiply
         if (wide := wide_sample(data, _WIDE)) and isinstance(data, Views):
             (sample, table), y = wide, data.others[0].cells
             require_memory(3.0 * p * y.shape[1], "The covariance of X with y", "Use fewer columns.")
             of_y = Moments._of(Table(y, data.names[p:], table.weights))
             n, y_mean, among_y = of_y._native()
-            report_constant_features(np.diag(among_y), data.names[p:])
+            _warnings.report_constant_columns(np.diag(among_y), data.names[p:])
             variances = np.r_[sample.variance, np.diag(among_y)]
             scale = self._scales(n, np.r_[sample.mean, y_mean], variances, None)
             own = (scale[:p] * np.sqrt(sample.variance))[:, None]
@@ -217,7 +221,11 @@ class PLS(CrossDecomposition):
             implied_variance(result["parameters"]) if sample.has_partial_rows else sample.variance
         )
         self._finish(np.ones(q), np.ones(q), variance * scale**2)
-        report_constant_features(sample.variance, sample.names)
+        _warnings.report_constant_columns(sample.variance, sample.names)
+        self.n_iter_, self.converged_ = (
+            len(result["log_likelihoods"]),
+            result["stop"] == "converged",
+        )
         _warnings.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
 
     def _finish(self, spreads: Floats, y_spreads: Floats, variances: Floats) -> None:

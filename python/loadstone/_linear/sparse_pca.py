@@ -9,12 +9,11 @@ from loadstone import _imputation, _warnings
 from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import expand, require_counts
+from loadstone._linear.axes import signs_of_largest
 from loadstone._linear.base import LinearScores, correlations
-from loadstone._linear.factors import Penalised
+from loadstone._linear.penalised import Penalised
 from loadstone._linear.sample import (
     Sample,
-    report_constant_features,
-    signs_of_largest,
     solver_options,
 )
 from loadstone._moments import Moments
@@ -116,7 +115,7 @@ class SparsePCA(Penalised, LinearScores):
     def _fit(self, sample: Sample) -> None:
         most_rows, sample = sample.n_counted, sample.without_constants()
         n, p, varying = sample.n, sample.p, int(np.count_nonzero(sample.scale))
-        require_counts(n, "leave them out")
+        require_counts(n)
         count = self.n_components or min(p, most_rows)
         if isinstance(count, str):
             count = sample.count_factors(self.random_state)[0]
@@ -139,11 +138,10 @@ class SparsePCA(Penalised, LinearScores):
             2 * self.error_[-1] / (n * max(varying - count, 1)),
             1e-9 * float(sample.variance.mean()),
         )
-        self.n_iter_, self.converged_ = len(self.error_), result["stop"] == "converged"
         self._record_path(result, unit)
-        report_constant_features(sample.variance, sample.names)
+        _warnings.report_constant_columns(sample.variance, sample.names)
         self._report_if_empty(self.components_)
-        _warnings.report_stop(result["stop"], self.max_iter)
+        self._record_stop(result["stop"], len(self.error_), self.max_iter)
 
     def _linear_map(self) -> tuple[Floats, Floats]:
         gram = self.components_ @ self.components_.T + self.ridge_alpha * np.eye(self.n_components_)

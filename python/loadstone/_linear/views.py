@@ -1,29 +1,21 @@
 """Several tables about the same rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from loadstone import _schema as rule
+from loadstone import _warnings
 from loadstone._arguments import Floats, require_memory
-from loadstone._input import expand, read_table
-from loadstone._linear import gaussian
-from loadstone._linear.base import LinearScores
-from loadstone._linear.sample import Sample, report_constant_features
+from loadstone._input import read_table
+from loadstone._linear.sample import Sample
 from loadstone._moments import Moments, require_few_features
-from loadstone._native import core
-from loadstone._onnx import Graph
 from loadstone._sources import Rows, open_rows
 from loadstone._sources.chunks import Chunks, ChunkStream
 from loadstone._table import Table
 
 _PIECE_CELLS = 2**19
-# Beyond this many features, a model does not keep their covariance for rows with holes.
-MOST_HELD_FEATURES = 1000
 
 
 class _SideBySide(Chunks):
@@ -45,9 +37,7 @@ class Views:
         self.others = [read_target(own) for own in (y if several and len(y) else [y])]
         self.sizes = [own.n_features for own in (first, *self.others)]
         for own in self.others:
-            self._require_rows(
-                own, first.n_rows if isinstance(first, Table) else self.others[0].n_rows
-            )
+            require_rows(own, first.n_rows if isinstance(first, Table) else self.others[0].n_rows)
         self.names = np.array(
             [
                 *(range(first.n_features) if first.names is None else first.names),
@@ -93,7 +83,7 @@ class Views:
                     raise ValueError(f"y has {self.others[0].n_rows:,} rows, and X has more.")
                 yield self.beside(piece, done)
                 done += piece.n_rows
-        self._require_rows(self.others[0], done)
+        require_rows(self.others[0], done)
 
     def beside(self, piece: Table, start: int) -> Table:
         if not piece.is_sparse:
@@ -105,12 +95,12 @@ class Views:
         )
         return Table(joined, None, piece.weights)
 
-    @staticmethod
-    def _require_rows(table: Table, rows: int) -> None:
-        if table.n_rows != rows:
-            raise ValueError(
-                f"X and y have inconsistent numbers of samples: {rows:,} and {table.n_rows:,}."
-            )
+
+def require_rows(y: Table, rows: int) -> None:
+    if y.n_rows != rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {rows:,} and {y.n_rows:,}."
+        )
 
 
 def read_target(y: Any) -> Table:
@@ -120,125 +110,6 @@ def read_target(y: Any) -> Table:
         return read_table(y)
     except ValueError as error:
         raise ValueError(str(error).replace("X has", "y has")) from None
-
-
-class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
-    """The attributes are scikit-learn's, and so are for standardised columns."""
-
-    n_features_in_: int
-    feature_names_in_: Any
-    _covariance: Floats | None = None
-    _y_names: list[str] | None = None
-    _SAVED: ClassVar = {
-        **dict.fromkeys(["x_weights_", "x_loadings_", "x_rotations_"], rule.array("pq")),
-        **dict.fromkeys(["y_weights_", "y_loadings_", "y_rotations_"], rule.array("tq")),
-        "coef_": rule.array("tp"),
-        **dict.fromkeys(["_x_mean", "_x_std"], rule.array("p")),
-        **dict.fromkeys(["intercept_", "_y_std"], rule.array("t")),
-        "_covariance": rule.maybe(rule.array("__")),
-        "_is_flat": rule.flag,
-        "_y_names": rule.maybe(rule.each(rule.instance(str), "t")),
-    }
-
-    def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
-        """The scores of X, of shape (n, q); with y, a pair of those and y's."""
-        scores = self._project(self._read(X), *self._linear_map())
-        if y is None:
-            return scores
-        p = self.n_features_in_
-        weights = (self.y_rotations_ / self._y_std[:, None]).T
-        return scores, self._project_view(
-            read_target(y), slice(p, p + len(self.intercept_)), self.intercept_, weights
-        )
-
-    def predict(self, X: ArrayLike) -> Floats:
-        """(X - its fitted mean) @ coef_.T + intercept_."""
-        values = self._project(self._read(X), self._x_mean, self.coef_)
-        values += self.intercept_
-        return values[:, 0] if self._is_flat else values
-
-    def inverse_transform(self, X: ArrayLike) -> Floats:
-        """The row of X that each row of its scores stands for."""
-        self._require_fit()
-        return expand(X, self.x_loadings_.T * self._x_std, self._x_mean)
-
-    def _open_views(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Views | Rows | Moments, list[int]]:
-        """With `views`, X is the joint table, and the model's features are its first view."""
-        if self.views is None:
-            if isinstance(X, Moments):
-                raise ValueError("Moments are of X and y together. Pass their sizes in views=.")
-            views = Views(self._open_matched(X, sample_weight, reset=True), y)
-            self._is_flat, self._mean_is_known = views.is_flat, True
-            is_named = all(own.names is not None for own in views.others)
-            self._y_names = (
-                [name[3:] for name in views.names[views.sizes[0] :]] if is_named else None
-            )
-            return views, views.sizes
-        data, sizes = self._open_for_fit(X, sample_weight), list(self.views)
-        valid = all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
-        if y is not None or not valid or len(sizes) < 2 or sum(sizes) != self.n_features_in_:
-            raise ValueError(
-                f"views must be sizes that sum to the {self.n_features_in_} columns of X, with no "
-                "y."
-            )
-        self.n_features_in_, self._labels, self._is_flat = int(sizes[0]), None, False
-        self._y_names = None
-        if hasattr(self, "feature_names_in_"):
-            self._y_names = list(self.feature_names_in_[sizes[0] :])
-            self.feature_names_in_ = self.feature_names_in_[: sizes[0]]
-        return data, sizes
-
-    def _record_scales(
-        self, n: float, mean: Floats, deviations: Floats, covariance: Floats | None
-    ) -> None:
-        p = self.n_features_in_
-        self._n_samples, self._x_mean, self.intercept_ = n, mean[:p], mean[p:]
-        self._x_std, self._y_std = deviations[:p], deviations[p:]
-        self._covariance = covariance if len(mean) <= MOST_HELD_FEATURES else None
-
-    def _record_coefficients(self, slopes: Floats) -> None:
-        """`slopes` are y's on the scores of X."""
-        self.n_components_ = slopes.shape[1]
-        self.coef_ = (slopes * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
-
-    def _linear_map(self) -> tuple[Floats, Floats]:
-        return self._x_mean, (self.x_rotations_ / self._x_std[:, None]).T
-
-    def _completed(self, table: Table) -> Floats:
-        if self._covariance is None:
-            return super()._completed(table)
-        p = self.n_features_in_
-        return gaussian.completed(table, self._x_mean, self._covariance[:p, :p])
-
-    def _check_y_names(self, table: Table, columns: slice) -> None:
-        fitted = [*range(self.n_features_in_), *(self._y_names or [])][columns]
-        if self._y_names and table.names is not None and list(map(str, table.names)) != fitted:
-            raise ValueError(f"The columns of y must be as they were in fit: {fitted}.")
-
-    def _read_as_given(self, X: Any, sample_weight: Any = None) -> Table:
-        """A model that was fitted to one table of all the views takes such tables too."""
-        self._require_fit()
-        p = self.n_features_in_
-        if self.views is not None and getattr(X, "shape", ())[1:] == (p + len(self.intercept_),):
-            X = X.iloc[:, :p] if hasattr(X, "iloc") else X[:, :p]
-        return super()._read_as_given(X, sample_weight)
-
-    def _project_view(self, table: Table, columns: slice, mean: Floats, weights: Floats) -> Floats:
-        if table.n_features != len(mean):
-            raise ValueError(f"y has {table.n_features} columns, and had {len(mean)} in fit.")
-        self._check_y_names(table, columns)
-        if table.has_holes() and self._covariance is not None:
-            table = Table(gaussian.completed(table, mean, self._covariance[columns, columns]))
-        scores = table.result(len(weights))
-        if not core.project(table.cells, mean, weights, {"results": scores}):
-            raise ValueError("y contains NaN or infinity.")
-        return scores
-
-    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
-        values = graph("Add", graph.affine(rows, self._x_mean, self.coef_.T), self.intercept_)
-        return super()._onnx_outputs(graph, rows) | {"predict": values}
 
 
 def joint_moments(data: Views | Rows | Moments) -> Moments:
@@ -255,7 +126,7 @@ def joint_moments(data: Views | Rows | Moments) -> Moments:
     moments = moments or Moments._through_holes(rows)
     if not np.diag(moments.covariance).any():
         raise ValueError("Every column of X is constant.")
-    report_constant_features(np.diag(moments.covariance), rows.names)
+    _warnings.report_constant_columns(np.diag(moments.covariance), rows.names)
     return moments
 
 
@@ -267,7 +138,7 @@ def wide_sample(data: Views | Rows | Moments, least: int) -> tuple[Sample, Table
     sample = Sample(data.first, "each", 1)
     if sample.has_holes or any(own.has_holes() for own in data.others):
         return None
-    report_constant_features(sample.variance, sample.names)
+    _warnings.report_constant_columns(sample.variance, sample.names)
     return sample, data.first
 
 

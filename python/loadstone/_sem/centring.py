@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._arguments import Floats
-from loadstone._sem.table import FIXED, INTERCEPT, PATH, matrix_of
+from loadstone._native import FIXED, INTERCEPT, PATH
+from loadstone._sem.table import matrix_of
 
 
 class Centring:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from loadstone._arguments import Floats
-from loadstone._native import core
+from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
 from loadstone._sem.centring import Centring
 from loadstone._sem.samples import Sample
 from loadstone._sem.starts import starting_values
-from loadstone._sem.table import COVARIANCE, FIXED, INTERCEPT, NativeModel, Table
+from loadstone._sem.table import NativeModel, Table
 
 # An information that is this small, beside those of the parameters alone, is none.
 _SINGULAR = 1e-10

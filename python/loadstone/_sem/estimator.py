@@ -6,16 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from scipy.special import ndtr, ndtri
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from loadstone import _schema as rule
 from loadstone import _warnings
-from loadstone._arguments import Floats, check_choice, check_count, check_number
+from loadstone._arguments import Floats, check_choice, check_count, check_flag, check_number
 from loadstone._base import Transformer
 from loadstone._fit_indices import Statistics
 from loadstone._input import read_table
 from loadstone._moments import Moments, to_correlation
-from loadstone._native import core
+from loadstone._native import FIXED, INTERCEPT, PATH, core
 from loadstone._sem import results, samples
 from loadstone._sem.estimation import Estimate
 from loadstone._sem.inference import Errors, fit_indices
@@ -24,9 +23,6 @@ from loadstone._sem.samples import Sample
 from loadstone._sem.syntax import Definition, Relation, parse
 from loadstone._sem.table import (
     EQUALITIES,
-    FIXED,
-    INTERCEPT,
-    PATH,
     NativeModel,
     Options,
     Table,
@@ -181,7 +177,7 @@ class SEM(Transformer, BaseEstimator):
     def parameters_(self) -> "DataFrame":
         import pandas as pd
 
-        check_is_fitted(self)
+        self._require_fit()
         table, names = self._table, [name for name, _ in self._defined]
         keys = table.keys + [(name, ":=", formula) for name, formula in self._defined]
         est, se, std = np.array(self._results).T
@@ -196,7 +192,7 @@ class SEM(Transformer, BaseEstimator):
 
     @property
     def fit_indices_(self) -> Statistics:
-        check_is_fitted(self)
+        self._require_fit()
         indices = Statistics()
         indices.update(self._indices[0])
         indices.withheld.update(self._indices[1])
@@ -207,7 +203,7 @@ class SEM(Transformer, BaseEstimator):
 
         The largest come first. The fitted rows are needed only if they had missing cells.
         """
-        check_is_fitted(self)
+        self._require_fit()
         if not (self.converged_ and self.identified_ and "logl" in self.fit_indices_):
             raise ValueError("Modification indices need a converged, identified likelihood fit.")
         groups = [Sample(moments, None) for moments in self._moments]
@@ -230,7 +226,7 @@ class SEM(Transformer, BaseEstimator):
         """The data's matrix less the model's. With groups, each has a block of rows."""
         import pandas as pd
 
-        check_is_fitted(self)
+        self._require_fit()
         check_choice("kind", kind, ["correlation", "covariance"])
         names, p, blocks = self._table.observed, self.n_features_in_, []
         for model, moments in zip(self._table.models(self._offsets), self._moments, strict=True):
@@ -241,18 +237,14 @@ class SEM(Transformer, BaseEstimator):
 
     def transform(self, X: Any) -> Floats:
         """The expected factors given each row's observed cells, in the order of the syntax."""
-        check_is_fitted(self)
+        self._require_fit()
         if not self._table.latent:
             raise ValueError("The model has no factors to score.")
         if not self._offsets.any() and self._moments[0].mean is None:
-            _warnings.warn(
-                "The Moments had no mean, so X is taken to be centred.", _warnings.DataWarning
-            )
+            _warnings.report_unknown_mean()
         rows = read_table(samples.select(X, self._table.observed), sparse=True)
-        rows.names, models = (
-            self.feature_names_in_,
-            list(map(_with_means, self._table.models(self._offsets))),
-        )
+        rows.names = self.feature_names_in_
+        models = list(map(_with_means, self._table.models(self._offsets)))
         scores = rows.result(len(self._table.latent))
         with rows:
             if self.groups_ == [None]:
@@ -272,8 +264,8 @@ class SEM(Transformer, BaseEstimator):
         return scores
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
-        """The factors."""
-        check_is_fitted(self)
+        """The factors, whatever the input features: the model finds its columns by name."""
+        self._require_fit()
         return np.array(self._table.latent, object)
 
     def summary(self) -> Summary:
@@ -308,7 +300,7 @@ class SEM(Transformer, BaseEstimator):
             check_choice("group_equal", kind, EQUALITIES)
         check_choice("estimator", self.estimator, ["ML", "MLR"])
         for name in ("std_lv", "orthogonal", "growth", "meanstructure", "fixed_x"):
-            check_choice(name, getattr(self, name), [False, True])
+            check_flag(name, getattr(self, name))
         check_number("tol", self.tol, 0)
         check_count("max_iter", self.max_iter)
 

@@ -8,10 +8,10 @@ import numpy as np
 from loadstone import _fit_indices
 from loadstone._arguments import Floats
 from loadstone._fit_indices import LIKELIHOODS, TESTS, Statistics
-from loadstone._native import core
+from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
 from loadstone._sem.estimation import Estimate, invert, summed_derivatives
 from loadstone._sem.samples import Sample
-from loadstone._sem.table import COVARIANCE, FIXED, INTERCEPT, NativeModel, Table, without
+from loadstone._sem.table import NativeModel, Table, without
 from loadstone._table import Table as Rows
 
 SCALED = (

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from loadstone._arguments import Floats
-from loadstone._native import core
+from loadstone._native import FIXED, core
 from loadstone._sem.estimation import invert
 from loadstone._sem.samples import Sample
-from loadstone._sem.table import FIXED, Key, Table, identity, unique, without
+from loadstone._sem.table import Key, Table, identity, unique, without
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -6,19 +6,10 @@ from typing import Any
 import numpy as np
 
 from loadstone._arguments import Floats
-from loadstone._native import core
+from loadstone._native import COVARIANCE, FIXED, PATH, core
 from loadstone._sem.expression import Dual, evaluate
 from loadstone._sem.syntax import Definition, Relation
-from loadstone._sem.table import (
-    COVARIANCE,
-    FIXED,
-    PATH,
-    NativeModel,
-    Table,
-    Variables,
-    matrix_of,
-    without,
-)
+from loadstone._sem.table import NativeModel, Table, Variables, matrix_of, without
 from loadstone._sem.tokens import mistake
 
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from loadstone._input import read_table, read_weights
+from loadstone._input import read_table, read_weights, text_of_label
 from loadstone._moments import Moments
 from loadstone._sem.syntax import Relation
 from loadstone._sem.tokens import mistake
 from loadstone._sources import Rows, is_lazy, open_rows
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.scan import Scan
-from loadstone._table import name_columns
+from loadstone._table import name_columns, require_varying
 
 _MOST_GROUPS = 1000
 
@@ -81,12 +81,6 @@ def select(X: Any, observed: list[str]) -> Any:
     return X[observed] if hasattr(X, "columns") else (X.tocsr() if issparse(X) else X)[:, places]
 
 
-def group_key(label: Any) -> str | None:
-    """One group may be 1, 1.0 or "1", as the file goes. None is a missing label."""
-    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    return None if label is None or text in ("nan", "<NA>", "NaT") else text
-
-
 def group_codes(X: Any, group: str) -> tuple[Any, list[str | None]]:
     """Each row's number in a list of the labels, which are in the order that they come."""
     import pandas as pd
@@ -97,7 +91,7 @@ def group_codes(X: Any, group: str) -> tuple[Any, list[str | None]]:
     column = X[group] if hasattr(X, "columns") else select(X, [group])
     column = column.toarray() if issparse(column) else column
     codes, labels = pd.factorize(np.ravel(np.asarray(column)), use_na_sentinel=False)
-    return codes, [group_key(label) for label in labels.tolist()]
+    return codes, [text_of_label(label) for label in labels.tolist()]
 
 
 def as_frames(X: Any, observed: list[str], group: str | None) -> Any:
@@ -132,7 +126,7 @@ def read_groups(
         if weights is not None or not X:
             raise ValueError("A mapping needs at least one group, and takes no sample_weight.")
         parts = {
-            group_key(label): (as_frames(own, observed, None), None) for label, own in X.items()
+            text_of_label(label): (as_frames(own, observed, None), None) for label, own in X.items()
         }
     else:
         X = as_frames(Chunks(X) if isinstance(X, Iterator) else X, observed, group)
@@ -158,7 +152,7 @@ def _split(X: Any, weights: Any, group: str) -> dict[str | None, tuple[Any, Any]
         labels = list(dict.fromkeys(np.asarray(column.compute()).tolist()))
         masks = dict(
             zip(
-                _checked(list(map(group_key, labels)), group),
+                _checked(list(map(text_of_label, labels)), group),
                 [column == own for own in labels],
                 strict=True,
             )
@@ -228,9 +222,7 @@ def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
         rows.require_two_rows()
         sample = Sample(Moments._of(rows), rows)
     variances = np.diag(sample.moments.covariance)
-    if (constant := np.flatnonzero(variances == 0)).size:
-        where = name_columns(np.array(observed, object), constant)
-        raise ValueError(f"X is constant in {where}. Leave it out of the model.")
+    require_varying(variances, np.array(observed, object), "Leave it out of the model.")
     # A variance's own variance is a fourth power of the column's unit.
     if (extreme := np.flatnonzero(np.abs(np.log10(variances)) > 120)).size:
         where = name_columns(np.array(observed, object), extreme)

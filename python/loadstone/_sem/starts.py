@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._arguments import Floats
-from loadstone._sem.table import COVARIANCE, FIXED, PATH, Table
+from loadstone._native import COVARIANCE, FIXED, PATH
+from loadstone._sem.table import Table
 
 
 def starting_values(table: Table, covariances: list[Floats], attempt: int) -> Floats:

@@ -11,11 +11,10 @@ from numpy.typing import NDArray
 
 from loadstone import _schema as rule
 from loadstone._arguments import Floats
+from loadstone._native import COVARIANCE, FIXED, INTERCEPT, PATH
 from loadstone._sem.syntax import FREE, Relation
 from loadstone._sem.tokens import mistake
 
-PATH, COVARIANCE, INTERCEPT = range(3)
-FIXED = -1
 EQUALITIES = (
     *("loadings", "intercepts", "means", "regressions"),
     *("residuals", "residual.covariances", "lv.variances", "lv.covariances"),
@@ -57,7 +56,7 @@ class Variables:
 
 
 class Table(rule.Saved):
-    """One row for each parameter and group. `places` has its kind, row, column and number."""
+    """One row for each parameter and group. `places()` gives its kind, row, column and number."""
 
     _SAVED: ClassVar = {
         "observed": rule.each(rule.instance(str), "p"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtrc
 
-from loadstone._arguments import check_number
+from loadstone._arguments import check_number, require_model_with
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._sem.estimator import SEM
 from loadstone._sem.tokens import quoted
@@ -66,8 +66,10 @@ def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool =
     """A confirmatory model with the loadings of an exploratory one that reach `cutoff`.
 
     Each factor's strongest feature comes first, and so sets its scale. Factors may correlate, but
-    not after an orthogonal bifactor rotation. Test it on rows that the exploration has not seen.
+    not after an orthogonal bifactor rotation. Without `cross_loadings`, a feature keeps only its
+    largest. Test the model on rows that the exploration has not seen.
     """
+    require_model_with("communalities_", model, "to_syntax")
     check_number("cutoff", cutoff, 0)
     sizes = np.abs(model.loadings_)
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(sizes))]))

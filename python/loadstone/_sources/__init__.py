@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from inspect import signature
 from typing import Any
 
 from loadstone._input import read_table
@@ -40,10 +41,17 @@ def require_repeatable(X: Any) -> None:
 def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
     """Makes a model's method give lazy results for lazy rows."""
 
+    takes_y = "y" in signature(method).parameters
+
     @wraps(method)
     def dispatch(model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_lazy(X):
             return method(model, X, *args, **kwargs)
+        if takes_y and any(own is not None for own in (*args, *kwargs.values())):
+            raise TypeError(
+                f"{method.__name__} cannot pair y with rows that are read in parts. Pass X in "
+                "memory, or leave y out."
+            )
         # Fitting again must not change results that are yet to be computed.
         apply = partial(_apply, model._snapshot(), method.__name__, args, kwargs)
         if hasattr(X, "__dask_graph__"):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
+from loadstone._arguments import check_flag
 from loadstone._input import read_table, read_weights
 from loadstone._native import core
 from loadstone._sources.progress import Progress, reporting
@@ -64,6 +65,7 @@ class Chunks:
         weighted: bool = False,
         progress: Progress = False,
     ) -> None:
+        check_flag("weighted", weighted)
         if not isinstance(make_iterator, Callable | Iterable) or (  # type: ignore[arg-type]
             isinstance(make_iterator, str) or hasattr(make_iterator, "columns")
         ):

@@ -94,10 +94,9 @@ def map_rows(X: Any, function: Callable[[Any], Any], model: Any, method: str) ->
     """The function's result for the rows, as a collection like X, or a tuple of them."""
     X = _in_whole_rows(X)
     is_frame = hasattr(X, "columns")
-    # One blank row checks the columns now, and shows the shape of the results.
+    # One row checks the columns now, and shows the shape of the results.
     example = columns_like(X.columns if is_frame else None, X.shape[1])
-    if method == "inverse_transform" or hasattr(model, "_linear_map"):
-        example[:] = 0  # since these may refuse a hole
+    example[:] = 0 if method == "inverse_transform" else model._harmless_cell
     names = model.get_feature_names_out() if method == "transform" else None
     single = set(X.dtypes if is_frame else [X.dtype]) == {np.dtype("f4")}
     results = function(example.astype(np.float32) if single else example)

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from loadstone._arguments import check_choice, check_count
+from loadstone._arguments import check_choice, check_count, check_flag
 from loadstone._input import read_table, read_weights
 from loadstone._sources.chunks import Chunks, ChunkStream
 from loadstone._sources.files import Batch, Database, DataFile, NpyFile, ParquetFile
@@ -83,6 +83,8 @@ def scan(
     check_count("skip_last", skip_last, least=0, also=[None])
     words = [*MISSING, *map(str, [missing] if isinstance(missing, str | int | float) else missing)]
     codes = [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
+    if header is not None:
+        check_flag("header", header)
     options, database = Options(encoding, delimiter, decimal, header, words, skip_last), Database()
     files = [_open_file(found, database, options) for found in _find_files(path)]
     for_text = encoding != "utf-8" or skip_last or delimiter or decimal or header is not None
