@@ -14,17 +14,15 @@ from jobs.headline import factor_jobs
 from measure import Effort, Measurement, hardware, measure
 from results import Row, draw, print_header, print_line, worst
 
-# A peer is stopped once it is this many times slower.
-DECIDED = 10
-
 
 def run(job: Job, alone: bool) -> Iterator[Row]:
-    data, repeating = job.data(), 1.0 if job.group == "headline" else 0.08
+    data, repeating = job.data(), 1.0 if job.group == "headline" else 0.04
     ours = measure(job.ours, data, job.quality, Effort(repeating))
     if not ours:
         raise RuntimeError(f"{job.name} failed.")
     slowest = max(own.seconds for own in ours.values())
-    patience = np.inf if job.thorough else max(2.0, min(DECIDED * slowest, 20 + slowest))
+    # A peer is stopped once it is plainly the slower.
+    patience = np.inf if job.thorough else 2 * slowest + 3
     others = {
         name: measure(contender, data, job.quality, Effort(repeating, patience, name != "R"))
         for name, contender in ({} if alone else job.peers | job.yardsticks).items()
@@ -65,7 +63,11 @@ def main() -> None:
         jobs = _own_jobs(arguments.data, arguments.factors) if arguments.data else all_jobs()
     except (OSError, EOFError, TypeError, ValueError) as error:
         parser.error(f"{arguments.data}: {error}")
-    chosen = [job for job in jobs if any(words in job.name for words in arguments.only)]
+    chosen = [
+        job
+        for job in jobs
+        if any(all(word in job.name for word in words.split()) for words in arguments.only)
+    ]
     if not chosen:
         parser.error(f"no job matches; the groups are {sorted({job.group for job in jobs})}")
     if not arguments.chart.parent.is_dir():

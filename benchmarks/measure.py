@@ -60,7 +60,7 @@ def measure(
         while receiver.poll(None if running is None else min(effort.patience, 1e6)):
             name, result = receiver.recv()
             running = None if result else name
-            if result and (name not in found or result.seconds < found[name].seconds):
+            if result and (name not in found or result.seconds <= found[name].seconds):
                 found[name] = result
         found.setdefault(str(running), Measurement(effort.patience, finished=False))
     except EOFError:
@@ -80,18 +80,19 @@ def _report(
     pools = ThreadpoolController()
     for name, call in contender(data):
         for threads in sorted(counts, reverse=True):
-            time.sleep(0 if threads == 1 else _SETTLING)
             sender.send((name, None))
             with pools.limit(limits=threads):
                 before = reset_peak()
                 result, seconds = timed(call)
                 peak, size, spent = peak_bytes() - before, size_of(result), seconds
+                if threads > 1 and 3e-4 < seconds < 5 * _SETTLING:
+                    time.sleep(_SETTLING)
                 # A first call may also import, so a second is worth a wait.
                 while spent < effort.repeating or seconds == spent < 20 * effort.repeating:
                     sender.send((name, None))
                     again = timed(call)[1]
                     seconds, spent = min(seconds, again), spent + again + 2e-5
-            sender.send((name, Measurement(seconds * (1 + 1e-9), peak, size)))
+            sender.send((name, Measurement(seconds, peak, size)))  # judging it takes no patience
             worth = quality(result, data) if quality else np.nan
             sender.send((name, Measurement(seconds, peak, size, worth)))
 

@@ -122,7 +122,7 @@ def _misfit_jobs() -> Iterator[Job]:
         (1_000, 20_000, 10, 20),
     ]:
         yield Job(
-            "misfits",
+            "mismatch",
             "FactorAnalysis",
             f"{n}x{p} q{fitted} for {true}",
             partial(workloads.factor_data, n, p, true, seed=1),

@@ -59,7 +59,7 @@ def _real(name: str, p: int, q: int, load: Callable[[], Any], *unsuited: Kind) -
 
 
 INPUTS = [
-    _synthetic(311, 7, 1, "", times_every_call=True),
+    _synthetic(311, 7, 1, ""),
     _synthetic(1_201, 41, 3, " frame", times_every_call=True),
     _synthetic(700_001, 7, 3, " frame"),
     _synthetic(60_013, 257, 3, " Fortran", times_every_call=True),

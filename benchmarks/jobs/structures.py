@@ -54,7 +54,8 @@ def structure_jobs() -> Iterator[Job]:
         missing = "ml" if holes else "listwise"
         peers = in_r(
             f"fitted <- function(...) sem('{syntax}', X, missing = '{missing}', ...)\n"
-            "whole <- function(f) list(parameterEstimates(f, standardized = TRUE), fitMeasures(f))\n"
+            "whole <- function(f) list(parameterEstimates(f, standardized = TRUE), "
+            "fitMeasures(f))\n"
             "f <- fitted()",
             fit="whole(fitted())",
             fit_mlr="whole(fitted(estimator = 'MLR'))",

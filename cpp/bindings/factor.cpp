@@ -1,8 +1,8 @@
 #include "conversions.hpp"
+#include "loadstone/factor/draws.hpp"
 #include "loadstone/factor/incomplete.hpp"
 #include "loadstone/factor/posterior.hpp"
 #include "loadstone/factor/scores.hpp"
-#include "loadstone/factor/draws.hpp"
 
 namespace loadstone::bindings {
 namespace {

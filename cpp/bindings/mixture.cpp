@@ -90,9 +90,12 @@ void bind_mixture(py::module_& module) {
              [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
                const mixture::Parameters parameters = to_mixture_parameters(model);
                const Table table = to_table(cells);
-const auto output = [&](const char* name) { return to_output(arrays, name, table.rows, table.columns); };
-const mixture::SignalOutputs outputs{output("signal"), output("completed"), output("deviation")};
-released([&] { mixture::estimate_signal(parameters, table, outputs); });
+               const auto output = [&](const char* name) {
+                 return to_output(arrays, name, table.rows, table.columns);
+               };
+               const mixture::SignalOutputs outputs{output("signal"), output("completed"),
+                                                    output("deviation")};
+               released([&] { mixture::estimate_signal(parameters, table, outputs); });
              });
   module.def(
       "score_mixture", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {

@@ -72,7 +72,8 @@ struct ColumnSumsJob {
       table.is_sparse() ? add_sparse_powers(table, rows, reader, sums)
                         : add_dense_powers(table, rows, centring, sums);
     };
-    const Blocking pass = table.is_sparse() ? Blocking{4096, 10, 3.0 * table.columns} : scan_blocking(table);
+    const Blocking pass =
+        table.is_sparse() ? Blocking{4096, 10, 3.0 * table.columns} : scan_blocking(table);
     Matrix powers = reduce(table, pass, zero, add).powers;
     require_usable(0 * powers.col(1));
     return powers;

@@ -79,12 +79,14 @@ ShiftedSums sum_by_tiles(const Table& table, const Standardiser& centring) {
     const Index height = std::min(layers * kHeight, table.rows - top);
     const Index filled = divide_up(height, kHeight);
     const auto block = [&](Index i, Index layer) {
-      return tiles[i + count * layer].value.shaped(columns(i).size, piece(layer, kHeight, height).size);
+      return tiles[i + count * layer].value.shaped(columns(i).size,
+                                                   piece(layer, kHeight, height).size);
     };
     parallel_for_uneven(count * filled, kReadWork * p * height, [&](Index task, int) {
       const Index i = task % count, layer = task / count;
       const auto [first, size] = piece(layer, kHeight, height);
-      read_and_sum(table, {top + first, size}, columns(i), centring, block(i, layer), firsts[layer]);
+      read_and_sum(table, {top + first, size}, columns(i), centring, block(i, layer),
+                   firsts[layer]);
     });
     parallel_for_uneven(count * count, 1.0 * p * p * height, [&](Index pair, int) {
       const Index i = pair % count, j = pair / count;

@@ -52,7 +52,8 @@ void prepare_for_fork() {
 #endif
 }
 
-void run_tasks(Index tasks, double work, int threads, bool uneven, const std::function<void(Index, int)>& body) {
+void run_tasks(Index tasks, double work, int threads, bool uneven,
+               const std::function<void(Index, int)>& body) {
   // Reading the clock after every small task would show in the profile.
   const Index check_every = work > 1e6 * tasks ? 1 : 16;
   const auto run = [&](Index task, int thread) {

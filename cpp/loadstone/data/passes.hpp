@@ -10,7 +10,7 @@ namespace loadstone {
 struct Blocking {
   Index block_rows;
   double work_per_cell;  // floating-point operations
-  double sum_size = 0;  // the numbers in a thread's statistics, if they can be many
+  double sum_size = 0;   // the numbers in a thread's statistics, if they can be many
 
   Index blocks(const Table& table) const { return divide_up(table.rows, block_rows); }
   double work(const Table& table) const {
@@ -23,9 +23,9 @@ struct Blocking {
 // accumulate(rows, statistics) adds a block to them, and += joins two threads'.
 template <class Zero, class Accumulate>
 auto reduce(const Table& table, Blocking pass, Zero&& zero, Accumulate&& accumulate) {
-  return parallel_sum(pass.blocks(table), pass.work(table), pass.sum_size, zero, [&](Index block, auto& sum) {
-    accumulate(piece(block, pass.block_rows, table.rows), sum);
-  });
+  return parallel_sum(
+      pass.blocks(table), pass.work(table), pass.sum_size, zero,
+      [&](Index block, auto& sum) { accumulate(piece(block, pass.block_rows, table.rows), sum); });
 }
 
 // Calls body(rows, scratch) for each block of rows. Each thread has a Scratch of its own.

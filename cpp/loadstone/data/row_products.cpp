@@ -22,14 +22,16 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
   const auto zero = [&] { return ProductSum{Matrix::Zero(p, b.cols()), {}, {}}; };
   // Short runs down many columns are slow to fetch, so such a table gets taller blocks.
   const Index block_rows = !table.stored_by_rows() ? 128 : p > 512 ? 48 : 96;
-  result = reduce(table, {block_rows, 4.0 * b.cols(), 1.0 * b.size()}, zero, [&](Range rows, ProductSum& sum) {
-             auto block = sum.tile.shaped(p, rows.size);
-             read_block(table, rows, {0, p}, standardiser, block);
-             apply_root_weights(table, rows, block);
-             sum.scores.setZero(b.cols(), rows.size);
-             add_inner_products(sum.scores, b, block);
-             add_product(sum.product, block, sum.scores.transpose());
-           }).product;
+  result = reduce(table, {block_rows, 4.0 * b.cols(), 1.0 * b.size()}, zero,
+                  [&](Range rows, ProductSum& sum) {
+                    auto block = sum.tile.shaped(p, rows.size);
+                    read_block(table, rows, {0, p}, standardiser, block);
+                    apply_root_weights(table, rows, block);
+                    sum.scores.setZero(b.cols(), rows.size);
+                    add_inner_products(sum.scores, b, block);
+                    add_product(sum.product, block, sum.scores.transpose());
+                  })
+               .product;
 }
 
 // For long rows: first the scores Z B, then their products with Z, a strip of features to a task.
@@ -80,13 +82,14 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
     }
   };
   const auto zero = [&] { return ProductSum{Matrix::Zero(table.rows, b.cols()), {}, {}}; };
-  Matrix scores = parallel_sum(strips, work, table.rows * b.cols(), zero, [&](Index strip, ProductSum& sum) {
-                    const Range columns = piece(strip, kStrip, p);
-                    for_each_tile(columns, sum.tile, [&](Range rows, const ConstMatrixRef& lanes) {
-                      add_product(sum.product.middleRows(rows.first, rows.size), lanes,
-                                  b.middleRows(columns.first, columns.size));
-                    });
-                  }).product;
+  Matrix scores =
+      parallel_sum(strips, work, table.rows * b.cols(), zero, [&](Index strip, ProductSum& sum) {
+        const Range columns = piece(strip, kStrip, p);
+        for_each_tile(columns, sum.tile, [&](Range rows, const ConstMatrixRef& lanes) {
+          add_product(sum.product.middleRows(rows.first, rows.size), lanes,
+                      b.middleRows(columns.first, columns.size));
+        });
+      }).product;
   for (Index row = 0; table.weights && row < table.rows; ++row)
     scores.row(row) *= table.weight(row);
   std::vector<Tile> tiles(thread_count(strips, work));

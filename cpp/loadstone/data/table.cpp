@@ -129,8 +129,7 @@ void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser
     }
     for_each_patch(rows.size, columns.size, 8, [&](Range i, Range j, double* buffer) {
       auto patch = shaped(buffer, j.size, i.size);
-      copy_rows(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser,
-                patch);
+      copy_rows(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser, patch);
       transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
     });
   });

@@ -118,8 +118,8 @@ class Fitter {
       // Such a start says nothing of the features. The first solution does, but for its extremes.
       centre = ascent.spectrum.uniquenesses().cwiseMax(0.1 * ascent.spectrum.uniquenesses().mean());
     }
-    fit.restarted = 1 <
-        restart(ascent, correlation_, centre, {options_.starts, options_.rule}, random_, monitor_);
+    fit.restarted = 1 < restart(ascent, correlation_, centre, {options_.starts, options_.rule},
+                                random_, monitor_);
     if (ascent.summary.stop == Stop::converged && correlation_.is_stored()) {
       // Steps are cheap here, and a few more take the parameters to their last digits.
       const Index taken = length(ascent.summary.log_likelihoods);

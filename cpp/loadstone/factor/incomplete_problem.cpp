@@ -24,18 +24,19 @@ bool is_localised(const Parameters& model) {
   return squares.cwiseProduct(model.noise_variance).maxCoeff() > kHighLeverage;
 }
 
-IncompleteProblem::IncompleteProblem(const Source& source, const Options& given, const std::optional<Past>& past)
-      : options(given),
-        rows(source),
-        observed(pooled_moments(rows.rows(), past)),
-        reflections(source.is_stream() ? rows.rows() : source),
-        counted_rows((source.is_stream() ? rows.rows() : source).counted_rows()),
-        em{rows.rows(), standardiser_of(observed), options.min_uniqueness, past},
-        deviations(em.standardiser.scale.cwiseProduct(observed.variance)),
-        varying(length(varying_columns(observed))),
-        random(options.seed) {
-    if (varying == 0) throw std::invalid_argument("Every column of X is constant.");
-    if (past) em.past->model = standardised(past->model);
+IncompleteProblem::IncompleteProblem(const Source& source, const Options& given,
+                                     const std::optional<Past>& past)
+    : options(given),
+      rows(source),
+      observed(pooled_moments(rows.rows(), past)),
+      reflections(source.is_stream() ? rows.rows() : source),
+      counted_rows((source.is_stream() ? rows.rows() : source).counted_rows()),
+      em{rows.rows(), standardiser_of(observed), options.min_uniqueness, past},
+      deviations(em.standardiser.scale.cwiseProduct(observed.variance)),
+      varying(length(varying_columns(observed))),
+      random(options.seed) {
+  if (varying == 0) throw std::invalid_argument("Every column of X is constant.");
+  if (past) em.past->model = standardised(past->model);
 }
 
 Parameters IncompleteProblem::standardised(Parameters model) const {
@@ -76,9 +77,9 @@ Parameters IncompleteProblem::filled_start(std::optional<Index> factors, bool ma
     filled_moments =
         compute_moments(source, has_stand_ins ? Second::full : second_for(source, rough));
   }
-  const Fit fit = fit_moments(
-      *filled_moments, filled_moments->has_covariance() ? std::nullopt : std::optional(source),
-      rough);
+  const Fit fit =
+      fit_moments(*filled_moments,
+                  filled_moments->has_covariance() ? std::nullopt : std::optional(source), rough);
   in_trouble = in_trouble || fit.restarted;
   Parameters model = standardised(fit.parameters);
   model.loadings.array().colwise() /= observed.shares.array();
@@ -88,22 +89,22 @@ Parameters IncompleteProblem::filled_start(std::optional<Index> factors, bool ma
   return as_start(std::move(model));
 }
 
-Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule, const Monitor<Parameters>& monitor) const {
-    RowEm::Statistics statistics = em.accumulate(model);
-    StoppingRule first = kFirstSteps;
-    first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
-    const bool em_only = options.solver == Solver::em;
-    Summary summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
-    if (!em_only && summary.stop != Stop::requested) {
-      climb_quasi_newton(em, observed.shares, model, statistics, rule, summary, monitor);
-    }
-    return {std::move(model), std::move(summary)};
+Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
+                                  const Monitor<Parameters>& monitor) const {
+  RowEm::Statistics statistics = em.accumulate(model);
+  StoppingRule first = kFirstSteps;
+  first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
+  const bool em_only = options.solver == Solver::em;
+  Summary summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
+  if (!em_only && summary.stop != Stop::requested) {
+    climb_quasi_newton(em, observed.shares, model, statistics, rule, summary, monitor);
   }
+  return {std::move(model), std::move(summary)};
+}
 
 bool IncompleteProblem::improve(Solution& best, Parameters start, const StoppingRule& rule) const {
   Solution next = climb(std::move(start), rule);
-  if (next.summary.log_likelihood() <= best.summary.log_likelihood() + rule.tolerance)
-    return false;
+  if (next.summary.log_likelihood() <= best.summary.log_likelihood() + rule.tolerance) return false;
   best = std::move(next);
   return true;
 }
@@ -113,8 +114,7 @@ void IncompleteProblem::untangle(Solution& best, StoppingRule rule) const {
   const Index count = reflections.size();
   rule = {std::min(rule.tolerance, 1e-4), 100};
   for (Index tried = 0, failures = 0; failures < count && tried < 3 * count; ++tried) {
-    failures =
-        improve(best, reflections.apply(tried % count, best.model), rule) ? 1 : failures + 1;
+    failures = improve(best, reflections.apply(tried % count, best.model), rule) ? 1 : failures + 1;
   }
 }
 

@@ -1,10 +1,10 @@
 // Rows with holes, standardised, and the ways to start and to climb on them.
 #pragma once
 
+#include "loadstone/data/holes.hpp"
 #include "loadstone/factor/fit.hpp"
 #include "loadstone/factor/reflections.hpp"
 #include "loadstone/factor/row_em.hpp"
-#include "loadstone/data/holes.hpp"
 
 namespace loadstone::factor {
 

@@ -13,7 +13,8 @@ constexpr Index kCompletedRows = 5000;
 constexpr Index kProposals = 48;
 
 // Maxima of the completed covariance, the highest first.
-std::vector<Parameters> proposals(IncompleteProblem& problem, const Parameters& model, Index count) {
+std::vector<Parameters> proposals(IncompleteProblem& problem, const Parameters& model,
+                                  Index count) {
   Matrix covariance = product(model.loadings, model.loadings.transpose());
   covariance.diagonal() += model.noise_variance;
   const Source rows = problem.rows.thinned(kCompletedRows, problem.random);
@@ -62,18 +63,20 @@ Parameters random_start(IncompleteProblem& problem, const Parameters& like) {
 void restart(IncompleteProblem& problem, Solution& best, const Monitor<Parameters>& monitor) {
   const Index p = problem.observed.mean.size();
   const bool localised = is_localised(best.model), tangled = problem.reflections.size() > 0;
-  const bool wanted =
-      problem.options.starts ? *problem.options.starts > 1
-                      : problem.options.solver != Solver::em && (problem.in_trouble || localised || tangled);
+  const bool wanted = problem.options.starts ? *problem.options.starts > 1
+                                             : problem.options.solver != Solver::em &&
+                                                   (problem.in_trouble || localised || tangled);
   if (!wanted) return;
-  const Index climbs =
-      problem.options.starts ? *problem.options.starts - 1 : affordable_climbs(problem.rows.rows(), best.model.factors());
+  const Index climbs = problem.options.starts
+                           ? *problem.options.starts - 1
+                           : affordable_climbs(problem.rows.rows(), best.model.factors());
   std::vector<Parameters> starts;
   if (p <= kMostCompletedColumns && problem.n() > p)
     starts = proposals(problem, best.model, p <= 64 ? kProposals : 8);
   if (length(starts) == 1 && !localised) starts.clear();
 
-  const StoppingRule rough{std::max(problem.options.rule.tolerance, 1e-5), problem.options.rule.max_iterations};
+  const StoppingRule rough{std::max(problem.options.rule.tolerance, 1e-5),
+                           problem.options.rule.max_iterations};
   Solution leader = best;
   problem.untangle(leader, rough);
   for (Index i = 0; i < climbs; ++i) {

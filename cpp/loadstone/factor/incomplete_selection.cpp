@@ -12,7 +12,8 @@ bool plainly_needs_all(const IncompleteProblem& problem, const Parameters& model
   const Vector strengths =
       eigensystem(weighted_inner_products(model.loadings, seen, model.loadings)).values;
   return !is_localised(model) &&
-         factor_gain(1 + strengths.minCoeff()) > 2 * factor_price(problem.varying, model.factors(), problem.n());
+         factor_gain(1 + strengths.minCoeff()) >
+             2 * factor_price(problem.varying, model.factors(), problem.n());
 }
 
 }  // namespace
@@ -34,7 +35,8 @@ Parameters select_factors(IncompleteProblem& problem) {
   const Index first = best.model.factors();
   for (Index direction : {1, -1}) {
     if (best.model.factors() != first) break;
-    if (direction < 0 && problem.reflections.size() == 0 && plainly_needs_all(problem, best.model)) break;
+    if (direction < 0 && problem.reflections.size() == 0 && plainly_needs_all(problem, best.model))
+      break;
     const Index patience = problem.varying <= 64 ? 2 : 1;
     for (Index q = first + direction; q >= 1 && q <= most; q += direction) {
       if (std::abs(q - best.model.factors()) > patience) break;

@@ -10,9 +10,11 @@ namespace {
 constexpr int kSweepPackets = simd::kManyRegisters ? 3 : 2;
 constexpr int kSweepFactors = simd::kManyRegisters ? 8 : 5;
 
-// One sweep over the first p features, for `Factors` factors from `first` on. With Squares it also gives |u|^2.
+// One sweep over the first p features, for `Factors` factors from `first` on. With Squares it also
+// gives |u|^2.
 template <int Factors, bool Squares, bool Holes>
-EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, Index first, Index p, Inference& inference) {
+EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, Index first, Index p,
+                             Inference& inference) {
   using simd::kWidth;
   using simd::Packet;
   const Index stride = coefficients.rows();
@@ -49,14 +51,16 @@ EIGEN_DONT_INLINE void sweep(const RowLanes& rows, const Matrix& coefficients, I
 }
 
 template <bool Holes>
-void sweep_all(const RowLanes& rows, const Matrix& coefficients, const Indices& reach, Inference& inference) {
+void sweep_all(const RowLanes& rows, const Matrix& coefficients, const Indices& reach,
+               Inference& inference) {
   const Index q = inference.whitened.cols(), p = coefficients.cols();
   if (q == 0) sweep<0, true, Holes>(rows, coefficients, 0, p, inference);
   for (Index first = 0, count; first < q; first += count) {
     count = simd::even_piece(q - first, kSweepFactors);
     simd::with_size<kSweepFactors>(count, [&](auto factors) {
       constexpr int kFactors = decltype(factors)::value;
-      if (first + count == q) return sweep<kFactors, true, Holes>(rows, coefficients, first, p, inference);
+      if (first + count == q)
+        return sweep<kFactors, true, Holes>(rows, coefficients, first, p, inference);
       sweep<kFactors, false, Holes>(rows, coefficients, first, reach[first + count - 1], inference);
     });
   }

@@ -60,7 +60,8 @@ Matrix inverse_of_upper(const ConstMatrixRef& upper) {
     // Earlier panels enter by matrix products, this one column by column.
     const auto [first, width] = piece(index, kPanel, size);
     for (Index top = 0; top < first; top += kPanel) {
-      add_product(inverse.block(top, first, kPanel, width), inverse.block(top, top, kPanel, first - top),
+      add_product(inverse.block(top, first, kPanel, width),
+                  inverse.block(top, top, kPanel, first - top),
                   upper.block(top, first, first - top, width));
     }
     for (Index j = first; j < first + width; ++j) {

@@ -21,7 +21,8 @@ Matrix weighted_inner_products(const ConstMatrixRef& a, const Vector& weights,
                                const ConstMatrixRef& b);
 
 // The same where that is known to be symmetric, for half the work.
-Matrix symmetric_inner_products(const ConstMatrixRef& a, const Vector& weights, const ConstMatrixRef& b);
+Matrix symmetric_inner_products(const ConstMatrixRef& a, const Vector& weights,
+                                const ConstMatrixRef& b);
 
 // target = source @ coefficients, where the two may overlap.
 void recombine(MatrixRef target, const ConstMatrixRef& source, const Matrix& coefficients);

@@ -46,7 +46,8 @@ void project_cells(const Table& table, Range rows, const Standardiser& centring,
     read_block(table, rows, columns, centring, block);
     // Vectors lie along the longer side.
     if (q < 8 && p >= 24) {
-      add_inner_products(own.results.topRows(q), weights.middleRows(columns.first, columns.size), block);
+      add_inner_products(own.results.topRows(q), weights.middleRows(columns.first, columns.size),
+                         block);
     } else {
       add_product(own.results, by_rows, block);
     }

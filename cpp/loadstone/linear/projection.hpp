@@ -8,6 +8,7 @@
 namespace loadstone::linear {
 
 // Returns whether every cell was finite. A row with one that is not gets results that are not.
-bool project(const Table& table, const Vector& centre, const Matrix& weights, const Vector& offset, const Output& output);
+bool project(const Table& table, const Vector& centre, const Matrix& weights, const Vector& offset,
+             const Output& output);
 
 }  // namespace loadstone::linear

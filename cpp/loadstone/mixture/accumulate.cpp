@@ -48,7 +48,8 @@ class Accumulator {
 
  private:
   Em::Statistics in_order() const {
-    return reduce(table_, {kLanes, work_per_cell(length(occupied_)), sum_size(occupied_.size())}, zero(),
+    return reduce(table_, {kLanes, work_per_cell(length(occupied_)), sum_size(occupied_.size())},
+                  zero(),
                   [&](Range rows, Sums& sums) {
                     sums.block.candidates = occupied_;
                     add(rows, sums);

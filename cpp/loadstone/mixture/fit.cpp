@@ -55,7 +55,8 @@ class MixtureFitter {
       prior_is_fixed_ = true;
       return finish(state);
     };
-    Fit best = best_of_starts(options_.initial ? 1 : options_.starts, attempt,
+    Fit best = best_of_starts(
+        options_.initial ? 1 : options_.starts, attempt,
         [](const Fit& a, const Fit& b) { return a.objectives.back() > b.objectives.back(); });
     best.parameters = oriented(std::move(best.parameters));
     best.prior = problem_.prior;

@@ -33,7 +33,8 @@ factor::Parameters with_covariance(const Vector& mean, const Matrix& covariance,
   factor::Parameters component{mean, Matrix::Zero(p, p), Vector::Zero(p)};
   component.noise_variance(varying) = given_others / (2 * p);
   own.diagonal() -= component.noise_variance(varying);
-  component.loadings(varying, Eigen::seqN(0, own.rows())) = Cholesky(own.reverse()).factor().reverse();
+  component.loadings(varying, Eigen::seqN(0, own.rows())) =
+      Cholesky(own.reverse()).factor().reverse();
   return component;
 }
 
@@ -55,9 +56,9 @@ Scatter scatter_of(const factor::Parameters& component, const factor::Statistics
   const Vector roots = component.noise_variance(varying).cwiseSqrt();
   const Matrix scaled =
       roots.cwiseInverse().asDiagonal() * component.loadings(varying, Eigen::seqN(0, q));
-  const Matrix solved = product(
-      inverse_of_upper(scaled).transpose(),
-      Cholesky(Matrix::Identity(q, q) + inner_products(scaled, scaled)).factor());
+  const Matrix solved =
+      product(inverse_of_upper(scaled).transpose(),
+              Cholesky(Matrix::Identity(q, q) + inner_products(scaled, scaled)).factor());
   Matrix map = Matrix::Zero(p, q);
   map(varying, Eigen::all) = roots.asDiagonal() * solved;
 

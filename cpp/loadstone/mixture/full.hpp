@@ -1,10 +1,10 @@
 // Components with any covariance, as factor models with as many factors as features.
 //
 // Sigma = L L' + Psi for any Psi that leaves L of full rank; here it is 1 / (2 p) of each feature's
-// variance given the others, and L is upper triangular. The expected factors of a complete row are then an invertible map of
-// it, E[g | x] = M^-1 (x - mean), and Cov[g | x] = I. So the scatter of the rows, completed if they
-// have holes, is M (sum(w E[g g']) - sum(w) I) M': the ordinary M-step, from the statistics of any
-// pass.
+// variance given the others, and L is upper triangular. The expected factors of a complete row are
+// then an invertible map of it, E[g | x] = M^-1 (x - mean), and Cov[g | x] = I. So the scatter of
+// the rows, completed if they have holes, is M (sum(w E[g g']) - sum(w) I) M': the ordinary M-step,
+// from the statistics of any pass.
 
 #pragma once
 

@@ -202,7 +202,8 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
     Indices tried;
     for (Index k : prospects.worth_trying(state.parameters, 0)) {
       if (kLargestGainPerCell * state.parameters.weights[k] * state.em.table().columns >
-          tolerance && !looks_whole(state, k, grouping.rows(grouping.groups[k]))) {
+              tolerance &&
+          !looks_whole(state, k, grouping.rows(grouping.groups[k]))) {
         tried.push_back(k);
       } else {
         prospects.record(k, 0, state.parameters);

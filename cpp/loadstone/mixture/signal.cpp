@@ -115,7 +115,8 @@ class SignalEstimator {
 
 }  // namespace
 
-void estimate_signal(const Parameters& parameters, const Table& table, const SignalOutputs& outputs) {
+void estimate_signal(const Parameters& parameters, const Table& table,
+                     const SignalOutputs& outputs) {
   require_columns(table.columns, parameters.features());
   const SignalEstimator estimator(parameters, table);
   const double work = 8.0 * length(parameters.occupied()) * (parameters.factors() + 2);

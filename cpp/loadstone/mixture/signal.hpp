@@ -16,6 +16,7 @@ struct SignalOutputs {
 };
 
 // Fills the outputs that are present. Throws NotFinite.
-void estimate_signal(const Parameters& parameters, const Table& table, const SignalOutputs& outputs);
+void estimate_signal(const Parameters& parameters, const Table& table,
+                     const SignalOutputs& outputs);
 
 }  // namespace loadstone::mixture

@@ -80,7 +80,8 @@ bool look_gaussian(const Vector& values) {
 // Every stride-th row, for as many as a split needs.
 Index stride_of(const State& state, Rows rows) {
   const Index each = state.em.problem->is_full ? 8 : 40;
-  return 1 + std::max<Index>(rows.size - 1, 0) / std::max<Index>(600, each * state.parameters.factors());
+  return 1 + std::max<Index>(rows.size - 1, 0) /
+                 std::max<Index>(600, each * state.parameters.factors());
 }
 
 Indices every(Index stride, Index first, Rows rows, const Table& table) {
@@ -99,15 +100,15 @@ bool looks_whole(const State& state, Index k, Rows rows) {
   const factor::Parameters& component = state.parameters.components[k];
   const double n = table.rows, p = (component.noise_variance.array() > 0).count();
   if (n < kFewestJudgedRows || !std::isinf(state.parameters.degrees_of_freedom[k])) return false;
-if (!row_weights(table).isConstant(table.weight(0), 0)) return false;
+  if (!row_weights(table).isConstant(table.weight(0), 0)) return false;
   Random random(k);
   const Views views = views_of(table, component, random);
   // Noise alone has no axis with more variance than this.
   const double edge = 1.1 * n * std::pow(1 + std::sqrt(p / n), 2);
   const Vector& outside = component.factors() > 0 ? views.of_rest : views.main;
   const Eigen::ArrayXd gaps = views.distances.array() - views.distances.mean();
-  return look_gaussian(views.main) && look_gaussian(views.of_factors) && look_gaussian(views.of_rest) &&
-         outside.squaredNorm() < edge &&
+  return look_gaussian(views.main) && look_gaussian(views.of_factors) &&
+         look_gaussian(views.of_rest) && outside.squaredNorm() < edge &&
          gaps.square().mean() < 2 * p * (1 + 3 * std::sqrt((2 + 12 / p) / n));
 }
 
