@@ -14,15 +14,20 @@ from jobs.headline import factor_jobs
 from measure import Effort, Measurement, hardware, measure
 from results import Row, draw, print_header, print_line, worst
 
+PATIENCE = 40  # seconds, for a call of our own
+
 
 def run(job: Job, alone: bool) -> Iterator[Row]:
     data, repeating = job.data(), 1.0 if job.group == "headline" else 0.04
-    ours = measure(job.ours, data, job.quality, Effort(repeating))
+    ours = measure(
+        job.ours, data, job.quality, Effort(repeating, np.inf if job.thorough else PATIENCE)
+    )
     if not ours:
         raise RuntimeError(f"{job.name} failed.")
     slowest = max(own.seconds for own in ours.values())
     # A peer is stopped once it is plainly the slower.
     patience = np.inf if job.thorough else 2 * slowest + 3
+    alone = alone or not all(own.finished for own in ours.values())
     others = {
         name: measure(contender, data, job.quality, Effort(repeating, patience, name != "R"))
         for name, contender in ({} if alone else job.peers | job.yardsticks).items()
@@ -73,12 +78,8 @@ def main() -> None:
     if not arguments.chart.parent.is_dir():
         parser.error(f"the folder of {arguments.chart} does not exist")
 
-    machine, rows = hardware(), []
-    print_header(
-        f"loadstone {ls.__version__} ({ls.instruction_set}) on {cpu_count()} cores: "
-        f"{machine.operations / 1e9:.0f} GFLOP/s, {machine.bytes_read / 1e9:.0f} GB/s read, "
-        f"{machine.bytes_written / 1e9:.0f} GB/s written"
-    )
+    rows = []
+    print_header(f"loadstone {ls.__version__} ({ls.instruction_set}) on {cpu_count()} cores")
     for job in chosen:
         try:
             for row in run(job, arguments.alone):
@@ -89,6 +90,8 @@ def main() -> None:
     print_header("The worst ratios to a peer")
     for row in worst(rows, 10):
         print_line(row.cells())
+    if any(row.kind == "limit" for row in rows):
+        print(f"\nOne pass is at {hardware()}.")
     headline = [row for row in rows if row.job.group == "headline" and row.against]
     draw(headline or worst(rows, 30), arguments.chart)
     print(

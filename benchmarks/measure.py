@@ -134,6 +134,10 @@ class Hardware:
     bytes_read: float
     bytes_written: float  # to new memory
 
+    def __str__(self) -> str:
+        rates = self.operations / 1e9, self.bytes_read / 1e9, self.bytes_written / 1e9
+        return "{:.0f} GFLOP/s, {:.0f} GB/s read and {:.0f} GB/s written".format(*rates)
+
     def seconds(self, operations: float, read: float, written: float) -> float:
         moving = read / self.bytes_read + written / self.bytes_written
         return max(operations / self.operations, moving)

@@ -46,7 +46,11 @@ class Row:
             f"{ours.quality - theirs.quality:+.2g}",
             *(f"{side.peak_bytes / 1e6:,.0f}" for side in (ours, theirs)),
         ]
-        named = [f"{self.job.subject} {self.call}", self.job.input, _duration(ours.seconds)]
+        named = [
+            f"{self.job.subject} {self.call}",
+            self.job.input,
+            ">" * (not ours.finished) + _duration(ours.seconds),
+        ]
         return [*named, self.against, *("" if "nan" in text else text for text in figures)]
 
 

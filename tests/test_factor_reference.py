@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 
@@ -152,3 +153,11 @@ def test_from_parameters_refuses_what_is_no_model(arguments, message):
 def test_a_square_matrix_beyond_memory_is_refused(method):
     with pytest.raises(MemoryError, match="2,000,000 x 2,000,000 matrix needs 32,000 GB"):
         getattr(random_model(2_000_000, 1), method)()
+
+
+def test_drawn_noise_is_normal_and_independent_from_block_to_block():
+    values = ls.FactorAnalysis.from_parameters([[0.0]], [1.0]).sample(2**19)[:, 0]
+    assert stats.kstest(values, "norm").pvalue > 0.01
+    assert 4.2 < np.abs(values).max() < 6
+    lagged = np.fft.irfft(np.abs(np.fft.rfft(values)) ** 2)[1:] / len(values)
+    assert np.abs(lagged).max() < 6 / np.sqrt(len(values))

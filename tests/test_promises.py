@@ -53,6 +53,8 @@ def test_a_fit_has_converged_or_else_warns(kind, X, rng):
     X = with_holes(kind, X, rng)
     if kind.free_of == "nothing":
         X = for_any_model(220, 210 + X.shape[1])  # smaller tables are solved outright
+    if isinstance(kind, Clusters):
+        X = with_holes(kind, rng.normal(size=X.shape), rng)  # plain clusters need only the start
     outcomes = set()
     for settings in ({"max_iter": 1, "tol": 1e-13}, {}):
         with messages() as said:

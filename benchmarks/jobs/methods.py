@@ -107,11 +107,12 @@ def _work(model: Any, q: int, call: str, data: tuple[Any, ...]) -> tuple[float, 
 def _jobs(given: Input, model: Model) -> Iterator[Job]:
     common: Any = model.name, given.name, lambda: _arguments(model, given.make(model.kind))
     work, quality = partial(_work, model.ours, given.q), model.quality
+    others = {name: partial(_fit, peer) for name, peer in model.peers.items()}
     yield Job(
         "fits",
         *common,
         partial(_fit, model.ours),
-        {name: partial(_fit, peer) for name, peer in model.peers.items()},
+        *((others, {}) if model.is_matched else ({}, others)),
         quality=(lambda fit, data: quality(fit, *data)) if quality else None,
         work=work,
     )

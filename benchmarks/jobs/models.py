@@ -23,6 +23,7 @@ class Model:
     kind: Kind = "factors"
     targets: int = 0  # this many of the last columns are y
     variant: str = ""
+    is_matched: bool = True  # whether the peers fit a model of the same kind
 
     @property
     def name(self) -> str:
@@ -60,8 +61,8 @@ def models_for(given: Input) -> Iterator[Model]:
     yield Model(ls.FactorAnalysis(q), kind="holes", quality=_score, variant=" with holes")
     yield Model(ls.FactorImputer(q), {"scikit-learn": IterativeImputer()}, kind="holes")
     # Python has no peer for these two, so they stand beside plain factor analysis.
-    yield Model(ls.BayesianFactorAnalysis(q), plain, factor_likelihood)
-    yield Model(ls.SparseFactorAnalysis(q), plain, factor_likelihood)
+    yield Model(ls.BayesianFactorAnalysis(q), plain, factor_likelihood, is_matched=False)
+    yield Model(ls.SparseFactorAnalysis(q), plain, factor_likelihood, is_matched=False)
 
     form = "full" if p < 1000 else "diag"
     gaussians = {"scikit-learn": mixture.GaussianMixture(5, covariance_type=form, random_state=0)}

@@ -1,5 +1,7 @@
 #include "conversions.hpp"
 #include "loadstone/data/dependence.hpp"
+#include "loadstone/data/row_products.hpp"
+#include "loadstone/linalg/eigensystem.hpp"
 #include "loadstone/linear/bayes.hpp"
 #include "loadstone/linear/independent.hpp"
 #include "loadstone/linear/lasso.hpp"
@@ -29,6 +31,12 @@ class HeldSample {
   }
 
   linear::Sample& operator*() { return *sample_; }
+
+  const Table& table() const {
+    if (!rows_ || !rows_->input.source().table())
+      throw py::type_error("This needs rows in memory.");
+    return *rows_->input.source().table();
+  }
 
  private:
   std::optional<HeldRows> rows_;
@@ -74,6 +82,19 @@ void bind_sample(py::module_& module) {
              Matrix result(own.rows(), own.cols());
              released([&] { covariance.apply(own, result); });
              return (*self).padded(result);
+           })
+      .def("combine_rows",
+           [](HeldSample& self, const Matrix& weights) {
+             const Table& table = self.table();
+             require_columns(weights.rows(), table.rows);
+             Matrix result(table.columns, weights.cols());
+             released([&] { combine_rows(table, (*self).standardiser(), weights, result); });
+             return result;
+           })
+      .def("products_of_rows",
+           [](HeldSample& self) {
+             const Table& table = self.table();
+             return released([&] { return products_of_rows(table, (*self).standardiser()); });
            })
       .def("principal_axes",
            [](HeldSample& self, Index count, const py::dict& given) {
@@ -128,6 +149,10 @@ void bind_sample(py::module_& module) {
 
 void bind_linear(py::module_& module) {
   bind_sample(module);
+  module.def("eigensystem", [](Matrix symmetric, Index count) {
+    Eigensystem found = released([&] { return eigensystem(std::move(symmetric), count); });
+    return std::pair(Vector(found.values.head(found.vectors.cols())), std::move(found.vectors));
+  });
   // Weights come as (q, p).
   const auto project = [](const py::object& cells, const Doubles& centre, const Doubles& weights,
                           const py::dict& arrays, const std::optional<Doubles>& offset) {

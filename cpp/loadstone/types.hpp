@@ -22,6 +22,8 @@ constexpr double kLogTwoPi = 1.8378770664093454836;
 struct Range {
   Index first;
   Index size;
+
+  Range next() const { return {first + size, size}; }
 };
 
 template <class T>

@@ -172,23 +172,23 @@ class Estimator(Model, BaseEstimator):
             _warnings.report_unknown_mean()
 
     def _match_features(self, X: Any, reset: bool) -> None:
+        # scikit-learn's look at the names would be a large part of a small call.
         if reset and type(X) is np.ndarray and X.ndim == 2:
-            # scikit-learn's look for names would be a fifth of a small fit.
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_, self._labels = X.shape[1], None
             return
-        fitted = self.__dict__.get("feature_names_in_")
-        if (
-            not reset
-            and fitted is not None
-            and fitted.tolist() == listed(getattr(X, "columns", []))
-        ):
+        names = listed(X.columns) if hasattr(X, "columns") else []
+        if reset and set(map(type, names)) == {str} and len(set(names)) == len(names):
+            self.feature_names_in_ = np.array(names, object)
+            self.n_features_in_, self._labels = len(names), None
+            return
+        if not reset and names and names == listed(self.__dict__.get("feature_names_in_", [])):
             return
         validate_data(self, X, reset=reset, skip_check_array=True)
         # scikit-learn checks only labels that are text.
         labels = None
-        if hasattr(X, "columns") and not hasattr(self, "feature_names_in_"):
-            labels = [own if isinstance(own, int | float) else str(own) for own in X.columns]
+        if names and not hasattr(self, "feature_names_in_"):
+            labels = [own if isinstance(own, int | float) else str(own) for own in names]
         if reset:
             self._labels = labels
         elif (

@@ -70,9 +70,9 @@ def draw(
         completed[:] = table.cells
         labels = (cumulative > generator.random((len(incomplete), 1))).argmax(axis=1)
         for k in np.unique(labels):
-            rows = incomplete[labels == k]
             component = means[k], components[k], noise_variance[k]
-            completed[rows] = _draw_from(component, float(degrees[k]), table.cells[rows], generator)
+            for rows, cells in table.dense_pieces(incomplete[labels == k]):
+                completed[rows] = _draw_from(component, float(degrees[k]), cells, generator)
         yield completed
 
 

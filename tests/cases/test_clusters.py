@@ -60,7 +60,7 @@ def test_two_long_parallel_clusters_are_both_found(kind, angle):
 
 def test_the_likelihood_and_labels_belong_to_the_best_of_several_starts(kind):
     X = real("wine")
-    one, many = (mixture(kind, 5, n_init=n, moves=False) for n in (1, 8))
+    one, many = (mixture(kind, 7, n_init=n, moves=False) for n in (1, 8))
     assert_array_equal(many.fit_predict(X), many.predict(X))
     assert_allclose(many.loglike_[-1], many.score(X) * len(X), rtol=1e-12)
     assert many.lower_bound_ > one.fit(X).lower_bound_

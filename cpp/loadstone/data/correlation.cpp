@@ -12,10 +12,11 @@ constexpr Index kAlwaysStoredColumns = 256;
 constexpr Index kStreamColumns = 4096;
 constexpr double kUsualProducts = 5;
 
-// The matrix must not be larger than the cells.
+// The matrix must not be much larger than the cells.
 bool may_store(const Source& source) {
   const double density = source.table() ? std::min(1.0, 4 * source.table()->density) : 1;
-  return source.columns() <= std::min<double>(density * source.counted_rows(), kMostStoredColumns);
+  return source.columns() <=
+         std::min<double>(1.25 * density * source.counted_rows(), kMostStoredColumns);
 }
 
 double product_work_per_cell(Index width) { return 4.0 * width + kReadWork; }
@@ -58,6 +59,12 @@ Correlation Correlation::of_sample(const Table& sample) const {
   correlation.weight_ = moments.weight;
   correlation.diagonal_ = diagonal_;
   return correlation;
+}
+
+double Correlation::rounding() const {
+  if (!source_ || !source_->table() || source_->table()->element != Element::f32) return 0;
+  return 0x1p-48 / 3 *
+         standardiser_.centre.cwiseProduct(standardiser_.scale).cwiseAbs2().maxCoeff();
 }
 
 void Correlation::store(const Moments& moments) {

@@ -38,6 +38,9 @@ class Correlation {
   // The table's column for each of R's.
   const Indices& columns() const { return columns_; }
   const Vector& diagonal() const { return diagonal_; }
+  // The most variance that rounding to float32 has added to a column.
+  double rounding() const;
+
   bool is_stored() const { return matrix_.size() > 0; }
   // Stores the matrix if it is not stored yet.
   const Matrix& matrix();

@@ -11,7 +11,8 @@ std::optional<Dependence> analyse_dependence(Correlation& correlation) {
   const Index p = correlation.size();
   if (!correlation.is_stored() || p > kMostColumns || correlation.rows() <= p) return std::nullopt;
 
-  const Orthogonalisation orthogonal = orthogonalise(correlation.matrix(), 1e-10);
+  const double threshold = std::clamp(30 * correlation.rounding(), 1e-10, 1e-5);
+  const Orthogonalisation orthogonal = orthogonalise(correlation.matrix(), threshold);
   const Indices& independent = orthogonal.independent;
   Dependence dependence;
   if (length(independent) == p)
@@ -20,7 +21,7 @@ std::optional<Dependence> analyse_dependence(Correlation& correlation) {
     if (std::binary_search(independent.begin(), independent.end(), j)) continue;
     Indices& set = dependence.sets.emplace_back();
     for (Index i = 0; i <= j; ++i) {
-      if (std::abs(orthogonal.coefficients(i, j)) > 1e-5) set.push_back(i);
+      if (std::abs(orthogonal.coefficients(i, j)) > std::sqrt(threshold)) set.push_back(i);
     }
   }
   return dependence;

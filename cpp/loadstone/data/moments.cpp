@@ -45,9 +45,14 @@ void read_and_sum(const Table& table, Range rows, Range columns, const Standardi
 ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second second) {
   const bool tall_tiles = second == Second::diagonal && !table.stored_by_rows();
   const Index p = table.columns, width = second == Second::full ? p : tall_tiles ? 64 : 512;
+  // Long rows are few, and short blocks of them leave a share for every thread.
   const double each = second == Second::full ? p : 4;
   return reduce(
-      table, {tall_tiles ? 2 * kMomentRows : kMomentRows, each, p * each},
+      table,
+      {tall_tiles ? 2 * kMomentRows
+       : p > 4096 ? 16
+                  : kMomentRows,
+       each, p * each},
       [&] { return ShiftedSums(p, second); },
       [&](Range rows, ShiftedSums& sums) {
         for (Index index = 0; index < divide_up(p, width); ++index) {
@@ -55,7 +60,7 @@ ShiftedSums sum_by_rows(const Table& table, const Standardiser& centring, Second
           auto block = sums.tile.shaped(columns.size, rows.size);
           read_and_sum(table, rows, columns, centring, block, sums.first);
           if (second == Second::full) {
-            add_upper_gram(sums.products, block);
+            add_upper_gram(sums.products, block, lookahead(table, rows.next(), columns, 0.5 * p));
           } else {
             auto squares = sums.products.col(0).segment(columns.first, columns.size);
             for (Index i = 0; i < rows.size; ++i) squares += block.col(i).cwiseAbs2();

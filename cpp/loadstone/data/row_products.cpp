@@ -3,12 +3,14 @@
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/sparse.hpp"
 #include "loadstone/linalg/products.hpp"
+#include "loadstone/linalg/tall.hpp"
 
 namespace loadstone {
 namespace {
 
 // A block of whole rows stays in cache between its two products up to this width.
 constexpr Index kWholeRowColumns = 1280;
+constexpr Index kTileRows = 48;
 
 struct ProductSum {
   void operator+=(const ProductSum& other) { product += other.product; }
@@ -28,8 +30,9 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
                     read_block(table, rows, {0, p}, standardiser, block);
                     apply_root_weights(table, rows, block);
                     sum.scores.setZero(b.cols(), rows.size);
-                    add_inner_products(sum.scores, b, block);
-                    add_product(sum.product, block, sum.scores.transpose());
+                    Lookahead next = lookahead(table, rows.next(), {0, p}, 2.0 * b.cols());
+                    add_inner_products(sum.scores, b, block, std::move(next));
+                    add_product(sum.product, block, sum.scores.transpose(), std::move(next));
                   })
                .product;
 }
@@ -38,33 +41,37 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
 // It reads the table twice, but no thread needs a p x r sum of its own.
 void product_by_strips(const Table& table, const Standardiser& standardiser,
                        const ConstMatrixRef& b, MatrixRef result) {
-  constexpr Index kStrip = 512, kHeight = 48;
-  const Index p = table.columns, strips = divide_up(p, kStrip);
-  const Blocking pass{kHeight, 2.0 * b.cols()};
-  Matrix scores = Matrix::Zero(b.cols(), table.rows);
-  map<Tile>(table, pass, [&](Range rows, Tile& tile) {
-    auto own = scores.middleCols(rows.first, rows.size);
-    for (Index strip = 0; strip < strips; ++strip) {
-      const Range columns = piece(strip, kStrip, p);
-      auto block = tile.shaped(columns.size, rows.size);
-      read_block(table, rows, columns, standardiser, block);
-      add_inner_products(own, b.middleRows(columns.first, columns.size), block);
-    }
-    for (Index i = 0; i < rows.size; ++i) own.col(i) *= table.weight(rows.first + i);
-  });
-  parallel_for_uneven(strips, pass.work(table), [&](Index strip, int) {
-    const Range columns = piece(strip, kStrip, p);
-    Matrix sum = Matrix::Zero(columns.size, b.cols());
-    Tile tile;
-    for (Index index = 0; index < pass.blocks(table); ++index) {
-      const Range rows = piece(index, kHeight, table.rows);
-      auto block = tile.shaped(columns.size, rows.size);
-      read_block(table, rows, columns, standardiser, block);
-      add_product(sum, block, scores.middleCols(rows.first, rows.size).transpose());
-      if (index % 256 == 255) check_interrupt();
-    }
-    result.middleRows(columns.first, columns.size) = sum;
-  });
+  const Index p = table.columns, r = b.cols();
+  const Blocking pass{kTileRows, 2.0 * r};
+  const Index blocks = pass.blocks(table), threads = thread_count(p, pass.work(table));
+  const Index width = strip_height(p, pass.work(table)), strips = divide_up(p, width);
+  // Many threads may have to share a block of rows.
+  const Index shares = std::min(divide_up(4 * threads, blocks), strips);
+  std::vector<Private<Tile>> tiles(threads);
+
+  std::vector<Matrix> parts(shares, Matrix::Zero(r, table.rows));
+  parallel_for(
+      shares * blocks, pass.work(table),
+      [&](Index task, int thread) {
+        const Range rows = piece(task % blocks, kTileRows, table.rows);
+        const Index share = task / blocks;
+        for (Index strip = strips * share / shares; strip < strips * (share + 1) / shares;
+             ++strip) {
+          const Range columns = piece(strip, width, p);
+          auto block = tiles[thread].value.shaped(columns.size, rows.size);
+          read_block(table, rows, columns, standardiser, block);
+          add_inner_products(parts[share].middleCols(rows.first, rows.size),
+                             b.middleRows(columns.first, columns.size), block,
+                             lookahead(table, rows, columns.next(), r));
+        }
+      },
+      threads);
+  Matrix& scores = parts[0];
+  for (Index share = 1; share < shares; ++share) scores += parts[share];
+  for (Index row = 0; table.weights && row < table.rows; ++row)
+    scores.col(row) *= table.weight(row);
+
+  combine_rows(table, standardiser, scores.transpose(), result);
 }
 
 // The same two passes for a table that is stored by columns, in tiles that lie along them.
@@ -78,28 +85,33 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
       const Range rows = piece(index, kHeight, table.rows);
       auto lanes = tile.shaped(rows.size, columns.size);
       read_lanes(table, rows, columns, standardiser, lanes);
-      body(rows, lanes);
+      const bool last = rows.first + kHeight >= table.rows;
+      body(rows, lanes,
+           lookahead(table, last ? Range{0, kHeight} : rows.next(), last ? columns.next() : columns,
+                     b.cols()));
     }
   };
   const auto zero = [&] { return ProductSum{Matrix::Zero(table.rows, b.cols()), {}, {}}; };
   Matrix scores =
       parallel_sum(strips, work, table.rows * b.cols(), zero, [&](Index strip, ProductSum& sum) {
         const Range columns = piece(strip, kStrip, p);
-        for_each_tile(columns, sum.tile, [&](Range rows, const ConstMatrixRef& lanes) {
-          add_product(sum.product.middleRows(rows.first, rows.size), lanes,
-                      b.middleRows(columns.first, columns.size));
-        });
+        for_each_tile(columns, sum.tile,
+                      [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
+                        add_product(sum.product.middleRows(rows.first, rows.size), lanes,
+                                    b.middleRows(columns.first, columns.size), std::move(next));
+                      });
       }).product;
   for (Index row = 0; table.weights && row < table.rows; ++row)
     scores.row(row) *= table.weight(row);
-  std::vector<Tile> tiles(thread_count(strips, work));
+  std::vector<Private<Tile>> tiles(thread_count(strips, work));
   parallel_for(strips, work, [&](Index strip, int thread) {
     const Range columns = piece(strip, kStrip, p);
     auto own = result.middleRows(columns.first, columns.size);
     own.setZero();
-    for_each_tile(columns, tiles[thread], [&](Range rows, const ConstMatrixRef& lanes) {
-      add_inner_products(own, lanes, scores.middleRows(rows.first, rows.size));
-    });
+    for_each_tile(
+        columns, tiles[thread].value, [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
+          add_inner_products(own, lanes, scores.middleRows(rows.first, rows.size), std::move(next));
+        });
   });
 }
 
@@ -159,6 +171,40 @@ struct ProductJob {
 };
 
 }  // namespace
+
+void combine_rows(const Table& table, const Standardiser& standardiser, Strided weights,
+                  MatrixRef result) {
+  const Index r = result.cols(), height = table.stored_by_rows() ? kTileRows : 128;
+  for_each_strip(table.columns, (2.0 * r + kReadWork) * table.rows, [&](Range columns) {
+    Matrix sum = Matrix::Zero(columns.size, r);
+    Tile tile;
+    for (Index index = 0; index < divide_up(table.rows, height); ++index) {
+      const Range rows = piece(index, height, table.rows);
+      auto block = tile.shaped(columns.size, rows.size);
+      read_block(table, rows, columns, standardiser, block);
+      Strided own = weights;
+      own.data += rows.first * own.row_stride;
+      add_product(sum, block, own, lookahead(table, rows.next(), columns, r));
+      if (index % 256 == 255) check_interrupt();
+    }
+    result.middleRows(columns.first, columns.size) = sum;
+  });
+}
+
+Matrix products_of_rows(const Table& table, const Standardiser& standardiser) {
+  constexpr Index kStrip = 128;
+  const Index n = table.rows, p = table.columns;
+  const auto zero = [&] { return ProductSum{Matrix::Zero(n, n), {}, {}}; };
+  const auto add = [&](Index strip, ProductSum& sum) {
+    const Range columns = piece(strip, kStrip, p);
+    auto lanes = sum.tile.shaped(n, columns.size);
+    read_lanes(table, Range{0, n}, columns, standardiser, lanes);
+    add_upper_gram(sum.product, lanes);
+  };
+  const double work = (n + kReadWork) * table.size();
+  return parallel_sum(divide_up(p, kStrip), work, n * n, zero, add)
+      .product.selfadjointView<Eigen::Upper>();
+}
 
 void multiply_by_rows(const Source& source, const Standardiser& standardiser,
                       const ConstMatrixRef& b, MatrixRef result) {

@@ -1,11 +1,20 @@
-// Z' diag(w) Z B for the standardised rows Z, with no p x p matrix.
+// Products with the standardised rows Z that need no p x p matrix.
 
 #pragma once
 
 #include "loadstone/data/source.hpp"
+#include "loadstone/linalg/products.hpp"
 
 namespace loadstone {
 
+// result = Z' weights. The table's own weights have no part in this, or in the next.
+void combine_rows(const Table& table, const Standardiser& standardiser, Strided weights,
+                  MatrixRef result);
+
+// Z Z'
+Matrix products_of_rows(const Table& table, const Standardiser& standardiser);
+
+// result = Z' diag(w) Z b
 void multiply_by_rows(const Source& source, const Standardiser& standardiser,
                       const ConstMatrixRef& b, MatrixRef result);
 

@@ -9,7 +9,7 @@ namespace {
 
 // The hardware foresees a few long streams, but not many short runs.
 template <class T>
-void prefetch_run(const T* run, Index size) {
+EIGEN_ALWAYS_INLINE void prefetch_run(const T* run, Index size) {
   for (Index i = 0; i < size; i += 64 / sizeof(T)) simd::prefetch(run + i);
 }
 
@@ -133,6 +133,28 @@ void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser
       transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
     });
   });
+}
+
+Lookahead lookahead(const Table& table, Range rows, Range columns, double products_per_cell) {
+  rows.size = std::min(rows.size, table.rows - rows.first);
+  columns.size = std::min(columns.size, table.columns - columns.first);
+  const bool by_rows = table.stored_by_rows();
+  if (table.is_sparse() || table.selection || std::min(rows.size, columns.size) <= 0 ||
+      (by_rows ? table.column_stride : table.row_stride) != 1) {
+    return {};
+  }
+  Lookahead next;
+  with_cells(table, [&](auto cells) {
+    constexpr Index kBytes = sizeof *cells;
+    Index size = by_rows ? columns.size : rows.size, count = by_rows ? rows.size : columns.size;
+    const Index stride = by_rows ? table.row_stride : table.column_stride;
+    if (stride == size) size *= std::exchange(count, 1);
+    // A step of a kernel is 48 multiplications, and fetches at most one cache line.
+    const auto pace = static_cast<Index>(std::min(64.0, 1 + 48 * kBytes / products_per_cell));
+    next = {cells + rows.first * table.row_stride + columns.first * table.column_stride,
+            size * kBytes, stride * kBytes, count, pace};
+  });
+  return next;
 }
 
 void apply_root_weights(const Table& table, Rows rows, MatrixRef block) {

@@ -10,6 +10,7 @@
 #include <stdexcept>
 
 #include "loadstone/data/random.hpp"
+#include "loadstone/linalg/lookahead.hpp"
 #include "loadstone/types.hpp"
 
 namespace loadstone {
@@ -79,6 +80,10 @@ void read_block(const Table& table, Rows rows, Range columns, const Standardiser
 // Fills `lanes` (rows x columns): each feature is contiguous, so a vector holds several rows.
 void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
                 MatrixRef lanes);
+
+// The cells of a block to come, for a product of this many multiplications a cell to fetch. Any
+// part that lies outside the table is left out.
+Lookahead lookahead(const Table& table, Range rows, Range columns, double products_per_cell);
 
 // Multiplies each row in a block by the square root of its weight.
 void apply_root_weights(const Table& table, Rows rows, MatrixRef block);

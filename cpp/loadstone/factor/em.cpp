@@ -2,6 +2,7 @@
 
 #include "loadstone/linalg/decompositions.hpp"
 #include "loadstone/linalg/products.hpp"
+#include "loadstone/linalg/tall.hpp"
 
 namespace loadstone::factor {
 
@@ -10,13 +11,17 @@ CorrelationEm::Statistics CorrelationEm::accumulate(const Standardised& model) {
   const Vector precisions = model.uniquenesses.cwiseInverse();
   const Matrix weighted = precisions.asDiagonal() * model.loadings;
   const Matrix identity = Matrix::Identity(q, q);
-  const Cholesky precision(identity + inner_products(model.loadings, weighted));
-  const Matrix regression = precision.solve_right(weighted);
+  const Cholesky precision(identity +
+                           symmetric_inner_products(model.loadings, precisions, model.loadings));
+  const Matrix covariance = precision.solve_right(identity);
+  Matrix regression(p, q);
+  recombine(regression, weighted, covariance);
 
   Statistics statistics{{}, Matrix(p, q), {}};
   correlation.apply(regression, statistics.cross);
   statistics.second =
-      precision.solve_right(identity) + inner_products(regression, statistics.cross);
+      covariance + symmetric_inner_products(regression, Vector::Ones(p), statistics.cross);
+
   const double log_determinant =
       model.uniquenesses.array().log().sum() + precision.log_determinant();
   const double trace =

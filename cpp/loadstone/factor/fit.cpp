@@ -120,7 +120,8 @@ class Fitter {
     }
     fit.restarted = 1 < restart(ascent, correlation_, centre, {options_.starts, options_.rule},
                                 random_, monitor_);
-    if (ascent.summary.stop == Stop::converged && correlation_.is_stored()) {
+    if (ascent.summary.stop == Stop::converged && correlation_.is_stored() &&
+        correlation_.size() * ascent.factors <= 50'000) {
       // Steps are cheap here, and a few more take the parameters to their last digits.
       const Index taken = length(ascent.summary.log_likelihoods);
       ascent.climb(

@@ -24,32 +24,31 @@ ProfileDerivatives::ProfileDerivatives(const Spectrum& spectrum, Index factors)
   const Index p = psi.size(), width = values.size();
   while (active_ < factors && values[active_] > 1) ++active_;
 
-  Array leverage = Array::Zero(p), spare = Array::Zero(p);  // h and t
-  for (Index k = 0; k < width; ++k) {
-    const auto squares = spectrum.vectors().col(k).array().square() * psi;
-    if (k < active_) {
-      leverage += squares;
-    } else {
-      spare += (1 - values[k]) * squares;
+  Array leverage = Array::Zero(p), spare = Array::Zero(p), excess = psi - 1;  // h, t and psi g
+  for_each_strip(p, kReadWork * width, [&](Range rows) {
+    const auto [first, size] = rows;
+    const auto vectors = spectrum.vectors().middleRows(first, size).array();
+    const auto images = spectrum.images().middleRows(first, size).array();
+    for (Index k = 0; k < width; ++k) {
+      const auto squares = vectors.col(k).square() * psi.segment(first, size);
+      if (k >= active_) {
+        spare.segment(first, size) += (1 - values[k]) * squares;
+        continue;
+      }
+      leverage.segment(first, size) += squares;
+      // Loadings from the images R b are a step of EM ahead of those from the vectors.
+      excess.segment(first, size) +=
+          (values[k] - 1) / (values[k] * values[k]) * images.col(k).square();
     }
-  }
+  });
   // A feature that is nearly a factor has 1 - h near psi, and never below it.
   const Array slack = (1 - leverage).max(psi);
   unit_ = psi / slack;
   // The last term covers the rounding of the two parts of H, which nearly cancel there.
   diagonal_ = (1 - 2 * leverage * (1 + spare) + 16 * kEpsilon) / slack.square();
 
-  if (spectrum.is_whole()) {
-    gradient_ = spare / slack;  // the same g, without the cancellation
-  } else {
-    // Loadings from the images R b are a step of EM ahead of those from the vectors.
-    Array excess = psi - 1;
-    for (Index k = 0; k < active_; ++k) {
-      excess +=
-          (values[k] - 1) / (values[k] * values[k]) * spectrum.images().col(k).array().square();
-    }
-    gradient_ = excess / (psi * slack);
-  }
+  // With every solution, t is the same g without the cancellation.
+  gradient_ = (spectrum.is_whole() ? spare : Array(excess / psi)) / slack;
 
   coupling_.setOnes(active_, width);
   for (Index m = active_; m < width; ++m) {
@@ -59,8 +58,11 @@ ProfileDerivatives::ProfileDerivatives(const Spectrum& spectrum, Index factors)
     }
   }
 
+  Vector residuals(factors);
+  parallel_for(factors, kReadWork * p * factors,
+               [&](Index k, int) { residuals[k] = spectrum.squared_residual(k); });
   for (Index k = 0; k < factors; ++k) {
-    const double squared = spectrum.squared_residual(k), residual = std::sqrt(squared);
+    const double squared = residuals[k], residual = std::sqrt(squared);
     const double rise = squared / std::max({values[k] - values[width - 1], residual, 1e-12});
     const double reached = values[k] + rise;
     if (reached > 1) loadings_gain_ += 0.5 * rise * (1 - 1 / reached);

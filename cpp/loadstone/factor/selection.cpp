@@ -14,18 +14,19 @@ constexpr Index kAlwaysInDoubt = 64;
 
 class Selector {
  public:
-  Selector(Correlation& correlation, Random& random)
+  Selector(Correlation& correlation, Random& random, Index most)
       : correlation_(correlation),
         random_(random),
         p_(correlation.size()),
         n_(correlation.weight()),
-        most_(most_factors(p_, n_)) {}
+        most_(std::min(most, most_factors(p_, n_))) {}
 
   void grow(Ascent& ascent) const {
     for (;;) {
       const Index followed = ascent.spectrum.values().size();
       const bool full = ascent.factors == followed;
-      const Index wanted = full ? 2 * followed : ascent.factors + kSpareSolutions;
+      const Index wanted =
+          full ? std::min(2 * followed, most_ + kSpareSolutions) : ascent.factors + kSpareSolutions;
       ascent.spectrum.widen(std::max(kFirstWidth, wanted));
       // New vectors start at random, and need products before their values mean anything.
       const bool widened = std::max(kFirstWidth, wanted) > followed;
@@ -154,8 +155,8 @@ Index promising_factors(const Ascent& ascent, double n) {
   return best;
 }
 
-void select_factors(Ascent& ascent, Correlation& correlation, Random& random) {
-  const Selector selector(correlation, random);
+void select_factors(Ascent& ascent, Correlation& correlation, Random& random, Index most) {
+  const Selector selector(correlation, random, most);
   selector.grow(ascent);
   selector.walk(ascent, +1);
   selector.walk(ascent, -1);

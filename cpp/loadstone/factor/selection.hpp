@@ -26,7 +26,8 @@ Index most_factors(Index p, double n);
 Index promising_factors(const Ascent& ascent, double n);
 
 // Moves the ascent to the best number of factors, at least one, and near its maximum.
-void select_factors(Ascent& ascent, Correlation& correlation, Random& random);
+void select_factors(Ascent& ascent, Correlation& correlation, Random& random,
+                    Index most = std::numeric_limits<Index>::max());
 
 // Whether BIC prefers this model to independent features. `cells` is the mean number that a row
 // shows.

@@ -54,14 +54,15 @@ void Spectrum::extend_basis(const Vector& uniquenesses) {
     images_.conservativeResize(p, columns);
   }
   const Vector precisions = uniquenesses.cwiseInverse();
-  for (Index k = 0; k < width_; ++k) {
-    auto added = basis_.col(kept_ + k);
-    if (k < solved) {
-      added = images_.col(k).cwiseProduct(precisions) - values_[k] * basis_.col(k);
-    } else {
-      for (Index j = 0; j < p; ++j) added[j] = (random_.uniform() - 0.5) * std::sqrt(precisions[j]);
-    }
+  const Index known = std::min(width_, solved);
+  parallel_for(known, kReadWork * p * known, [&](Index k, int) {
+    basis_.col(kept_ + k) = images_.col(k).cwiseProduct(precisions) - values_[k] * basis_.col(k);
+  });
+  const Vector roots = known < width_ ? precisions.cwiseSqrt() : Vector();
+  for (Index k = known; k < width_; ++k) {
+    for (Index j = 0; j < p; ++j) basis_(j, kept_ + k) = (random_.uniform() - 0.5) * roots[j];
   }
+
   // Orthogonalising before the product, not after, keeps the images as exact as the vectors.
   const auto all = basis_.leftCols(kept_ + width_);
   Orthogonalisation orthogonal =
@@ -81,7 +82,11 @@ void Spectrum::solve_in_basis(const Vector& uniquenesses) {
       orthogonalise(symmetric_inner_products(basis, uniquenesses, basis), kNewDirection).basis();
   const Matrix projected =
       symmetric_inner_products(basis, Vector::Ones(basis.rows()), images_.leftCols(used_));
-  proposed_ = eigensystem(inner_products(orthonormaliser_, product(projected, orthonormaliser_)));
+  Matrix halfway(used_, orthonormaliser_.cols());
+  recombine(halfway, projected, orthonormaliser_);
+  // Only the previous move needs the other vectors.
+  proposed_ = eigensystem(symmetric_inner_products(orthonormaliser_, Vector::Ones(used_), halfway),
+                          steps_ + 1 < kFirstStepWithMomentum ? width_ : used_);
 }
 
 void Spectrum::accept() {

@@ -1,40 +1,13 @@
 #include "loadstone/linalg/decompositions.hpp"
 
 #include <Eigen/Cholesky>
-#include <Eigen/Eigenvalues>
 #include <Eigen/LU>
-#include <future>
 #include <stdexcept>
-#include <thread>
 
 #include "loadstone/data/parallel.hpp"
 #include "loadstone/linalg/products.hpp"
 
 namespace loadstone {
-
-namespace {
-
-Eigensystem solve_symmetric(const Matrix& symmetric) {
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(symmetric);
-  if (solver.info() != Eigen::Success) throw std::domain_error("An eigenproblem is not finite.");
-  return {solver.eigenvalues().reverse(), solver.eigenvectors().rowwise().reverse()};
-}
-
-}  // namespace
-
-Eigensystem eigensystem(Matrix symmetric) {
-  constexpr Index kLongestUninterrupted = 500;
-  if (symmetric.rows() <= kLongestUninterrupted) return solve_symmetric(symmetric);
-  // Eigen's solver cannot be stopped, so it runs on a thread that an interrupt can leave behind.
-  std::packaged_task<Eigensystem()> task(
-      [matrix = std::move(symmetric)] { return solve_symmetric(matrix); });
-  std::future<Eigensystem> result = task.get_future();
-  std::thread(std::move(task)).detach();
-  while (result.wait_for(std::chrono::milliseconds(20)) != std::future_status::ready) {
-    check_interrupt();
-  }
-  return result.get();
-}
 
 Matrix inverse(const Matrix& square) { return Eigen::PartialPivLU<Matrix>(square).inverse(); }
 

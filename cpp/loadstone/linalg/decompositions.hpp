@@ -2,17 +2,10 @@
 
 #pragma once
 
+#include "loadstone/linalg/eigensystem.hpp"
 #include "loadstone/types.hpp"
 
 namespace loadstone {
-
-struct Eigensystem {
-  Vector values;  // descending
-  Matrix vectors;
-};
-
-// Reads the lower triangle.
-Eigensystem eigensystem(Matrix symmetric);
 
 // Of any square matrix. It is not finite if that is singular.
 Matrix inverse(const Matrix& square);

@@ -16,11 +16,19 @@ constexpr int kInnerColumns = simd::kManyRegisters ? 6 : 4;
 // Lengths of the summed index that keep the reused operand in the first-level cache.
 constexpr Index kProductDepth = 128;
 constexpr Index kInnerDepth = 512;
+// And sizes that keep the other operand in the second-level cache.
+constexpr Index kProductWidth = 240;
+constexpr Index kInnerHeight = 48;
+
+EIGEN_ALWAYS_INLINE void fetch(Lookahead::Hint& hint) {
+  simd::prefetch(reinterpret_cast<const void*>(hint.address));
+  hint.address += hint.step;
+}
 
 // With Ragged, the last packet of each column holds only `last` values.
 template <int Packets, int Columns, bool Ragged>
 EIGEN_DONT_INLINE void product_tile(double* c, Index c_stride, const double* a, Index a_stride,
-                                    Strided b, Index depth, Index last) {
+                                    Strided b, Index depth, Index last, Lookahead::Hint hint) {
   const auto load = [last](const double* column, int i) {
     return Ragged && i == Packets - 1 ? simd::load_first(column + i * kWidth, last)
                                       : simd::load(column + i * kWidth);
@@ -30,6 +38,7 @@ EIGEN_DONT_INLINE void product_tile(double* c, Index c_stride, const double* a, 
     LOADSTONE_UNROLL for (int i = 0; i < Packets; ++i) sums[j][i] = simd::broadcast(0);
   }
   for (Index k = 0; k < depth; ++k, a += a_stride, b.data += b.row_stride) {
+    fetch(hint);
     Packet left[Packets];
     LOADSTONE_UNROLL for (int i = 0; i < Packets; ++i) left[i] = load(a, i);
     LOADSTONE_UNROLL for (int j = 0; j < Columns; ++j) {
@@ -53,7 +62,7 @@ EIGEN_DONT_INLINE void product_tile(double* c, Index c_stride, const double* a, 
 
 // c[rows, columns] += a[rows, depth] @ b[depth, columns], for rows that fit one register tile.
 void product_strip(MatrixRef& c, const ConstMatrixRef& a, const Strided& b, Range rows,
-                   Range columns, Range depth) {
+                   Range columns, Range depth, Lookahead& next) {
   const Index packets = divide_up(rows.size, kWidth), last = rows.size - (packets - 1) * kWidth;
   const Index end = columns.first + columns.size;
   const double* left = a.data() + rows.first + depth.first * a.outerStride();
@@ -66,7 +75,8 @@ void product_strip(MatrixRef& c, const ConstMatrixRef& a, const Strided& b, Rang
         constexpr int kPackets = decltype(p)::value, kColumns = decltype(n)::value;
         const auto tile = last < kWidth ? product_tile<kPackets, kColumns, true>
                                         : product_tile<kPackets, kColumns, false>;
-        tile(&c(rows.first, j), c.outerStride(), left, a.outerStride(), right, depth.size, last);
+        tile(&c(rows.first, j), c.outerStride(), left, a.outerStride(), right, depth.size, last,
+             next.take(depth.size, left));
       });
     });
   }
@@ -74,7 +84,8 @@ void product_strip(MatrixRef& c, const ConstMatrixRef& a, const Strided& b, Rang
 
 template <int Rows, int Columns>
 EIGEN_DONT_INLINE void inner_tile(double* c, Index c_stride, const double* a, Index a_stride,
-                                  const double* b, Index b_stride, Index depth) {
+                                  const double* b, Index b_stride, Index depth,
+                                  Lookahead::Hint hint) {
   Packet sums[Columns][Rows], left[Rows];
   const Index ragged = depth % kWidth;
   LOADSTONE_UNROLL for (int i = 0; i < Rows; ++i) {
@@ -85,6 +96,7 @@ EIGEN_DONT_INLINE void inner_tile(double* c, Index c_stride, const double* a, In
     LOADSTONE_UNROLL for (int i = 0; i < Rows; ++i) sums[j][i] = simd::multiply(left[i], right);
   }
   for (const double* end = a + depth - ragged; a < end; a += kWidth, b += kWidth) {
+    fetch(hint);
     LOADSTONE_UNROLL for (int i = 0; i < Rows; ++i) left[i] = simd::load(a + i * a_stride);
     LOADSTONE_UNROLL for (int j = 0; j < Columns; ++j) {
       const Packet right = simd::load(b + j * b_stride);
@@ -95,6 +107,26 @@ EIGEN_DONT_INLINE void inner_tile(double* c, Index c_stride, const double* a, In
   }
   LOADSTONE_UNROLL for (int j = 0; j < Columns; ++j) {
     LOADSTONE_UNROLL for (int i = 0; i < Rows; ++i) c[i + j * c_stride] += simd::sum(sums[j][i]);
+  }
+}
+
+// c[rows, :] += a[depth, rows].T @ b[depth, :]
+void inner_strip(MatrixRef& c, const ConstMatrixRef& a, const ConstMatrixRef& b, Range rows,
+                 Range depth, Lookahead& next) {
+  const Index end = rows.first + rows.size;
+  for (Index j = 0, width; j < c.cols(); j += width) {
+    width = simd::even_piece(c.cols() - j, kInnerColumns);
+    for (Index i = rows.first, height; i < end; i += height) {
+      height = simd::even_piece(end - i, kInnerRows);
+      simd::with_size<kInnerRows>(height, [&](auto m) {
+        simd::with_size<kInnerColumns>(width, [&](auto n) {
+          inner_tile<decltype(m)::value, decltype(n)::value>(
+              &c(i, j), c.outerStride(), a.col(i).data() + depth.first, a.outerStride(),
+              b.col(j).data() + depth.first, b.outerStride(), depth.size,
+              next.take(depth.size / kWidth, c.data()));
+        });
+      });
+    }
   }
 }
 
@@ -119,53 +151,50 @@ void add_outer_products(MatrixRef& c, const ConstMatrixRef& a, const Strided& b)
 
 }  // namespace
 
-void add_product(MatrixRef c, const ConstMatrixRef& a, Strided b) {
+void add_product(MatrixRef c, const ConstMatrixRef& a, Strided b, Lookahead&& next) {
   if (a.cols() >= 1 && a.cols() <= kFewTerms) {
     return simd::with_size<kFewTerms>(
         a.cols(), [&](auto terms) { add_outer_products<decltype(terms)::value>(c, a, b); });
   }
   for (Index k = 0; k < divide_up(a.cols(), kProductDepth); ++k) {
-    for (Index i = 0, size; i < c.rows(); i += size) {
-      const Index packets = simd::even_piece(divide_up(c.rows() - i, kWidth), kProductPackets);
-      size = std::min(packets * kWidth, c.rows() - i);
-      product_strip(c, a, b, {i, size}, {0, c.cols()}, piece(k, kProductDepth, a.cols()));
+    for (Index j = 0, width; j < c.cols(); j += width) {
+      width = simd::even_piece(c.cols() - j, kProductWidth);
+      for (Index i = 0, size; i < c.rows(); i += size) {
+        const Index packets = simd::even_piece(divide_up(c.rows() - i, kWidth), kProductPackets);
+        size = std::min(packets * kWidth, c.rows() - i);
+        product_strip(c, a, b, {i, size}, {j, width}, piece(k, kProductDepth, a.cols()), next);
+      }
     }
   }
 }
 
-void add_upper_gram(MatrixRef c, const ConstMatrixRef& a) {
+void add_upper_gram(MatrixRef c, const ConstMatrixRef& a, Lookahead&& next) {
   const Index p = a.rows();
   constexpr Index kStrip = kProductPackets * kWidth;
   for (Index k = 0; k < divide_up(a.cols(), kProductDepth); ++k) {
     const Range depth = piece(k, kProductDepth, a.cols());
-    for (Index i = 0; i < p; i += kStrip) {
-      // A staircase along the diagonal, then the rest of the strip at full height.
-      Index j = i;
-      for (; j < std::min(i + kStrip - kWidth, p); j += kWidth) {
-        const Index end = std::min(j + kWidth, p);
-        product_strip(c, a, a.transpose(), {i, end - i}, {j, end - j}, depth);
+    for (Index left = 0; left < p; left += kProductWidth) {
+      const Index right = std::min(left + kProductWidth, p);
+      for (Index i = 0; i < right; i += kStrip) {
+        // A staircase along the diagonal, then the rest of the strip at full height.
+        Index j = std::max(i, left);
+        for (; j < std::min(i + kStrip - kWidth, right); j += kWidth) {
+          const Index end = std::min(j + kWidth, right);
+          product_strip(c, a, a.transpose(), {i, end - i}, {j, end - j}, depth, next);
+        }
+        product_strip(c, a, a.transpose(), {i, std::min(kStrip, p - i)}, {j, right - j}, depth,
+                      next);
       }
-      if (j < p)
-        product_strip(c, a, a.transpose(), {i, std::min(kStrip, p - i)}, {j, p - j}, depth);
     }
   }
 }
 
-void add_inner_products(MatrixRef c, const ConstMatrixRef& a, const ConstMatrixRef& b) {
+void add_inner_products(MatrixRef c, const ConstMatrixRef& a, const ConstMatrixRef& b,
+                        Lookahead&& next) {
   for (Index k = 0; k < divide_up(a.rows(), kInnerDepth); ++k) {
     const Range depth = piece(k, kInnerDepth, a.rows());
-    for (Index j = 0, columns; j < c.cols(); j += columns) {
-      columns = simd::even_piece(c.cols() - j, kInnerColumns);
-      for (Index i = 0, rows; i < c.rows(); i += rows) {
-        rows = simd::even_piece(c.rows() - i, kInnerRows);
-        simd::with_size<kInnerRows>(rows, [&](auto m) {
-          simd::with_size<kInnerColumns>(columns, [&](auto n) {
-            inner_tile<decltype(m)::value, decltype(n)::value>(
-                &c(i, j), c.outerStride(), a.col(i).data() + depth.first, a.outerStride(),
-                b.col(j).data() + depth.first, b.outerStride(), depth.size);
-          });
-        });
-      }
+    for (Index top = 0; top < c.rows(); top += kInnerHeight) {
+      inner_strip(c, a, b, {top, std::min(kInnerHeight, c.rows() - top)}, depth, next);
     }
   }
 }

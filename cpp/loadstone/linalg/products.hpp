@@ -6,6 +6,7 @@
 
 #pragma once
 
+#include "loadstone/linalg/lookahead.hpp"
 #include "loadstone/types.hpp"
 
 namespace loadstone {
@@ -22,13 +23,14 @@ struct Strided {
 };
 
 // c += a @ b
-void add_product(MatrixRef c, const ConstMatrixRef& a, Strided b);
+void add_product(MatrixRef c, const ConstMatrixRef& a, Strided b, Lookahead&& next = {});
 
 // c += a.T @ b
-void add_inner_products(MatrixRef c, const ConstMatrixRef& a, const ConstMatrixRef& b);
+void add_inner_products(MatrixRef c, const ConstMatrixRef& a, const ConstMatrixRef& b,
+                        Lookahead&& next = {});
 
 // c += a @ a.T on and above the diagonal. Entries just below it change too.
-void add_upper_gram(MatrixRef c, const ConstMatrixRef& a);
+void add_upper_gram(MatrixRef c, const ConstMatrixRef& a, Lookahead&& next = {});
 
 // a @ b
 Matrix product(const ConstMatrixRef& a, const ConstMatrixRef& b);

@@ -37,7 +37,11 @@ EIGEN_ALWAYS_INLINE Packet zero_if_nan(Packet x) {
 EIGEN_ALWAYS_INLINE double sum(Packet x) { return Eigen::internal::predux(x); }
 EIGEN_ALWAYS_INLINE void transpose(Square& square) { Eigen::internal::ptranspose(square); }
 EIGEN_ALWAYS_INLINE void prefetch(const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address);  // GCC drops a call to Eigen's wrapper, as having no effect
+#else
   Eigen::internal::prefetch(static_cast<const double*>(address));
+#endif
 }
 
 // Loads `count` <= kWidth values and fills up with zeros. Nothing past them is touched.

@@ -8,9 +8,11 @@ namespace {
 Matrix sum_over_strips(const ConstMatrixRef& a, const Vector& weights, const ConstMatrixRef& b,
                        bool symmetric) {
   const Index p = a.rows(), r = b.cols(), panel = symmetric ? 12 : std::max<Index>(r, 1);
+  const double work = (2.0 * a.cols() * r + kReadWork / 4 * (a.cols() + r)) * p;
+  const Index strip_rows = strip_height(p, work);
   const auto zero = [&]() -> Matrix { return Matrix::Zero(a.cols(), r); };
   const auto add = [&](Index strip, Matrix& sum) {
-    const auto [first, size] = piece(strip, kStripRows, p);
+    const auto [first, size] = piece(strip, strip_rows, p);
     Tile tile;
     auto weighted = tile.shaped(size, a.cols());
     weighted = weights.segment(first, size).asDiagonal() * a.middleRows(first, size);
@@ -21,8 +23,7 @@ Matrix sum_over_strips(const ConstMatrixRef& a, const Vector& weights, const Con
                          b.block(first, left, size, width));
     }
   };
-  const double work = (2.0 * a.cols() * r + kReadWork / 4 * (a.cols() + r)) * p;
-  return parallel_sum(divide_up(p, kStripRows), work, a.cols() * r, zero, add);
+  return parallel_sum(divide_up(p, strip_rows), work, a.cols() * r, zero, add);
 }
 
 }  // namespace

@@ -7,13 +7,20 @@
 
 namespace loadstone {
 
-constexpr Index kStripRows = 256;
+// At most about 256 rows, and such that each thread gets as many strips as the others.
+inline Index strip_height(Index rows, double work) {
+  const Index threads = thread_count(rows, work);
+  return 12 *
+         std::max<Index>(
+             2, divide_up(rows, 12 * threads * std::max<Index>(1, divide_up(rows, 264 * threads))));
+}
 
 // Calls body(rows) for every strip. `work_per_row` is in floating-point operations.
 template <class Body>
 void for_each_strip(Index rows, double work_per_row, Body&& body) {
-  parallel_for(divide_up(rows, kStripRows), work_per_row * rows,
-               [&](Index strip, int) { body(piece(strip, kStripRows, rows)); });
+  const Index height = strip_height(rows, work_per_row * rows);
+  parallel_for(divide_up(rows, height), work_per_row * rows,
+               [&](Index strip, int) { body(piece(strip, height, rows)); });
 }
 
 // a.T @ diag(weights) @ b

@@ -228,9 +228,8 @@ BayesFit fit_bayes(Sample& sample, const BayesOptions& options, Random random) {
   for (Index spare = kSpareFactors;; spare *= 3) {
     Parameters start = options.isotropic
                            ? principal_start(sample, std::min(4 * spare, most), random.split())
-                           : factor_start(sample, {}, spare, random.split());
-    const Index q = std::min(start.factors(), most);
-    start.loadings.conservativeResize(p, q);
+                           : factor_start(sample, {}, spare, most, random.split());
+    const Index q = start.factors();
     search.emplace(em, std::move(start)).run(options.rule);
     if (search->belief.model.factors() < q || q == most) break;
   }

@@ -96,17 +96,31 @@ struct SparseComponentEm {
     Matrix images(loadings.rows(), loadings.cols());
     covariance.apply(loadings, images);
     Statistics found{{{}, {}, model.images, {}, covariance.diagonal()}, model.weights};
-    Matrix overlaps = inner_products(loadings, loadings);
-    for (Index k = 0; k < loadings.cols(); ++k) {
-      const double own = std::exchange(overlaps(k, k), 0);
-      const Vector weights = loadings.col(k) - found.weights * overlaps.col(k);
-      const Vector image = images.col(k) - found.cross * overlaps.col(k);
-      const double variance = weights.dot(image);
-      if (!(variance > 1e-14 * own)) continue;
-      found.weights.col(k) = weights / std::max(std::sqrt(variance), own);
-      found.cross.col(k) = image / std::max(std::sqrt(variance), own);
+    const Vector ones = Vector::Ones(loadings.rows());
+    Matrix overlaps = symmetric_inner_products(loadings, ones, loadings);
+    const Vector squares = overlaps.diagonal();
+    overlaps.diagonal().setZero();
+    // The other factors enter by matrix products, and changes within a panel one by one.
+    for (Index index = 0; index < divide_up(loadings.cols(), 12); ++index) {
+      const auto [first, width] = piece(index, 12, loadings.cols());
+      Matrix weights(loadings.rows(), width), image = weights;
+      recombine(weights, found.weights, overlaps.middleCols(first, width));
+      recombine(image, found.cross, overlaps.middleCols(first, width));
+      weights = loadings.middleCols(first, width) - weights;
+      image = images.middleCols(first, width) - image;
+      for (Index i = 0, k = first; i < width; ++i, ++k) {
+        const double variance = weights.col(i).dot(image.col(i));
+        if (!(variance > 1e-14 * squares[k])) continue;
+        const double scale = 1 / std::max(std::sqrt(variance), squares[k]);
+        const Index later = width - 1 - i;
+        for (auto [target, pulls] : {std::pair(&found.weights, &weights), {&found.cross, &image}}) {
+          const Vector fall = target->col(k) - scale * pulls->col(i);
+          add_product(pulls->rightCols(later), fall, overlaps.block(k, k + 1, 1, later));
+          target->col(k) = scale * pulls->col(i);
+        }
+      }
     }
-    found.second = inner_products(found.weights, found.cross);
+    found.second = symmetric_inner_products(found.weights, ones, found.cross);
     const double value = -0.5 * found.residuals(loadings).sum() - penalty.of(loadings);
     found.evaluation = {value, value, 1e-11 * found.squares.sum()};
     return found;
@@ -139,7 +153,9 @@ LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options,
   const auto penalty_at = [&](double alpha) {
     return Penalty{alpha * options.l1_ratio, alpha * (1 - options.l1_ratio)};
   };
-  const StoppingRule rough{std::max(options.rule.tolerance, 0.1 * bic.price / bic.worth), 100, 3};
+  // BIC is found to a tenth of a loading's price, or to that of one in 5,000 of them.
+  const double doubt = std::max(0.1, 2e-4 * state.loadings.size()) * bic.price / bic.worth;
+  const StoppingRule rough{std::max(options.rule.tolerance, doubt), 100, 3};
 
   LassoFit fit;
   std::vector<Eigen::Vector3d> path;
@@ -179,7 +195,7 @@ LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options,
 
 LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random random) {
   const double n = sample.weight();
-  Parameters start = factor_start(sample, options.factors, 0, random.split());
+  Parameters start = factor_start(sample, options.factors, 0, sample.size(), random.split());
   start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
   start.noise_variance = start.noise_variance.cwiseMax(options.min_uniqueness);
   return walk_path(SparseFactorEm{sample, options.min_uniqueness}, std::move(start), options,

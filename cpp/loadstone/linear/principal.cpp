@@ -58,14 +58,15 @@ Parameters principal_start(Sample& sample, Index factors, Random random) {
   return {Vector::Zero(p), axes.vectors * lengths.asDiagonal(), Vector::Constant(p, noise)};
 }
 
-Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Random random) {
+Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,
+                        Random random) {
   const Index p = sample.size();
   Correlation& correlation = sample.correlation();
   const Index first = std::min(factors.value_or(1), p);
   const double start = factor::Spectrum::solves_whole(p, factor::spectrum_width(first)) ? 0.5 : 1;
   factor::Ascent ascent =
       factor::start_at(Vector::Constant(p, start), correlation, first, 0.005, random);
-  if (!factors) select_factors(ascent, correlation, random);
+  if (!factors) select_factors(ascent, correlation, random, most);
   if (spare == 0) {
     const StoppingRule rule{1e-5, 100};
     ascent.summary = {};
@@ -75,7 +76,7 @@ Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spar
   }
 
   factor::Spectrum& spectrum = ascent.spectrum;
-  const Index q = std::min(ascent.factors + spare, p);
+  const Index q = std::min(ascent.factors + spare, most);
   spectrum.widen(q);
   for (int step = 0; spectrum.values().size() < q || (step > 0 && step < 3); ++step) {
     spectrum.move_to(Vector(spectrum.uniquenesses()));
@@ -90,7 +91,7 @@ Matrix varimax_axes(const Matrix& loadings, Random& random) {
   const Index p = loadings.rows(), q = loadings.cols();
   const Index starts = std::clamp<Index>(1'000'000 / (p * q * q), 1, 8);
   const rotation::Options options{false, Matrix::Identity(q, q), starts,
-                                  std::uint64_t(random.below(1 << 30))};
+                                  std::uint64_t(random.below(1 << 30)), true};
   const double size = std::max(loadings.norm() / std::sqrt(p), 1e-100);
   return rotation::rotate(loadings / size, rotation::crawford_ferguson(1.0 / p), options).axes;
 }

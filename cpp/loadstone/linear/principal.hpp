@@ -21,8 +21,10 @@ Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& ru
 Parameters principal_start(Sample& sample, Index factors, Random random);
 
 // Loadings by maximum likelihood; of as many factors as BIC takes, if `factors` is not given.
-// `spare` further ones lie along what those leave. With any, the maximum is only a rough one.
-Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Random random);
+// `spare` further ones lie along what those leave. With any, the maximum is only a rough one. There
+// are no more than `most` in all, which is at most the sample's size.
+Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,
+                        Random random);
 
 // The varimax rotation, as a matrix to multiply the loadings by.
 Matrix varimax_axes(const Matrix& loadings, Random& random);

@@ -7,7 +7,7 @@ namespace loadstone::mixture {
 
 Density::Density(const Parameters& parameters, const Vector& centre)
     : parameters_(parameters), posteriors_(parameters.size()) {
-  const double q = parameters.factors(), work = (4 * q * q + 400) * parameters.features();
+  const double q = parameters.factors(), work = (12 * q * q + 1200) * parameters.features();
   parallel_for(parameters.size(), work * parameters.size(), [&](Index k, int) {
     if (parameters.weights[k] > 0) posteriors_[k].emplace(parameters.components[k], centre);
   });

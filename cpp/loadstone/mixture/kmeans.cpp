@@ -6,6 +6,8 @@ namespace loadstone::mixture {
 namespace {
 
 constexpr int kLloydSteps = 4;
+constexpr int kAttempts = 3;
+constexpr Index kMostRetriedCentres = 12;
 
 Index draw(const Vector& masses, Random& random) {
   double left = random.uniform() * masses.sum();
@@ -50,27 +52,43 @@ Matrix seed(const Matrix& points, const Vector& lengths, const Vector& weights, 
   return centres;
 }
 
-}  // namespace
-
-Matrix kmeans(const Matrix& points, const Vector& weights, Index count, Random& random) {
-  const Vector lengths = points.colwise().squaredNorm();
-  Matrix centres = seed(points, lengths, weights, count, random);
+// Returns the cost before the last step.
+double settle(const Matrix& points, const Vector& lengths, const Vector& weights, Matrix& centres) {
   Indices labels(points.cols());
+  Vector nearest(points.cols());
   for (int step = 0; step < kLloydSteps; ++step) {
     for_distances(points, lengths, centres, [&](Range range, const Matrix& squared) {
-      for (Index i = 0; i < range.size; ++i) squared.col(i).minCoeff(&labels[range.first + i]);
+      for (Index i = 0; i < range.size; ++i)
+        nearest[range.first + i] = squared.col(i).minCoeff(&labels[range.first + i]);
     });
-    Matrix sums = Matrix::Zero(points.rows(), count);
-    Vector totals = Vector::Zero(count);
+    Matrix sums = Matrix::Zero(points.rows(), centres.cols());
+    Vector totals = Vector::Zero(centres.cols());
     for (Index i = 0; i < points.cols(); ++i) {
       sums.col(labels[i]) += weights[i] * points.col(i);
       totals[labels[i]] += weights[i];
     }
-    for (Index k = 0; k < count; ++k) {
+    for (Index k = 0; k < centres.cols(); ++k) {
       if (totals[k] > 0) centres.col(k) = sums.col(k) / totals[k];
     }
   }
-  return centres;
+  return nearest.dot(weights);
+}
+
+}  // namespace
+
+Matrix kmeans(const Matrix& points, const Vector& weights, Index count, Random& random) {
+  const Vector lengths = points.colwise().squaredNorm();
+  Matrix best;
+  double lowest = kInfinity;
+  // With many centres every try goes wrong somewhere, and only moves help.
+  for (int attempt = 0; attempt < (count <= kMostRetriedCentres ? kAttempts : 1); ++attempt) {
+    Matrix centres = seed(points, lengths, weights, count, random);
+    const double cost = settle(points, lengths, weights, centres);
+    if (attempt > 0 && !(cost < lowest * (1 - 1e-5))) continue;
+    lowest = cost;
+    best = std::move(centres);
+  }
+  return best;
 }
 
 }  // namespace loadstone::mixture

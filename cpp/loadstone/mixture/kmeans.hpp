@@ -1,4 +1,4 @@
-// Centres for a start: greedy k-means++, and a few of Lloyd's steps.
+// Centres for a start: greedy k-means++, and a few of Lloyd's steps; the best of a few tries.
 
 #pragma once
 

@@ -13,8 +13,8 @@ constexpr StoppingRule kWinnersSteps{1e-2, 6};
 
 // The columns' coordinates along roughly their main axis.
 Vector along_main_axis(const Matrix& points, Random& random) {
-  Vector coordinates = inner_products(points, points.col(random.below(points.cols())));
-  for (int step = 0; step < 2; ++step) {
+  Vector coordinates = Vector::NullaryExpr(points.cols(), [&] { return random.uniform() - 0.5; });
+  for (int step = 0; step < 3; ++step) {
     coordinates = inner_products(points, product(points, coordinates).normalized());
   }
   return coordinates;

@@ -24,7 +24,7 @@ class Updater {
   }
 
   Parameters run() {
-    const double q = next_.factors(), work = (4 * q * q + 400) * next_.features();
+    const double q = next_.factors(), work = (12 * q * q + 1200) * next_.features();
     const bool shared = problem_.noise == Noise::shared;
     parallel_for(next_.size(), work * next_.size(), [&](Index k, int) {
       const factor::Statistics& own = statistics_.components[k];

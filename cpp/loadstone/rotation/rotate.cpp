@@ -28,26 +28,28 @@ class Descent {
   Rotated run(const Matrix& start, double tolerance, int steps) {
     Point now = evaluate(start);
     const double size = now.full_gradient + std::abs(now.value);
-    double length = 1 / std::max(size, 1e-300), reference = now.value;
     // A criterion that reaches zero takes its gradient with it.
     const double enough = tolerance * std::max(size, 1e-3 * loadings_.squaredNorm());
+    Curvature curvature(10);
+    double length = 1 / std::max(size, 1e-300);  // of a step along the gradient
     for (int step = 0; step < steps && now.gradient.norm() > enough; ++step) {
       check_interrupt();
-      // These step lengths work best if the value may rise for a while, below its recent mean.
-      length = std::min(length, 0.5 / now.gradient.norm());
-      const double slope = now.gradient.squaredNorm(), rounding = 1e-13 * std::abs(reference);
-      Point next = evaluate(now.axes - length * now.gradient);
-      for (int halving = 0; !(next.value < reference + rounding - 1e-4 * length * slope);
+      Matrix direction = curvature.empty() ? Matrix(length * now.gradient)
+                                           : curvature.inverse_times(
+                                                 now.gradient, [](const Matrix& x) { return x; });
+      direction *= std::min(1.0, 0.5 / direction.norm());
+      const double ceiling = now.value + 1e-13 * (std::abs(now.value) + 1e-3 * size);
+      Point next = evaluate(now.axes - direction);
+      for (int halving = 0; !(next.value < ceiling - 1e-4 * dot(direction, now.gradient));
            ++halving) {
         if (halving == 40) return {now.axes, now.value, false};
-        next = evaluate(now.axes - (length /= 2) * now.gradient);
+        next = evaluate(now.axes - (direction /= 2));
       }
       const Matrix move = next.axes - now.axes, change = next.gradient - now.gradient;
-      const double bend = dot(move, change);
-      length = !(bend > 0) ? 4 * length
-               : step % 2  ? bend / change.squaredNorm()
-                           : move.squaredNorm() / bend;
-      reference = 0.8 * reference + 0.2 * next.value;
+      // Where the criterion bends the wrong way, what was learnt makes the steps too short.
+      if (!(dot(move, change) > 0)) curvature.clear();
+      curvature.learn(move, change);
+      length = 4 * move.norm() / next.gradient.norm();
       now = std::move(next);
     }
     return {now.axes, now.value, now.gradient.norm() <= enough};
@@ -111,7 +113,9 @@ Rotated rotate(const Matrix& loadings, const Criterion& criterion, const Options
     }
     best = lowest->axes;
   }
-  return Descent(loadings, criterion, options.oblique).run(best, kFinalGradient, kMostSteps);
+  Descent descent(loadings, criterion, options.oblique);
+  return options.rough ? descent.run(best, kRoughGradient, kMostSteps / 25)
+                       : descent.run(best, kFinalGradient, kMostSteps);
 }
 
 }  // namespace loadstone::rotation

@@ -1,4 +1,4 @@
-// One optimiser for every criterion: gradient projection, with Barzilai-Borwein step lengths.
+// One optimiser for every criterion: gradient projection, with the steps of L-BFGS.
 //
 // The columns of T are the new factors' axes, of unit length, so Phi = T' T and the pattern is
 // A T'^-1. An orthogonal rotation keeps T' T = I. Each step follows the part of the gradient that
@@ -17,6 +17,7 @@ struct Options {
   Matrix first_axes;  // the first start; the others are random
   Index starts = 1;
   std::uint64_t seed = 0;
+  bool rough = false;  // enough for the start of another solver
 };
 
 struct Rotated {

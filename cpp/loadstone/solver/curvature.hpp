@@ -12,6 +12,8 @@ inline double dot(const Matrix& a, const Matrix& b) { return a.cwiseProduct(b).s
 
 class Curvature {
  public:
+  explicit Curvature(double most_steps = 60) : most_steps_(most_steps) {}
+
   bool empty() const { return pairs_.empty(); }
   void clear() { pairs_.clear(); }
 
@@ -20,7 +22,8 @@ class Curvature {
     constexpr double kMemoryCells = 2e6;
     const double bend = dot(step, fall);
     if (!(bend > 0)) return;
-    if (pairs_.size() >= std::clamp(kMemoryCells / step.size(), 6.0, 60.0)) pairs_.pop_front();
+    if (pairs_.size() >= std::clamp(kMemoryCells / step.size(), 6.0, most_steps_))
+      pairs_.pop_front();
     pairs_.push_back({std::move(step), std::move(fall), bend});
   }
 
@@ -44,6 +47,7 @@ class Curvature {
     Matrix step, fall;
     double bend;
   };
+  double most_steps_;
   std::deque<Pair> pairs_;
 };
 

@@ -4,14 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, eigh
+from scipy.linalg import eigh
 
 from loadstone._arguments import Floats, require_memory, require_room_for_factors
 from loadstone._linear.sample import Sample
 from loadstone._moments import MOST_FEATURES, to_correlation
+from loadstone._native import core
 from loadstone._table import Table
 
-# Up to here LAPACK's whole decomposition is quicker than an iteration.
+# LAPACK is the quicker past this. Below, its threads would spin on and slow the core's next pass.
+_MOST_DECOMPOSED_BY_CORE = 500
+# Up to here a whole decomposition is quicker than an iteration.
 _MOST_DECOMPOSED = 200
 # Where one variance is this many times the usual one, squares lose the small axes' digits.
 _MOST_GRADING = 1e6
@@ -39,7 +42,7 @@ def principal_axes(
     short = data if isinstance(data, Table) and data.n_rows < p and not sample.has_holes else None
     if _is_graded(sample) and (p <= 2000 or (short and short.n_rows * p <= 2e7)):
         return _by_root(sample, short, count)
-    many = whole or 8 * count > min(p, getattr(data, "n_counted", p))
+    many = whole or 16 * count > min(p, getattr(data, "n_counted", p))
     if many and short:
         axes = _by_rows(sample, short, count)
     elif p <= _MOST_DECOMPOSED or sample.has_holes or (many and p <= MOST_FEATURES):
@@ -63,8 +66,8 @@ def _is_graded(sample: Sample) -> bool:
 def _by_root(sample: Sample, short: Table | None, count: int) -> Axes:
     """From a square root of the covariance: the rows themselves, if they are few."""
     if short:
-        root = np.vstack([strip.T for _, strip in sample.strips(short)])
-        root *= np.sqrt(short.row_weights() / sample.n)
+        cells = short.cells.toarray() if short.is_sparse else short.cells
+        root = ((cells - sample.centre) * sample.scale).T * np.sqrt(short.row_weights() / sample.n)
     else:
         covariance = sample.whole()
         values, vectors = np.linalg.eigh(to_correlation(covariance))
@@ -81,15 +84,12 @@ def _by_rows(sample: Sample, table: Table, count: int) -> Axes:
     """From the rows' products with each other."""
     n, p, roots = table.n_rows, sample.p, np.sqrt(table.row_weights() / sample.n)
     require_memory(3.0 * n * n + 2.0 * p * count, "This decomposition", "Ask for fewer components.")
-    gram = np.zeros((n, n), order="F")
-    for _, strip in sample.strips(table):
-        gram = blas.dsyrk(1, strip.T, 1, gram, trans=1, lower=1, overwrite_c=1)
+    gram = sample.native.products_of_rows()
     values, left = leading_eigenpairs(gram * roots * roots[:, None], min(count, n))
     kept = int(np.count_nonzero(values > _ROUNDING * values[0]))
     left = left[:, :kept] * roots[:, None] / np.sqrt(values[:kept])
     vectors = np.empty((p, count))
-    for columns, strip in sample.strips(table):
-        vectors[columns, :kept] = strip.T @ left
+    vectors[:, :kept] = sample.native.combine_rows(left)
     # The rows do not reach the other directions, so any orthogonal ones will do.
     if kept < count:
         rest = np.random.default_rng(0).standard_normal((p, count - kept))
@@ -101,7 +101,9 @@ def _by_rows(sample: Sample, table: Table, count: int) -> Axes:
 def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """It reads the lower triangle."""
     size = len(matrix)
-    if size > 100 and 8 * count <= size:
+    if size <= _MOST_DECOMPOSED_BY_CORE:
+        return core.eigensystem(matrix, count)
+    if 8 * count <= size:
         values, vectors = eigh(matrix, subset_by_index=[size - count, size - 1], check_finite=False)
     else:
         values, vectors = np.linalg.eigh(matrix)

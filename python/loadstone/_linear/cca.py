@@ -272,8 +272,8 @@ def _solve(
     """Each view's weights for variates of unit variance, its rank, and the whitened spectrum."""
     whiteners = []
     for part in parts:
-        values, vectors = np.linalg.eigh(correlation[part, part])
-        kept = values > 1e-11 * values[-1]
+        values, vectors = leading_eigenpairs(correlation[part, part], part.stop - part.start)
+        kept = values > 1e-11 * values[0]
         whiteners.append(vectors[:, kept] / np.sqrt((1 - ridge) * values[kept] + ridge))
     ranks = [own.shape[1] for own in whiteners]
     require_at_most(count, min(ranks), "dimension(s) that the smallest view spans")

@@ -1,6 +1,5 @@
 """The data of a fit, as the core's `Sample`."""
 
-from collections.abc import Iterator
 from typing import Any, Literal
 
 import numpy as np
@@ -97,22 +96,10 @@ class Sample:
 
     def covariance_with(self, table: Table, targets: Floats) -> Floats:
         """The scaled columns' products with centred ones."""
-        if table.is_sparse:
-            return (
-                table.cells.T @ targets - np.outer(self.centre, targets.sum(axis=0))
-            ) * self.scale[:, None]
-        return np.vstack([strip.T @ targets for _, strip in self.strips(table)])
-
-    def strips(self, table: Table) -> Iterator[tuple[slice, Floats]]:
-        """The scaled cells, a few columns at a time."""
-        step, centre = max(2**19 // table.n_rows, 256), self.centre
-        source = table.cells.tocsc() if table.is_sparse else table.cells
-        for start in range(0, self.p, step):
-            columns = slice(start, start + step)
-            cells = source[:, columns].toarray() if table.is_sparse else source[:, columns]
-            strip = np.subtract(cells, centre[columns], order="C")
-            strip *= self.scale[columns]
-            yield columns, strip
+        if not table.is_sparse:
+            return self.native.combine_rows(targets)
+        products = table.cells.T @ targets - np.outer(self.centre, targets.sum(axis=0))
+        return products * self.scale[:, None]
 
 
 def solver_options(model: Any, horizon: float = np.inf) -> dict[str, Any]:
