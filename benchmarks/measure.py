@@ -88,7 +88,9 @@ def _report(
                 if threads > 1 and 3e-4 < seconds < 5 * _SETTLING:
                     time.sleep(_SETTLING)
                 # A first call may also import, so a second is worth a wait.
-                while spent < effort.repeating or seconds == spent < 20 * effort.repeating:
+                while not isinstance(result, Elapsed) and (
+                    spent < effort.repeating or seconds == spent < 20 * effort.repeating
+                ):
                     sender.send((name, None))
                     again = timed(call)[1]
                     seconds, spent = min(seconds, again), spent + again + 2e-5

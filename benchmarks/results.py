@@ -74,8 +74,11 @@ def print_header(title: str) -> None:
 
 
 def worst(rows: list[Row], count: int) -> list[Row]:
-    """Of the calls that have a peer."""
-    return sorted((row for row in rows if row.kind == "peer"), key=lambda row: row.ratio)[:count]
+    """Of the calls that have a peer, each on its worst input."""
+    found: dict[tuple[str, str], Row] = {}
+    for row in sorted((row for row in rows if row.kind == "peer"), key=lambda row: row.ratio):
+        found.setdefault((row.job.subject, row.call), row)
+    return list(found.values())[:count]
 
 
 def draw(rows: list[Row], path: Path) -> None:

@@ -278,3 +278,15 @@ def test_a_small_tight_cluster_stays_tight():
 def test_selection_by_bic_refuses_weights_that_are_not_counts():
     with pytest.raises(ValueError, match="Weights count rows"):
         ls.select_mixture(three_blobs()[0], [1, 2], [0], sample_weight=1 / 900)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_tight_cluster_inside_a_broad_one_is_found(seed):
+    rng = np.random.default_rng(seed)
+
+    def cluster(n):
+        return rng.normal(size=(n, 2)) @ rng.normal(size=(2, 12)) + rng.normal(size=(n, 12))
+
+    X = np.vstack([cluster(600), cluster(600) + 10, 0.15 * cluster(60) + 0.5 * rng.normal(size=12)])
+    labels = ls.MixtureOfFactorAnalyzers(3, 2).fit_predict(rng.permutation(X))
+    assert sorted(np.bincount(labels)) == [60, 600, 600]

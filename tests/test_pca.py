@@ -163,3 +163,13 @@ def test_a_column_that_dwarfs_the_others_costs_them_no_digits(shape):
     for name in ATTRIBUTES:
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-6)
     assert_allclose(ours.transform(X).std(axis=0, ddof=1), 1, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:X is constant")
+def test_constant_columns_change_neither_the_most_evident_rank_nor_what_holes_allow():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 2)) @ rng.normal(size=(2, 8)) + 0.3 * rng.normal(size=(200, 8))
+    padded = np.c_[X, np.full((200, 32), 2.0)]
+    assert ls.PCA("mle").fit(padded).n_components_ == 2
+    padded[0, 0] = np.nan
+    assert ls.PCA(7).fit(padded[:30]).n_components_ == 7

@@ -52,8 +52,10 @@ def _ours(q: int, X: Any) -> Iterator[tuple[str, Call]]:
     with tempfile.TemporaryDirectory() as folder:
         yield "save", partial(ls.save, model, Path(folder, "model"))
         yield "load", partial(ls.load, Path(folder, "model"))
-        yield "report", partial(ls.report, model, Path(folder, "report.html"))
+        ls.report(model, page := Path(folder, "report.html"))  # which imports matplotlib
+        yield "report", partial(ls.report, model, page)
     yield "pickle", partial(pickle.dumps, model)
+    ls.to_onnx(model)
     yield "to_onnx", partial(ls.to_onnx, model)
     for name in ("loadings", "path_diagram", "residuals", "convergence"):
         yield f"plot.{name}", partial(_drawn, getattr(ls.plot, name), model)
@@ -101,6 +103,6 @@ def function_jobs() -> Iterator[Job]:
             "mixtures'",
             given.name,
             partial(given.make, "clusters"),
-            lambda X: [("select_mixture", partial(ls.select_mixture, X, _SIZES, [1, 3]))],
+            lambda X: [("select_mixture", partial(ls.select_mixture, X, _SIZES, 3))],
             {"scikit-learn": _by_bic},
         )

@@ -21,12 +21,14 @@ first <- run(1); cat(if (first < 0.5) run(ceiling(0.2 / max(first, 0.002))) else
 def _seconds(frame: pd.DataFrame, setup: str, expression: str) -> Elapsed:
     with tempfile.TemporaryDirectory() as folder:
         frame.to_csv(Path(folder, "data.csv"), index=False)
-        command = ["Rscript", "-e", _PROGRAM % (setup, expression)]
+        untimed, _, timed = expression.rpartition("; ")
+        Path(folder, "job.R").write_text(_PROGRAM % (f"{setup}\n{untimed}", timed))
+        command = ["Rscript", "job.R"]
         return Elapsed(subprocess.check_output(command, cwd=folder, stderr=subprocess.DEVNULL))
 
 
 def in_r(setup: str, **expressions: str) -> dict[str, Contender]:
-    """The peer, if R is installed. The data are `X`."""
+    """The peer, if R is installed. The data are `X`, and each last statement is timed."""
 
     def calls(frame: pd.DataFrame) -> list[tuple[str, Call]]:
         return [(name, partial(_seconds, frame, setup, own)) for name, own in expressions.items()]

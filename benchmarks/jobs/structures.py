@@ -48,19 +48,18 @@ def _semopy(syntax: str, frame: pd.DataFrame) -> Iterator[tuple[str, Call]]:
 
 
 def structure_jobs() -> Iterator[Job]:
-    for n, factors, items, holes in [(301, 3, 3, 0), (5_003, 7, 9, 0), (853, 4, 7, 0.1)]:
+    for n, factors, items, holes in [(301, 3, 3, 0), (5_003, 6, 7, 0), (353, 3, 5, 0.1)]:
         groups = np.arange(factors * items).reshape(factors, items)
         syntax = "; ".join(f"f{k} =~ x{' + x'.join(map(str, own))}" for k, own in enumerate(groups))
         missing = "ml" if holes else "listwise"
         peers = in_r(
             f"fitted <- function(...) sem('{syntax}', X, missing = '{missing}', ...)\n"
             "whole <- function(f) list(parameterEstimates(f, standardized = TRUE), "
-            "fitMeasures(f))\n"
-            "f <- fitted()",
+            "fitMeasures(f))\n",
             fit="whole(fitted())",
             fit_mlr="whole(fitted(estimator = 'MLR'))",
-            transform="invisible(lavPredict(f))",
-            modification_indices="invisible(modindices(f))",
+            transform="f <- fitted(); invisible(lavPredict(f))",
+            modification_indices="f <- fitted(); invisible(modindices(f))",
         )
         if find_spec("semopy") and not holes:
             peers["semopy"] = partial(_semopy, syntax)

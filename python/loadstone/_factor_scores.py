@@ -50,8 +50,8 @@ def decomposition_scores(
     # The data fix at most p directions. Any others that are centred and orthogonal to them will do.
     rank = np.count_nonzero(values > 1e-10 * values[0])
     free = np.random.default_rng(seed).standard_normal((n, p + q - rank))
-    left[:, rank:] = np.linalg.qr(np.hstack([np.ones((n, 1)), left[:, :rank], free]))[0][
-        :, rank + 1 :
-    ]
+    for _ in range(2):  # the second time removes the first's rounding
+        free -= free.mean(axis=0) + left[:, :rank] @ (left[:, :rank].T @ free)
+    left[:, rank:] = np.linalg.qr(free)[0]
     scores = np.sqrt(n) * left @ right
     return scores[:, :q], scores[:, q:]

@@ -8,6 +8,8 @@ namespace {
 constexpr Index kMostMoves = 40;
 // What splitting two merged clusters gains, about.
 constexpr double kLargestGainPerCell = 0.2;
+// In log-likelihood per row. Two halves of one cluster have less than 3.
+constexpr double kClearMargin = 10;
 
 // What splitting each component gained when it was last tried. Trying them all anew for every move
 // would cost more than the rest of the fit.
@@ -140,11 +142,21 @@ double measure_drift(State& state, Pass pass) {
   return 3 * std::max(state.merit() - before, 0.0);
 }
 
-// A move gains by a split, so where there is nothing to split there is none to make.
-bool all_look_whole(const State& state) {
+// Whether its rows would do far worse in any other component, beyond what fitting them explains.
+bool stands_apart(const State& state, Index k) {
+  const Problem& problem = *state.em.problem;
+  const double weight = state.statistics.components[k].weight;
+  const double parameters =
+      state.parameters.features() * (state.parameters.factors() + 2.0) / (problem.is_full ? 2 : 1);
+  return state.statistics.margins[k] > kClearMargin * weight + 2 * parameters * problem.row_weight;
+}
+
+// A move needs a component to spare, or much to gain by a split. Here there is neither.
+bool is_plainly_best(const State& state) {
   const Grouping grouping(state.em.supports, state.parameters.size());
   for (Index k = 0; k < state.parameters.size(); ++k) {
-    if (!looks_whole(state, k, grouping.rows(grouping.groups[k]))) return false;
+    if (!stands_apart(state, k) || !looks_whole(state, k, grouping.rows(grouping.groups[k])))
+      return false;
   }
   return true;
 }
@@ -172,7 +184,7 @@ void make_moves(State& state, Pass pass, double tolerance, Random& random,
   std::vector<bool> spared(count);
   Index at_once = divide_up(count, 8), failures = 0;
   for (Index move = 0; move < kMostMoves && failures < patience; ++move) {
-    if (failures == 0 && all_look_whole(state)) return;
+    if (failures == 0 && is_plainly_best(state)) return;
     before_move();
     const double drift = measure_drift(state, pass);
     Indices victims = choose_victims(state, at_once, spared);
@@ -198,18 +210,17 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
   std::vector<bool> spared(count);
   state.step(pass);
   for (Index move = 0, failures = 0; move < kMostMoves && failures < 2; ++move) {
-    const Grouping grouping(state.em.supports, count);
+    if (failures == 0 && is_plainly_best(state)) return;
     Indices tried;
     for (Index k : prospects.worth_trying(state.parameters, 0)) {
       if (kLargestGainPerCell * state.parameters.weights[k] * state.em.table().columns >
-              tolerance &&
-          !looks_whole(state, k, grouping.rows(grouping.groups[k]))) {
+          tolerance) {
         tried.push_back(k);
       } else {
         prospects.record(k, 0, state.parameters);
       }
     }
-    try_splits(state, grouping, tried, prospects, random);
+    try_splits(state, Grouping(state.em.supports, count), tried, prospects, random);
     double promise = 0;
     for (Index k : state.parameters.occupied()) promise = std::max(promise, prospects.gains[k]);
     if (promise < tolerance * state.statistics.weight) return;

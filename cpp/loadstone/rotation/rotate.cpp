@@ -42,7 +42,11 @@ class Descent {
       Point next = evaluate(now.axes - direction);
       for (int halving = 0; !(next.value < ceiling - 1e-4 * dot(direction, now.gradient));
            ++halving) {
-        if (halving == 40) return {now.axes, now.value, false};
+        if (halving == 50) return {now.axes, now.value, false};
+        if (halving == 8 && !curvature.empty()) {
+          curvature.clear();  // it has misled
+          direction = std::min(length, 1 / now.gradient.norm()) * now.gradient;
+        }
         next = evaluate(now.axes - (direction /= 2));
       }
       const Matrix move = next.axes - now.axes, change = next.gradient - now.gradient;

@@ -192,8 +192,10 @@ class PCA(LinearScores, GaussianFactors):
         else:
             axes = self._chosen_axes(sample, rank)
             count = len(axes.values)
-        # With all components but one, the model is any Gaussian, whose moments have the answer.
-        if sample.has_holes and count < np.count_nonzero(sample.variance) - 1:
+        # With all components but one the model is any Gaussian, so given rows enough, the moments
+        # have the answer.
+        varying = np.count_nonzero(sample.variance)
+        if sample.has_holes and count < varying - (sample.n_counted > sample.p):
             options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
             return _by_likelihood(sample.without_constants(), count, options)
         return _from_axes(sample, axes or self._axes(sample, count))
@@ -214,7 +216,8 @@ class PCA(LinearScores, GaussianFactors):
             if sample.n_counted <= sample.p:
                 raise ValueError('n_components="mle" needs more rows than features.')
             axes = self._axes(sample, rank)
-            return axes.leading(most_evident_rank(axes.values, sample.n))
+            values = axes.values[: np.count_nonzero(sample.variance) if self.center else rank]
+            return axes.leading(most_evident_rank(values, sample.n))
         share = float(self.n_components)
         axes = self._axes(sample, 16 if rank > 200 and not sample.has_holes else rank)
         while len(axes.values) < rank and axes.values.sum() <= share * sample.p:
