@@ -36,7 +36,7 @@ def test_moments_equal_numpys(count, shape):
 
 @pytest.mark.parametrize("count", [3, 64])
 @pytest.mark.parametrize("order", "CF")
-@pytest.mark.parametrize("shape", [(3_000, 700), (150, 20_001)])
+@pytest.mark.parametrize("shape", [(3_000, 700), (2_000, 1_501), (150, 20_001)])
 def test_products_with_the_rows_equal_numpys(count, order, shape):
     X, b = simulate(*shape, 2).copy(order), np.random.default_rng(0).normal(size=(shape[1], 5))
     Z = (X - X.mean(axis=0)) / X.std(axis=0)

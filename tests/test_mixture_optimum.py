@@ -290,3 +290,9 @@ def test_a_small_tight_cluster_inside_a_broad_one_is_found(seed):
     X = np.vstack([cluster(600), cluster(600) + 10, 0.15 * cluster(60) + 0.5 * rng.normal(size=12)])
     labels = ls.MixtureOfFactorAnalyzers(3, 2).fit_predict(rng.permutation(X))
     assert sorted(np.bincount(labels)) == [60, 600, 600]
+
+
+def test_large_full_covariances_find_clusters_that_mislead_k_means():
+    X, truth = clusters(4_000, 96, 5, 3, spread=0.5, seed=7)
+    labels = ls.GaussianMixture(5).fit_predict(X)
+    assert len(set(zip(labels, truth["labels"], strict=True))) == 5

@@ -94,7 +94,15 @@ def _held_out_jobs() -> Iterator[Job]:
 def _tenfold_jobs() -> Iterator[Job]:
     def job(name: str, data: Any, model: Any, part: Any) -> Job:
         usual = {"a tenth of it": _fit(model, part)}
-        return Job("tenfold", type(model).__name__, name, data, _fit(model), yardsticks=usual)
+        return Job(
+            "tenfold",
+            type(model).__name__,
+            name,
+            data,
+            _fit(model),
+            yardsticks=usual,
+            thorough=True,
+        )
 
     for name, (n, p, q) in workloads.FACTOR_SHAPES.items():
         shape = (n, 10 * p) if p > n else (10 * n, p)

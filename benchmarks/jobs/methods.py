@@ -81,7 +81,7 @@ def _uses(estimator: Any, names: list[str], data: tuple[Any, ...]) -> Iterator[t
         model = clone(estimator).fit(*data)
     else:
         # What these calls cost does not depend on how well the model was fitted.
-        hasty = {"max_iter": 1} if "max_iter" in estimator.get_params() else {}
+        hasty = {name: 1 for name in ("max_iter", "reg_covar") if hasattr(estimator, name)}
         if type(estimator).__module__.startswith("prince"):
             data = (pd.DataFrame(data[0]),)
         model = clone(estimator).set_params(**hasty).fit(*(_head(own, 2000) for own in data))

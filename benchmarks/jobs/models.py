@@ -38,12 +38,13 @@ def factor_likelihood(model: Any, X: Any) -> float:
     )
 
 
-def _score(model: Any, *data: Any) -> float:
-    return model.score(*data)
+def _score(model: Any, X: Any, *y: Any) -> float:
+    return model.score(X.toarray() if sparse.issparse(X) else X, *y)
 
 
 def _mean_correlation(model: Any, X: Any, y: Any) -> float:
-    pairs = zip(*(np.asarray(own).T for own in model.transform(X, y)), strict=True)
+    scores = model.transform(X.toarray() if sparse.issparse(X) else X, y)
+    pairs = zip(*(np.asarray(own).T for own in scores), strict=True)
     return float(np.mean([np.corrcoef(pair)[0, 1] for pair in pairs]))
 
 

@@ -8,8 +8,6 @@
 namespace loadstone {
 namespace {
 
-// A block of whole rows stays in cache between its two products up to this width.
-constexpr Index kWholeRowColumns = 1280;
 constexpr Index kTileRows = 48;
 
 struct ProductSum {
@@ -18,23 +16,42 @@ struct ProductSum {
   Tile tile;
 };
 
+// Each strip of a block is multiplied as soon as it is read, and again once its scores are whole.
 void product_by_rows(const Table& table, const Standardiser& standardiser, const ConstMatrixRef& b,
                      MatrixRef result) {
-  const Index p = table.columns;
-  const auto zero = [&] { return ProductSum{Matrix::Zero(p, b.cols()), {}, {}}; };
+  const Index p = table.columns, r = b.cols();
+  const Index strips = divide_up(p, 256), width = 12 * divide_up(p, 12 * strips);
   // Short runs down many columns are slow to fetch, so such a table gets taller blocks.
-  const Index block_rows = !table.stored_by_rows() ? 128 : p > 512 ? 48 : 96;
-  result = reduce(table, {block_rows, 4.0 * b.cols(), 1.0 * b.size()}, zero,
-                  [&](Range rows, ProductSum& sum) {
-                    auto block = sum.tile.shaped(p, rows.size);
-                    read_block(table, rows, {0, p}, standardiser, block);
-                    apply_root_weights(table, rows, block);
-                    sum.scores.setZero(b.cols(), rows.size);
-                    Lookahead next = lookahead(table, rows.next(), {0, p}, 2.0 * b.cols());
-                    add_inner_products(sum.scores, b, block, std::move(next));
-                    add_product(sum.product, block, sum.scores.transpose(), std::move(next));
-                  })
-               .product;
+  const Index height = !table.stored_by_rows() ? 128 : 72;
+  Matrix directions = Matrix::Zero(padded_height(r), p);
+  transpose(directions.topRows(r), b);
+  const auto zero = [&] { return ProductSum{Matrix::Zero(p, r), {}, {}}; };
+  const auto add = [&](Range rows, ProductSum& sum) {
+    auto held = sum.tile.shaped(width, height * strips);
+    const auto block = [&](Range columns) {
+      return held.block(0, columns.first / width * height, columns.size, rows.size);
+    };
+    sum.scores.setZero(directions.rows(), rows.size);
+    for (Index strip = 0; strip < divide_up(p, width); ++strip) {
+      const Range columns = piece(strip, width, p);
+      const bool more = columns.first + width < p;
+      read_block(table, rows, columns, standardiser, block(columns));
+      add_product(sum.scores, directions.middleCols(columns.first, columns.size), block(columns),
+                  more ? lookahead(table, rows, columns.next(), r) : Lookahead());
+    }
+    for (Index i = 0; table.weights && i < rows.size; ++i)
+      sum.scores.col(i) *= table.weight(rows.first + i);
+    for (Index strip = divide_up(p, width) - 1; strip >= 0; --strip) {
+      const Range columns = piece(strip, width, p);
+      const Index bytes = sizeof(double) * held.outerStride() * rows.size;
+      add_product(sum.product.middleRows(columns.first, columns.size), block(columns),
+                  sum.scores.transpose(),
+                  strip > 0 ? Lookahead(block({columns.first - width, width}).data(), bytes, 0, 1,
+                                        1 + 384 / r)
+                            : lookahead(table, rows.next(), {0, width}, r));
+    }
+  };
+  result = reduce(table, {height, 4.0 * r, 1.0 * b.size()}, zero, add).product;
 }
 
 // For long rows: first the scores Z B, then their products with Z, a strip of features to a task.
@@ -146,12 +163,19 @@ void product_by_entries(const Table& table, const Standardiser& standardiser,
   result.array().colwise() *= scale.array();
 }
 
+// A block of whole rows stays in cache between its two products. If the rows are long, that pays
+// only where every thread gets several blocks.
+bool suits_whole_rows(const Table& table) {
+  return table.columns <= 1280 || (table.stored_by_rows() && table.columns <= 6000 &&
+                                   table.rows >= 600 * thread_count(table.rows, kInfinity));
+}
+
 void multiply_table(const Table& table, const Standardiser& standardiser, const ConstMatrixRef& b,
                     MatrixRef result) {
-  const auto multiply = table.is_sparse()                   ? product_by_entries
-                        : table.columns <= kWholeRowColumns ? product_by_rows
-                        : table.stored_by_rows()            ? product_by_strips
-                                                            : product_by_columns;
+  const auto multiply = table.is_sparse()         ? product_by_entries
+                        : suits_whole_rows(table) ? product_by_rows
+                        : table.stored_by_rows()  ? product_by_strips
+                                                  : product_by_columns;
   multiply(table, standardiser, b, result);
 }
 

@@ -21,6 +21,8 @@ constexpr Index kFewestPrunedComponents = 12;
 constexpr double kLargestTruncation = 5e-3;
 constexpr Index kStepsBetweenSearches = 40;
 constexpr int kRecoveries = 3;
+constexpr Index kFewestGuidedColumns = 48;
+constexpr Index kGuideFactors = 8;
 constexpr double kMostCopiedCells = 8e6;
 
 class MixtureFitter {
@@ -225,6 +227,25 @@ class MixtureFitter {
     pass_ = survey(state);
   }
 
+  // Large full covariances learn a sample by heart, and then no move can tell a poor labelling from
+  // a good one. A mixture with a few factors can, and is far quicker.
+  Parameters guide_for(const Table& sample) {
+    const Parameters centres = kmeans_guide(sample, problem_, options_.components, random_);
+    if (!options_.is_full || !options_.moves || options_.components == 1 ||
+        sample.columns < kFewestGuidedColumns)
+      return centres;
+    Options few;
+    few.components = options_.components;
+    few.factors = kGuideFactors;
+    few.max_iterations = 3;
+    few.seed = random_.below(Index{1} << 62);
+    try {
+      return fit(sample, few).parameters;
+    } catch (const NotFinite&) {
+      return centres;  // a column is blank in the sample
+    }
+  }
+
   State search() {
     const double degrees = options_.degrees_of_freedom.value_or(kFirstDegrees);
     if (options_.components == 1 && options_.factors > 0 && std::isinf(degrees) &&
@@ -234,8 +255,8 @@ class MixtureFitter {
     Table sample = search_rows();
     // Scattered rows of a table that is stored by columns are slow to read again and again.
     if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
-    State state = start_from_kmeans(sample, problem_,
-                                    {options_.components, options_.factors, degrees}, random_);
+    State state =
+        start_from(guide_for(sample), sample, problem_, {options_.factors, degrees}, random_);
     for (int step = 1; step < kLabelledSteps; ++step) {
       renew_prior(state);
       state.step(Pass::labelled);

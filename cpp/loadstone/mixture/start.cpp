@@ -5,8 +5,8 @@
 
 namespace loadstone::mixture {
 
-State start_from_kmeans(const Table& table, const Problem& problem, Shape shape, Random& random) {
-  const Index p = table.columns, count = shape.components;
+Parameters kmeans_guide(const Table& table, const Problem& problem, Index count, Random& random) {
+  const Index p = table.columns;
   const Index wanted = std::max(10 * count, std::min<Index>(2000, 2'000'000 / p));
   const Table few = sample_rows(table, wanted, 1, random);
   const Eigen::ArrayXd deviations = problem.variance.cwiseSqrt();
@@ -18,13 +18,19 @@ State start_from_kmeans(const Table& table, const Problem& problem, Shape shape,
   for (Index i = 0; i < few.rows; ++i) weights[i] = few.weight(i);
   const Matrix centres = kmeans(points, weights, count, random);
 
-  State state{{table, &problem, Pass::searching, Supports(table.rows)},
-              {Vector::Constant(count, 1.0 / count), {}, Vector::Constant(count, kInfinity)},
-              {}};
+  Parameters guide{Vector::Constant(count, 1.0 / count), {}, Vector::Constant(count, kInfinity)};
   for (Index k = 0; k < count; ++k) {
     const Vector mean = scaling.centre.array() + centres.col(k).array() * deviations;
-    state.parameters.components.push_back({mean, Matrix(p, 0), problem.variance});
+    guide.components.push_back({mean, Matrix(p, 0), problem.variance});
   }
+  return guide;
+}
+
+State start_from(Parameters guide, const Table& table, const Problem& problem, Shape shape,
+                 Random& random) {
+  const Index p = table.columns;
+  const Vector deviations = problem.variance.cwiseSqrt();
+  State state{{table, &problem, Pass::searching, Supports(table.rows)}, std::move(guide), {}};
   state.evaluate(Pass::searching);
 
   state.parameters.degrees_of_freedom.setConstant(shape.degrees_of_freedom);

@@ -7,13 +7,16 @@
 namespace loadstone::mixture {
 
 struct Shape {
-  Index components;
   Index factors;
   double degrees_of_freedom;
 };
 
-// Components at k-means centres, with the features' variances as noise and random loadings. Each
-// row is labelled with its nearest centre, and the statistics are those of the labels.
-State start_from_kmeans(const Table& table, const Problem& problem, Shape shape, Random& random);
+// Components at k-means centres, with the features' variances as noise and no factors.
+Parameters kmeans_guide(const Table& table, const Problem& problem, Index count, Random& random);
+
+// The guide labels the rows, and its components get random loadings, or full covariances. The
+// statistics are those of the labels.
+State start_from(Parameters guide, const Table& table, const Problem& problem, Shape shape,
+                 Random& random);
 
 }  // namespace loadstone::mixture

@@ -126,8 +126,10 @@ class PCA(LinearScores, GaussianFactors):
     def inverse_transform(self, X: ArrayLike) -> Floats:
         """The row that each row of scores stands for."""
         self._require_fit()
-        lengths = np.sqrt(self._values) if self._whitens else np.ones(self.n_components_)
-        return expand(X, self.rotation_matrix_.T * lengths @ self.components_, self.mean_)
+        patterns = self.components_
+        if self._whitens:
+            patterns = self.rotation_matrix_.T * np.sqrt(self._values) @ patterns
+        return expand(X, patterns, self.mean_)
 
     @property
     def n_samples_(self) -> float:
