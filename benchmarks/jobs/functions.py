@@ -57,9 +57,16 @@ def _ours(q: int, X: Any) -> Iterator[tuple[str, Call]]:
     yield "pickle", partial(pickle.dumps, model)
     ls.to_onnx(model)
     yield "to_onnx", partial(ls.to_onnx, model)
-    for name in ("loadings", "path_diagram", "residuals", "convergence"):
-        yield f"plot.{name}", partial(_drawn, getattr(ls.plot, name), model)
-    yield "plot.scree", partial(_drawn, ls.plot.scree, X)
+    drawn = {
+        "scree": (X,),
+        "scores": (model, X),
+        "biplot": (model, X),
+        "spectrum": (ls.PCA(q).fit(X),),
+        "path": (ls.SparseFactorAnalysis(q).fit(X),),
+        "means": (ls.MixtureOfFactorAnalyzers(2, moves=False).fit(X),),
+    }
+    for name in ls.plot.__all__:
+        yield f"plot.{name}", partial(_drawn, getattr(ls.plot, name), *drawn.get(name, (model,)))
 
 
 def _theirs(q: int, X: Any) -> Iterator[tuple[str, Call]]:
