@@ -117,9 +117,11 @@ class Estimator(Model, BaseEstimator):
         self.n_iter_ = len(self.loglike_)
         self.converged_ = result["stop"] == "converged"
 
-    def _record_stop(self, stop: str, iterations: int, max_iter: int) -> None:
+    def _record_stop(
+        self, stop: str, iterations: int, max_iter: int, remedy: str = "Raise max_iter."
+    ) -> None:
         self.n_iter_, self.converged_ = iterations, stop == "converged"
-        _warnings.report_stop(stop, max_iter)
+        _warnings.report_stop(stop, max_iter, remedy)
 
     def _read(self, X: Any) -> Table:
         """Rows in memory, ready for a fitted model."""

@@ -222,11 +222,8 @@ class PLS(CrossDecomposition):
         )
         self._finish(np.ones(q), np.ones(q), variance * scale**2)
         _warnings.report_constant_columns(sample.variance, sample.names)
-        self.n_iter_, self.converged_ = (
-            len(result["log_likelihoods"]),
-            result["stop"] == "converged",
-        )
-        _warnings.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
+        steps, most = len(result["log_likelihoods"]), int(_EM["max_iter"])
+        self._record_stop(result["stop"], steps, most, "Try fewer components.")
 
     def _finish(self, spreads: Floats, y_spreads: Floats, variances: Floats) -> None:
         of_x, of_y = np.split(variances, [self.n_features_in_])
