@@ -17,8 +17,8 @@ from sklearn.utils.validation import check_is_fitted
 from loadstone._atomic import AnyPath, replacing
 from loadstone._schema import CLASSES, Saved, check, each, instance
 
-# Format 1 lacks only what has a default: the words for missing cells, and a PCA's constant columns.
-FORMAT = 2
+# Formats 1 and 2 lack only attributes that have a default.
+FORMAT = 3
 
 _HEADER = "header.json"
 _DTYPES = ("<f8", "<i8", "|b1", "<u4", "<u8")
