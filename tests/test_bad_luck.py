@@ -66,13 +66,13 @@ def interrupt(kind, model, X, delay):
 
 
 @for_every_class
-def test_ctrl_c_in_a_long_pass_keeps_the_model(kind):
+def test_ctrl_c_in_a_long_pass_keeps_the_model(kind, ctrl_c):
     cells = np.resize(np.random.default_rng(0).integers(1, 99, 9973, "i1"), 2**22)
     interrupt(kind, kind.fitted()._snapshot(), sliding_window_view(cells, 128), 0.03)
 
 
 @for_kinds(lambda kind: kind.has("n_init"), KINDS)
-def test_ctrl_c_ends_an_endless_fit_and_keeps_the_model(kind):
+def test_ctrl_c_ends_an_endless_fit_and_keeps_the_model(kind, ctrl_c):
     model = kind.fitted()._snapshot().set_params(n_init=10**9)
     interrupt(kind, model, for_any_model(3000, 150), 0.2)
 
