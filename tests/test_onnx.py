@@ -6,12 +6,16 @@ import onnxruntime
 import pytest
 import skl2onnx
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 import loadstone as ls
-from datasets import named, random_mixture, simulate
+from datasets import for_any_model, named, random_mixture, simulate
+from estimators import for_kinds
 
 X = simulate(600, 9, 3) + random_mixture(2, 9, 0, spread=1).sample(600)[0]
 MODELS = [
@@ -94,3 +98,92 @@ def test_a_data_frame_is_one_input_for_each_column():
     runner = onnxruntime.InferenceSession(skl2onnx.to_onnx(model, frame[:1]).SerializeToString())
     (factors,) = runner.run(None, {name: frame[[name]].to_numpy() for name in frame})
     assert_allclose(factors, model.transform(frame), atol=1e-10)
+
+
+PREDICTORS = [
+    ls.PLS(1),
+    ls.PLS(2, mode="probabilistic"),
+    ls.CCA(1),
+    ls.MixtureOfFactorAnalyzers(2, 1),
+    ls.GaussianMixture(2),
+]
+FEATURES, TARGETS = X[:, :7], X[:, 7:]
+
+
+def converted(model, rows=FEATURES, **settings):
+    return list(run(skl2onnx.to_onnx(model, rows[:1], **settings), rows).values())
+
+
+def assert_predicts_alike(outputs, model, rows=FEATURES, precision=1e-10):
+    methods = [name for name in ("predict", "predict_proba") if hasattr(model, name)]
+    for values, method in zip(outputs, methods, strict=True):
+        expected = getattr(model, method)(rows)
+        assert (values.shape, values.dtype) == (expected.shape, expected.dtype)
+        assert_allclose(values, expected, atol=precision)
+
+
+@pytest.mark.parametrize("model", PREDICTORS, ids=str)
+@pytest.mark.parametrize("y", [TARGETS, TARGETS[:, 0]], ids=["table", "vector"])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model,
+        lambda model: make_pipeline(StandardScaler(), model),
+        lambda model: make_pipeline(ls.PLS(3), make_pipeline(StandardScaler(), model)),
+    ],
+    ids=["alone", "last", "nested"],
+)
+def test_a_final_step_gives_its_predictions(model, y, wrap):
+    whole = wrap(clone(model)).fit(FEATURES, y)
+    assert_predicts_alike(converted(whole), whole)
+
+
+@pytest.mark.parametrize("model", [PREDICTORS[0], PREDICTORS[3]], ids=str)
+def test_a_final_step_keeps_single_precision_and_takes_new_output_names(model):
+    pipeline, rows = make_pipeline(clone(model)).fit(FEATURES, TARGETS), FEATURES.astype("f4")
+    names = [(name, None) for name in "ab"[: 1 + hasattr(model, "predict_proba")]]
+    assert_predicts_alike(converted(pipeline, rows, final_types=names), pipeline, rows, 1e-5)
+
+
+def test_a_search_over_a_pipeline_gives_its_predictions():
+    search = GridSearchCV(make_pipeline(ls.PLS()), {"pls__n_components": [1, 2]}, cv=2)
+    assert_predicts_alike(converted(search.fit(FEATURES, TARGETS)), search)
+
+
+@pytest.mark.parametrize("model", [PREDICTORS[0], PREDICTORS[3]], ids=str)
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: make_pipeline(model, ls.PCA(1)),
+        lambda model: make_pipeline(make_pipeline(StandardScaler(), model), ls.PCA(1)),
+        lambda model: make_union(model, ls.PCA(1)),
+        lambda model: make_column_transformer((model, [0, 2, 3, 5])),
+    ],
+    ids=["middle", "nested", "union", "columns"],
+)
+def test_a_step_that_is_used_as_a_transformer_gives_its_transform(model, wrap):
+    whole = wrap(clone(model)).fit(FEATURES, TARGETS)
+    assert_allclose(*converted(whole), whole.transform(FEATURES), atol=1e-10)
+    if hasattr(whole, "steps"):
+        outputs = run(ls.to_onnx(whole), FEATURES)
+        assert_allclose(outputs["transform"], whole.transform(FEATURES), atol=1e-10)
+
+
+@for_kinds(lambda kind: kind.has("_onnx_outputs"))
+def test_both_exporters_agree_with_every_estimator(kind):
+    model, rows = kind.fitted(), np.ascontiguousarray(kind.features(for_any_model(50, seed=3)))
+    outputs = run(ls.to_onnx(model), rows)
+    methods = "transform", "score_samples", "predict", "predict_proba"
+    assert set(outputs) == {name for name in methods if hasattr(model, name)}
+    for name, values in outputs.items():
+        assert_allclose(values, getattr(model, name)(rows), atol=1e-9, strict=True)
+    if hasattr(model, "predict"):
+        assert_predicts_alike(converted(model, rows), model, rows, 1e-9)
+    else:
+        assert_allclose(*converted(model, rows), model.transform(rows), atol=1e-9)
+
+
+@for_kinds(lambda kind: not kind.has("_onnx_outputs"))
+def test_skl2onnx_names_an_estimator_that_has_no_graph(kind):
+    with pytest.raises(TypeError, match=f"{kind.name} cannot be exported"):
+        converted(kind.fitted(), for_any_model())

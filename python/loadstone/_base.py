@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,8 +11,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from loadstone import _onnx, _warnings
 from loadstone import _schema as rule
+from loadstone import _skl2onnx, _warnings
 from loadstone._input import listed, read_table
 from loadstone._moments import Moments, as_moments
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
@@ -34,6 +35,18 @@ class Model(rule.Saved):
         for name in _ROW_METHODS:
             if name in cls.__dict__:
                 setattr(cls, name, row_by_row(cls.__dict__[name]))
+
+    def onnx_parser(self) -> Callable[..., Any]:
+        """Tells skl2onnx which outputs this estimator has at its place in a Pipeline."""
+        return partial(_skl2onnx.declare_step, self)
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """Tells skl2onnx the shapes of those outputs."""
+        return _skl2onnx.shape_step
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """Gives skl2onnx the nodes that compute those outputs."""
+        return _skl2onnx.convert_step
 
     def __sklearn_is_fitted__(self) -> bool:
         return any(name[-1] == "_" != name[0] for name in vars(self))
@@ -72,14 +85,6 @@ class Model(rule.Saved):
 
 class Transformer(Model, TransformerMixin):
     _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
-
-    def onnx_converter(self) -> Callable[..., None]:
-        """With this, skl2onnx exports this estimator's `transform`."""
-        return _onnx.convert_step
-
-    def onnx_shape_calculator(self) -> Callable[..., None]:
-        """The other half of `onnx_converter`."""
-        return _onnx.shape_step
 
 
 def _fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:

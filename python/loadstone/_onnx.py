@@ -21,7 +21,7 @@ from loadstone._imputation import MixtureParameters
 from loadstone._native import core
 
 _OPSET, _IR_VERSION = 17, 8
-_FLOAT, _INTEGER, _DOUBLE = 1, 7, 11  # ONNX's numbers for them
+FLOAT, INTEGER, DOUBLE = 1, 7, 11  # ONNX's numbers for them
 
 
 class Graph:
@@ -89,7 +89,7 @@ def mixture_outputs(graph: Graph, rows: str, model: MixtureParameters) -> dict[s
         **({"transform": graph("Concat", *weighted, axis=1)} if weighted else {}),
         "score_samples": graph("Add", top, graph("Log", total)),
         "predict_proba": shares,
-        "predict": graph("Cast", best, to=_DOUBLE),
+        "predict": graph("Cast", best, to=DOUBLE),
     }
 
 
@@ -97,14 +97,14 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     """A fitted model, or a Pipeline that ends in one, as an `onnx.ModelProto`.
 
     Its input "X" has shape (n, p) and this dtype. Its outputs are named for the methods that they
-    equal: "transform", "score_samples" and, for a mixture, "predict_proba" and "predict". A row
-    with NaN or infinity gets NaN in each, and the label -1. It needs the "onnx" extra.
+    equal: "transform", "score_samples", "predict" and "predict_proba", as far as the model has
+    them. A row with NaN or infinity gets NaN in each, and the label -1. It needs the "onnx" extra.
     """
     from onnx import helper, numpy_helper
 
     if np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be float32 or float64; got {dtype!r}.")
-    kind = _FLOAT if np.dtype(dtype) == np.float32 else _DOUBLE
+    kind = FLOAT if np.dtype(dtype) == np.float32 else DOUBLE
     last = model[-1] if isinstance(model, Pipeline) else model
     if not hasattr(last, "_onnx_outputs"):
         raise TypeError(f"to_onnx cannot export a {type(last).__name__}.")
@@ -115,7 +115,8 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
 
         example = np.zeros((1, earlier[0][1].n_features_in_), dtype)
         result = skl2onnx.to_onnx(Pipeline(earlier), example, target_opset=_OPSET)
-        rows = result.graph.output.pop().name
+        rows = result.graph.output[-1].name
+        del result.graph.output[:]
     else:
         shape = ["n", last.n_features_in_]
         inputs = [helper.make_tensor_value_info(rows := "X", kind, shape)]
@@ -125,15 +126,13 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     graph = Graph(lambda: f"loadstone_{next(numbers)}")
     if earlier and not any("Imputer" in repr(step) for _, step in earlier):
         # Some steps would turn NaN into a number.
-        poison = _poison(graph, graph("Cast", "X", to=_DOUBLE), example.shape[1])
-        rows = graph("Add", graph("Cast", rows, to=_DOUBLE), poison)
-    for name, values in _guarded_outputs(graph, rows, last).items():
-        own = _INTEGER if name == "predict" and _is_mixture(last) else kind
-        flat = name == "score_samples" or (name == "predict" and getattr(last, "_is_flat", True))
-        graph("Cast", graph("Reshape", values, [-1]) if flat else values, output=name, to=own)
-        result.graph.output.append(
-            helper.make_tensor_value_info(name, own, ["n"] if flat else ["n", None])
-        )
+        poison = _poison(graph, graph("Cast", "X", to=DOUBLE), example.shape[1])
+        rows = graph("Add", graph("Cast", rows, to=DOUBLE), poison)
+    for name, values in guarded_outputs(graph, rows, last).items():
+        own = INTEGER if name == "predict" and is_mixture(last) else kind
+        graph("Cast", values, output=name, to=own)
+        shape = ["n"] if is_flat(last, name) else ["n", None]
+        result.graph.output.append(helper.make_tensor_value_info(name, own, shape))
     for operator, inputs_, output, attributes in graph.nodes:
         result.graph.node.append(helper.make_node(operator, inputs_, [output], **attributes))
     for name, value in graph.constants.items():
@@ -148,8 +147,13 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     return result
 
 
-def _is_mixture(model: Any) -> bool:
+def is_mixture(model: Any) -> bool:
     return hasattr(model, "predict_proba")
+
+
+def is_flat(model: Any, method: str) -> bool:
+    """Whether the method gives an array of shape (n,)."""
+    return method == "score_samples" or (method == "predict" and getattr(model, "_is_flat", True))
 
 
 def _poison(graph: Graph, rows: str, width: int) -> str:
@@ -157,47 +161,14 @@ def _poison(graph: Graph, rows: str, width: int) -> str:
     return graph.row_sums(graph("Sub", rows, rows), width)
 
 
-def _guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, str]:
-    rows = graph("Cast", rows, to=_DOUBLE)
-    poison = _poison(graph, rows, model.n_features_in_)
-    return {
-        name: graph("Where", graph("IsNaN", poison), -1.0, values)
-        if name == "predict" and _is_mixture(model)
-        else graph("Add", values, poison)
-        for name, values in model._onnx_outputs(graph, rows).items()
-    }
-
-
-def convert_step(scope: Any, operator: Any, container: Any) -> None:
-    """skl2onnx's converter, for `transform`."""
-    model = operator.raw_operator
-    if not hasattr(model, "_onnx_outputs"):
-        raise TypeError(f"A {type(model).__name__} cannot be exported to ONNX.")
-    if container.target_opset < 13:
-        raise ValueError(f"target_opset must be 13 or more; got {container.target_opset}.")
-    graph = Graph(lambda: scope.get_unique_variable_name("loadstone"))
-    names, fitted = (
-        [own.raw_name for own in operator.inputs],
-        getattr(model, "feature_names_in_", []),
-    )
-    if len(names) > 1 and len(fitted) and names != list(fitted):
-        raise ValueError(f"The model was fitted to the columns {list(fitted)}; got {names}.")
-    columns = [graph("Cast", own.full_name, to=_DOUBLE) for own in operator.inputs]
-    outputs = _guarded_outputs(graph, graph("Concat", *columns, axis=1), model)
-    kind = operator.outputs[0].type.to_onnx_type().tensor_type.elem_type
-    graph("Cast", outputs["transform"], output=operator.outputs[0].full_name, to=kind)
-    needed = {operator.outputs[0].full_name}
-    for _, inputs, output, _ in reversed(graph.nodes):
-        needed.update(inputs if output in needed else [])
-    for name, value in graph.constants.items():
-        if name in needed:
-            own = _DOUBLE if value.dtype == float else _INTEGER
-            container.add_initializer(name, own, value.shape, value.ravel())
-    for op_type, inputs, output, attributes in graph.nodes:
-        if output in needed:
-            container.add_node(op_type, inputs, output, op_version=13, name=output, **attributes)
-
-
-def shape_step(operator: Any) -> None:
-    rows = operator.inputs[0].get_first_dimension()
-    operator.outputs[0].type.shape = [rows, len(operator.raw_operator.get_feature_names_out())]
+def guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, str]:
+    """For each method, a result of its shape. A row that is not finite gets NaN, or label -1."""
+    rows = graph("Cast", rows, to=DOUBLE)
+    poison, outputs = _poison(graph, rows, model.n_features_in_), {}
+    for name, values in model._onnx_outputs(graph, rows).items():
+        if name == "predict" and is_mixture(model):
+            guarded = graph("Where", graph("IsNaN", poison), -1.0, values)
+        else:
+            guarded = graph("Add", values, poison)
+        outputs[name] = graph("Reshape", guarded, [-1]) if is_flat(model, name) else guarded
+    return outputs
