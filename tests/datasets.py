@@ -133,6 +133,11 @@ def blanked(X, share, seed=0):
     return np.where(np.random.default_rng(seed).random(X.shape) < share, np.nan, X)
 
 
+def as_counts(weights):
+    """Weights that are not whole numbers count for Kish's effective number of rows."""
+    return weights if (weights % 1 == 0).all() else weights * weights.sum() / (weights @ weights)
+
+
 def aligned(loadings, other):
     """The signed permutation of the factors that brings the loadings nearest to the other's."""
     overlap = loadings.T @ other

@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
-from datasets import DTYPES, as_dtype, layouts, simulate
+from datasets import DTYPES, as_counts, as_dtype, layouts, simulate
 from reference import factor as reference
 
 
@@ -22,7 +22,7 @@ def random_model(p, q, seed=0):
 def assert_em_follows_reference(X, q, weights=None, steps=3):
     model = random_model(X.shape[1], q).set_params(solver="em", warm_start=True, max_iter=1, tol=0)
     expected, rows = reference.of(model), X.astype(float)
-    counts = np.ones(len(X)) if weights is None else weights
+    counts = np.ones(len(X)) if weights is None else as_counts(weights)
     for _ in range(steps):
         with pytest.warns(ConvergenceWarning, match="max_iter=1"):
             model.fit(X, sample_weight=weights)

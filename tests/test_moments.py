@@ -74,7 +74,7 @@ def test_only_like_moments_add():
     for other, message in [
         (ls.Moments(X.cov(), 300), "both have means"),
         (ls.Moments.from_data(X.iloc[:, :3]), "8 and 3 features"),
-        (ls.Moments.from_data(X.iloc[:, ::-1]), "'v0' against 'v7'"),
+        (ls.Moments.from_data(X.iloc[:, ::-1]), "'v7' where 'v0' should be"),
     ]:
         with pytest.raises(ValueError, match=message):
             moments + other

@@ -1,8 +1,51 @@
 #include "conversions.hpp"
 #include "loadstone/data/completion.hpp"
+#include "loadstone/data/extremes.hpp"
 #include "loadstone/data/fingerprints.hpp"
 
 namespace loadstone::bindings {
+namespace {
+
+void bind_extremes(py::module_& module) {
+  py::class_<Stray>(module, "Stray", py::module_local())
+      .def_readonly("column", &Stray::column)
+      .def_readonly("value", &Stray::value)
+      .def_readonly("count", &Stray::count)
+      .def_readonly("row", &Stray::row)
+      .def_readonly("share", &Stray::share)
+      .def_readonly("rest_low", &Stray::rest_low)
+      .def_readonly("rest_high", &Stray::rest_high)
+      .def_readonly("rest_deviation", &Stray::rest_deviation)
+      .def_readonly("makes_most_variance", &Stray::makes_most_variance);
+  py::class_<Extremes>(module, "Extremes", py::module_local())
+      .def(py::init())
+      .def(py::init([](std::string_view bytes) {
+        Extremes extremes;
+        Archive archive(bytes);
+        archive(extremes);
+        return extremes;
+      }))
+      .def("to_bytes",
+           [](Extremes& self) {
+             Archive archive;
+             archive(self);
+             return py::bytes(archive.written());
+           })
+      .def("add", &Extremes::add)
+      .def("strays", &find_strays)
+      .def("rows_of_sums", &rows_of_sums);
+  module.def("find_extremes", [](const py::object& cells, const Weights& weights) {
+    const Table table = to_table(cells, weights);
+    return released([&] { return find_extremes(table); });
+  });
+  module.def("may_have_strays",
+             [](const py::object& cells, const Weights& weights, const Vector& variance) {
+               const Table table = to_table(cells, weights);
+               return released([&] { return may_have_strays(table, variance); });
+             });
+}
+
+}  // namespace
 
 void bind_data(py::module_& module) {
   // Python knows the column's name, so the exception carries only its number, and whether it is
@@ -17,6 +60,7 @@ void bind_data(py::module_& module) {
     }
   });
 
+  bind_extremes(module);
   module.def("cap_threads", &cap_threads);
   module.def("thread_count", [] { return thread_count(1 << 20, kInfinity); });
   module.def("moments_if_complete",

@@ -39,7 +39,7 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
     """The Kaiser-Meyer-Olkin measure, and Bartlett's test that the features are uncorrelated.
 
     KMO is near 1 if correlations are shared among many features. Below 0.5 they are not, and a
-    factor analysis has little to find. A row with a `sample_weight` of 3 counts three times.
+    factor analysis has little to find. `sample_weight` is as for any `fit`.
     """
     import pandas as pd
 
@@ -63,12 +63,13 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
     if moments.kind == "polychoric":
         withheld["bartlett"] = "it does not hold for polychoric correlations."
     elif n <= p:
-        withheld["bartlett"] = "it needs more rows than features; weights count rows."
+        withheld["bartlett"] = "it needs more rows than features."
     else:
         ratio = -determinant  # twice the log-likelihood ratio, per row
         if moments.kind == "missing":
             ratio = 2 * (moments._likelihoods[0] - moments._likelihoods[1]) / n
-        statistic, df = ratio * (n - 1 - (2 * p + 5) / 6), p * (p - 1) // 2
+        statistic = ratio * (n - 1 - (2 * p + 5) / 6)
+        df = p * (p - 1) // 2 - moments._n_unpaired
         if np.isfinite(statistic):
             test = SphericityTest(statistic, df, float(chdtrc(df, statistic)))
         else:

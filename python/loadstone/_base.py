@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from loadstone import _schema as rule
 from loadstone import _skl2onnx, _warnings
+from loadstone._frames import column_labels, is_frame, label_mismatch, savable_label
 from loadstone._input import listed, read_table
 from loadstone._moments import Moments, as_moments
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
@@ -141,7 +142,7 @@ class Estimator(Model, BaseEstimator):
         plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
         if plain and X.shape[1:] == (self.n_features_in_,):
             return read_table(X, sample_weight)
-        if hasattr(X, "columns") and not is_lazy(X):
+        if is_frame(X):
             self._match_features(X, reset=False)  # a wrong name says more than a wrong cell
             return read_table(X, sample_weight)
         table = read_table(X, sample_weight, sparse=True)
@@ -157,8 +158,7 @@ class Estimator(Model, BaseEstimator):
 
     def _open_matched(self, X: Any, sample_weight: Any, reset: bool, one_pass: bool = True) -> Rows:
         rows = open_rows(X, sample_weight, one_pass)
-        is_frame = rows.names is not None and not is_lazy(X)
-        self._match_features(X if is_frame else columns_like(rows.names, rows.n_features), reset)
+        self._match_features(X if is_frame(X) else columns_like(rows.names, rows.n_features), reset)
         return rows
 
     def _open_data(self, X: Any, sample_weight: Any, reset: bool) -> Rows | Moments:
@@ -184,21 +184,25 @@ class Estimator(Model, BaseEstimator):
             self.__dict__.pop("feature_names_in_", None)
             self.n_features_in_, self._labels = X.shape[1], None
             return
-        names = listed(X.columns) if hasattr(X, "columns") else []
+        names = column_labels(X) or []
         if reset and set(map(type, names)) == {str} and len(set(names)) == len(names):
             self.feature_names_in_ = np.array(names, object)
             self.n_features_in_, self._labels = len(names), None
             return
         if not reset and names and names == listed(self.__dict__.get("feature_names_in_", [])):
             return
-        validate_data(self, X, reset=reset, skip_check_array=True)
-        # scikit-learn checks only labels that are text.
-        labels = None
-        if names and not hasattr(self, "feature_names_in_"):
-            labels = [own if isinstance(own, int | float) else str(own) for own in names]
+        # scikit-learn checks only labels that are text, and only beside others that are.
+        fitted = self.__dict__.get("feature_names_in_", self._labels)
+        is_text = "feature_names_in_" in self.__dict__ and set(map(type, names)) == {str}
+        is_comparable = not (reset or is_text) and names and len(names) == self.n_features_in_
+        if is_comparable and (fault := label_mismatch(fitted, names)):
+            raise ValueError(f"X has {fault}. Its columns must be those of fit, in the same order.")
+        validate_data(
+            self,
+            columns_like(names, len(names)) if names else X,
+            reset=reset,
+            skip_check_array=True,
+        )
         if reset:
-            self._labels = labels
-        elif (
-            labels and self._labels and labels != self._labels and set(labels) == set(self._labels)
-        ):
-            raise ValueError("The columns of X must be in the same order as they were in fit.")
+            is_plain = not names or hasattr(self, "feature_names_in_")
+            self._labels = None if is_plain else list(map(savable_label, names))

@@ -1,6 +1,7 @@
 """How well a covariance model fits, with lavaan's names and values."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +74,10 @@ def against_moments(
     )
 
     indices = counts(p, q, n, with_means=total is not None)
-    indices["srmr"] = srmr(sample, covariance, None if total is None else gap)
+    unpaired = None if moments._unpaired is None else moments._unpaired[np.ix_(varying, varying)]
+    n_unpaired = 0 if unpaired is None else int(unpaired.sum()) // 2
+    indices["df"] -= n_unpaired
+    indices["srmr"] = srmr(sample, covariance, None if total is None else gap, unpaired)
     if total is not None:
         saturated, independent = moments._likelihoods
         indices.withhold(CORRECTED, "Bartlett's correction is for complete data.")
@@ -94,14 +98,14 @@ def against_moments(
     add_likelihood(indices, total)
 
     if n <= p:
-        indices.withhold(TESTS + CORRECTED, "it needs more rows than features; weights count rows.")
+        indices.withhold(TESTS + CORRECTED, "it needs more rows than features.")
     elif np.isinf(saturated):
         indices.withhold(TESTS + CORRECTED, "the sample covariance is singular.")
     elif indices["df"] <= 0:
         indices.withhold(TESTS + CORRECTED, "the model has no degrees of freedom.")
     else:
         chisq, baseline = max(2 * (saturated - total), 0), 2 * (saturated - independent)
-        indices.update(tests(chisq, indices["df"], baseline, p * (p - 1) // 2, n))
+        indices.update(tests(chisq, indices["df"], baseline, p * (p - 1) // 2 - n_unpaired, n))
         if "chisq_bartlett" not in indices.withheld:
             corrected = indices["chisq"] / n * (n - 1 - (2 * p + 5) / 6 - 2 * q / 3)
             indices.update(
@@ -110,12 +114,11 @@ def against_moments(
     return indices
 
 
-def srmr(sample: Floats, covariance: Floats, gap: Floats | None) -> float:
-    """`gap` is that of the means, if the model has any."""
-    deviations = np.sqrt(np.diag(sample))
-    residuals = ((sample - covariance) / deviations / deviations[:, None])[
-        np.tril_indices(len(sample))
-    ]
+def srmr(sample: Floats, covariance: Floats, gap: Floats | None, unpaired: Any) -> float:
+    """`gap` is that of the means, if the model has any. Pairs that no row shows are left out."""
+    deviations, counted = np.sqrt(np.diag(sample)), np.tri(len(sample), dtype=bool)
+    counted = counted if unpaired is None else counted & ~unpaired
+    residuals = ((sample - covariance) / deviations / deviations[:, None])[counted]
     return float(np.sqrt(np.mean(np.r_[residuals, [] if gap is None else gap / deviations] ** 2)))
 
 

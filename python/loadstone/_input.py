@@ -7,13 +7,25 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from loadstone._arguments import Floats, finite_array
+from loadstone._frames import (
+    as_frame,
+    column_labels,
+    is_frame,
+    labelled_like,
+    require_same_row_order,
+    text_of_label,
+    unwrapped,
+)
 from loadstone._native import core
 from loadstone._table import Names, Table, name_columns
+
+__all__ = ["labelled_like", "text_of_label"]
 
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -31,23 +43,27 @@ def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int)
 
 def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = False) -> Table:
     """`sparse` says whether the caller takes sparse matrices."""
-    if _is_ready(X):
+    if _is_ready(X) or _is_ready(X := unwrapped(X)):
         table = Table(X)
-    elif hasattr(X, "columns") and hasattr(X, "to_numpy"):
+    elif is_frame(X):
         table = _read_frame(X)
     elif hasattr(X, "n_samples") and hasattr(X, "covariance"):
         raise TypeError("This call needs rows of data, and Moments hold none.")
     elif hasattr(X, "__dask_graph__") or hasattr(X, "_tables"):
         method = "read" if hasattr(X, "_tables") else "compute"
         raise TypeError(f"This call needs the rows in memory. Pass X.{method}(), if they fit.")
+    elif hasattr(X, "collect_schema") or hasattr(X, "to_arrow_table"):
+        raise TypeError(f"X is a query, a {type(X).__name__}. Run it, and pass its result.")
     elif isinstance(X, str | os.PathLike):
         raise TypeError(f"X is a path. To read the file, pass ls.scan({os.fspath(X)!r}).")
     else:
         table = Table(_read_sparse(X) if sparse and issparse(X) else _to_numbers(X, None))
+    table.is_inspected = False
     if sample_weight is None:
         return table
+    require_same_row_order(X, sample_weight, "sample_weight")
     table.weights = read_row_weights(sample_weight, table.n_rows)
-    return table.tamed()
+    return table.tamed().with_settled_weights()
 
 
 def read_row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
@@ -58,23 +74,6 @@ def read_row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | Non
             "sample_weight is zero in every row; at least one weight must be non-zero."
         )
     return weights
-
-
-def text_of_label(label: Any) -> str | None:
-    """One label may be 1, 1.0 or "1", as the file goes. None is a missing label."""
-    text = str(int(label) if isinstance(label, float) and label.is_integer() else label)
-    return None if label is None or text in ("nan", "<NA>", "NaT") else text
-
-
-def labelled_like(X: Any, cells: Floats) -> Any:
-    """The cells in a data frame with X's labels, if X is one."""
-    if hasattr(X, "iloc"):
-        import pandas as pd
-
-        return pd.DataFrame(cells, X.index, X.columns, copy=False)
-    if hasattr(X, "with_columns"):
-        return type(X)(cells, schema=X.columns, orient="row")
-    return cells
 
 
 def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
@@ -88,11 +87,11 @@ def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
     return rows
 
 
-def require_counts(total_weight: float, alternative: str = "leave them out") -> None:
-    if total_weight < 2:
+def require_counts(rows: float, alternative: str = "leave them out") -> None:
+    if rows < 2:
         raise ValueError(
-            f"sample_weight sums to {total_weight:g}. Weights count rows, and this needs that "
-            f"count: scale them to sum to it, or {alternative}."
+            f"sample_weight is so uneven that the rows are worth only {rows:.2g} equal ones, and "
+            f"this needs 2. Trim the largest weights, or {alternative}."
         )
 
 
@@ -140,27 +139,25 @@ def listed(values: Any) -> list[Any]:
 
 
 def _read_frame(frame: Any) -> Table:
-    labels, kinds = np.fromiter(listed(frame.columns), dtype=object), listed(frame.dtypes)
-    if all(isinstance(kind, np.dtype) and kind == kinds[0] != "O" for kind in set(kinds)):
-        cells = _to_numbers(frame.to_numpy(), labels)
+    labels = np.fromiter(column_labels(frame) or [], dtype=object)
+    if not is_pandas_dataframe(frame):
+        columns = [column.to_numpy() for column in as_frame(frame).iter_columns()]
+    elif len(kinds := set(frame.dtypes.tolist())) < 2 and all(map(_is_plain, kinds)):
+        return Table(_to_numbers(frame.to_numpy(), labels), labels)  # in place
     else:
-        # Column by column, since a mixed frame would otherwise become one array of objects.
-        for_pandas = hasattr(frame, "iloc")
-        columns = [
-            _to_numbers(
-                _column_values(frame.iloc[:, j] if for_pandas else frame[label]), labels[[j]]
-            )
-            for j, label in enumerate(labels)
-        ]
-        cells = np.concatenate([column.T for column in columns]).T
-    return Table(cells, labels)
+        columns = [_column_values(column) for _, column in frame.items()]
+    # Column by column, since a mixed frame would otherwise become one array of objects.
+    numbers = [_to_numbers(column[:, None], labels[[j]]).T for j, column in enumerate(columns)]
+    return Table(_to_numbers(np.concatenate(numbers or [np.empty((0, 1))]).T, labels), labels)
+
+
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind != "O"
 
 
 def _column_values(column: Any) -> NDArray[Any]:
     values = column.to_numpy()
-    if values.dtype == object and hasattr(column, "isna"):
-        values = np.where(column.isna(), np.nan, values)
-    return values[:, None]
+    return np.where(column.isna(), np.nan, values) if values.dtype == object else values
 
 
 def _to_numbers(X: Any, names: Names) -> NDArray[Any]:

@@ -18,8 +18,8 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._base import Estimator
+from loadstone._frames import labelled_like
 from loadstone._imputation import MixtureParameters
-from loadstone._input import labelled_like
 from loadstone._sources import Chunks, Rows
 from loadstone._table import Table
 
@@ -102,8 +102,8 @@ class LatentModel(Estimator):
         require_positive_noise(self.noise_variance_, self.components_)
 
     def _total_log_likelihood(self, rows: Rows) -> tuple[float, float, float]:
-        """And the weight of the rows that are not blank, and of all."""
-        return tuple(rows.total(self._sum_log_likelihood).tolist())
+        """Also returns the weight of the rows with an observed cell, and that of all rows."""
+        return tuple(rows.weighted_total(self._sum_log_likelihood).tolist())
 
     def _sum_log_likelihood(self, table: Table) -> Floats:
         values = np.empty(table.n_rows)

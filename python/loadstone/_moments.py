@@ -9,11 +9,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_number, finite_array
+from loadstone._frames import label_mismatch, savable_label
 from loadstone._input import read_table
+from loadstone._inspection import inspect_rows
 from loadstone._native import core
 from loadstone._sources import Rows, open_rows
 from loadstone._table import Names, Table, columns_like, name_columns, require_varying
 from loadstone._warnings import IdentificationWarning, warn
+from loadstone._weights import WeightSums
 
 MOST_FEATURES = 8192
 _MOST_ITERATIONS = 2000
@@ -57,7 +60,13 @@ class Moments(rule.Saved):
     kind = "complete"
     _efficiency = 1.0  # what a row says of a correlation, beside a complete, continuous one
     _likelihoods: tuple[float, float]  # with holes: of these moments, and of independent columns
+    _labels: list[Any] | None = None  # of columns whose labels are not text
+    _weight_sums: WeightSums | None = None  # if the rows had weights
+    _unpaired: Any = None  # with holes: which pairs of columns no row shows, if there are any
     _SAVED: ClassVar = {
+        "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
+        "_weight_sums": rule.maybe(rule.instance(WeightSums)),
+        "_unpaired": rule.maybe(rule.flags("pp")),
         "covariance": rule.array("pp"),
         "mean": rule.maybe(rule.array("p")),
         "feature_names": rule.maybe(rule.names("p")),
@@ -79,18 +88,19 @@ class Moments(rule.Saved):
         p = table.cells.shape[1]
         require_few_features(p)
         matrix = finite_array("covariance", table.cells, (p, p))
+        rows = getattr(covariance, "axes", [None])[0]
+        if table.names is not None and rows is not None and set(rows) == set(table.names):
+            _require_same_names(table.names, rows, "the rows and columns of covariance")
         _check_covariance(matrix, table.names, single=table.cells.dtype == np.float32)
         self.covariance: Floats = (matrix + matrix.T) / 2
         self.n_samples, self.ddof = float(n_samples), ddof
         self.mean = None if mean is None else finite_array("mean", mean, (p,))
-        self.feature_names = _text_names(table.names)
-        mean_names = getattr(mean, "axes", [None])[0]
-        if table.names is not None and mean_names is not None:
-            _require_same_names(table.names, mean_names, "covariance and mean")
+        self._set_names(table.names)
+        _require_same_names(table.names, getattr(mean, "axes", [None])[0], "covariance and mean")
 
     @classmethod
     def from_data(cls, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """The moments of the rows of X, in one pass. A row with weight 3 counts three times.
+        """The moments of the rows of X, in one pass. `sample_weight` is as for any `fit`.
 
         If X has missing cells, they are the mean and covariance of highest likelihood, by EM.
         """
@@ -112,10 +122,15 @@ class Moments(rule.Saved):
             raise ValueError(
                 f"Moments of {len(self.mean)} and {len(other.mean)} features do not add."
             )
-        names = other.feature_names if self.feature_names is None else self.feature_names
-        if names is not None and other.feature_names is not None:
-            _require_same_names(names, other.feature_names, "the two Moments")
-        return self._from_native(core.merge_moments(self._native(), other._native()), names)
+        _require_same_names(self._names, other._names, "the two Moments")
+        first, second = (
+            own._weight_sums or WeightSums.of_ones(own.n_samples) for own in [self, other]
+        )
+        both = core.merge_moments(
+            (first.total, *self._native()[1:]), (second.total, *other._native()[1:])
+        )
+        names = other._names if self._names is None else self._names
+        return self._from_native(both, names, first + second)
 
     def __radd__(self, other: Any) -> Self:
         # `sum` starts from 0.
@@ -132,7 +147,10 @@ class Moments(rule.Saved):
     @classmethod
     def _if_complete(cls, rows: Rows) -> Self | None:
         native = core.moments_if_complete(*rows.native)
-        return native and cls._from_native(native, rows.names)
+        if native is None:
+            return None
+        inspect_rows(rows, np.diag(native[2]))
+        return cls._from_native(native, rows.names, rows.weight_sums)
 
     @classmethod
     def _through_holes(cls, rows: Rows) -> Self:
@@ -144,8 +162,16 @@ class Moments(rule.Saved):
             )
         with rows:
             result = core.complete_moments(*rows.native, _MOST_ITERATIONS)
-        _report_unpaired(rows)
-        moments = cls._from_native(result["moments"], rows.names)
+        inspect_rows(rows)
+        moments = cls._from_native(result["moments"], rows.names, rows.weight_sums)
+        if (unpaired := unpaired_columns(rows)).any():
+            moments._unpaired = unpaired
+            pair = name_columns(rows.names, np.argwhere(unpaired)[0].tolist())
+            warn(
+                f"Some columns are never observed together, such as {pair}, so the data do not "
+                "determine their covariance. Fit a model to the rows instead.",
+                IdentificationWarning,
+            )
         # The likelihood has no maximum if a column is seen too seldom to regress on the others.
         sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
         if not sound:
@@ -162,18 +188,38 @@ class Moments(rule.Saved):
         return moments
 
     @classmethod
-    def _from_native(cls, native: NativeMoments, names: Names) -> Self:
+    def _from_native(
+        cls, native: NativeMoments, names: Names, weight_sums: WeightSums | None = None
+    ) -> Self:
         moments = cls.__new__(cls)
         moments.n_samples, moments.mean, moments.covariance = native
-        moments.ddof, moments.feature_names = 0, _text_names(names)
+        moments.ddof = 0
+        moments._set_names(names)
+        if weight_sums is not None and weight_sums != WeightSums.of_ones(native[0]):
+            moments._weight_sums, moments.n_samples = weight_sums, weight_sums.rows
         return moments
+
+    def _set_names(self, names: Names) -> None:
+        is_text = names is not None and all(isinstance(name, str) for name in names)
+        self.feature_names = names if is_text else None
+        if names is not None and not is_text:
+            self._labels = list(map(savable_label, names))
+
+    @property
+    def _names(self) -> Names:
+        """The columns' labels, whether text or not."""
+        return self.feature_names if self._labels is None else np.array(self._labels, object)
+
+    @property
+    def _n_unpaired(self) -> int:
+        return 0 if self._unpaired is None else int(self._unpaired.sum()) // 2
 
     def _dependent_columns(self) -> list[list[int]]:
         """Each set is a column and those that determine it. It needs more rows than columns."""
         return core.Sample(self._native(), "each", 0, None).dependent_columns()
 
     def _as_columns(self) -> Any:
-        return columns_like(self.feature_names, len(self.covariance))
+        return columns_like(self._names, len(self.covariance))
 
     def _native(self) -> NativeMoments:
         mean = np.zeros(len(self.covariance)) if self.mean is None else self.mean
@@ -208,16 +254,9 @@ def _seen_together(table: Table) -> Any:
     return together
 
 
-def _report_unpaired(rows: Rows) -> None:
-    apart = np.argwhere(rows.total(_seen_together) == 0)
-    if not len(apart):
-        return
-    pair = name_columns(rows.names, map(int, apart[0]))
-    warn(
-        f"Some columns are never observed together, such as {pair}, so the data do not determine "
-        "their covariance. Fit a model to the rows instead.",
-        IdentificationWarning,
-    )
+def unpaired_columns(rows: Rows) -> Any:
+    """For each pair of columns, whether no row shows both."""
+    return rows.total(_seen_together) == 0
 
 
 def require_few_features(p: int) -> None:
@@ -228,16 +267,9 @@ def require_few_features(p: int) -> None:
         )
 
 
-def _text_names(names: Names) -> Names:
-    return names if names is not None and all(isinstance(name, str) for name in names) else None
-
-
 def _require_same_names(first: Any, second: Any, owners: str) -> None:
-    for one, other in zip(first, second, strict=True):
-        if one != other:
-            raise ValueError(
-                f"The feature names of {owners} differ, or their order: {one!r} against {other!r}."
-            )
+    if fault := label_mismatch(first, second):
+        raise ValueError(f"The feature names of {owners} differ: the second has {fault}.")
 
 
 def to_correlation(covariance: Floats) -> Floats:

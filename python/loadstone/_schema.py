@@ -56,6 +56,12 @@ def array(shape: str, least: float = -np.inf, most: float = np.finfo(float).max)
     return rule
 
 
+def flags(shape: str) -> Rule:
+    return lambda value, sizes: (
+        isinstance(value, np.ndarray) and value.dtype == bool and _has_shape(value, shape, sizes)
+    )
+
+
 def names(letter: str) -> Rule:
     return lambda value, sizes: (
         isinstance(value, np.ndarray) and value.dtype == object and _has_shape(value, letter, sizes)

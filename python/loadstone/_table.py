@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from loadstone._arguments import Floats
+from loadstone._frames import as_frame, column_labels, is_frame, label_mismatch
 from loadstone._native import core
+from loadstone._weights import WeightSums
 
 Names = NDArray[np.object_] | None
 Positions = NDArray[np.intp]
@@ -34,6 +37,9 @@ class Table:
     names: Names = None
     weights: Floats | None = None
     first_row: int = 0  # in the source that it is part of
+    weight_sums: WeightSums | None = None  # of the user's weights, once `weights` is rescaled
+    is_inspected: bool = True  # False for a user's table that `inspect_rows` has yet to see
+    doubts_last_rows: bool | None = None  # as for `Inspection.report`
 
     @property
     def n_rows(self) -> int:
@@ -58,6 +64,29 @@ class Table:
     def total(self, function: Callable[["Table"], Any]) -> Any:
         """As for a stream of one part."""
         return function(self)
+
+    def weighted_total(self, function: Callable[["Table"], Any]) -> Any:
+        """As for a stream of one part."""
+        return function(self)
+
+    def sum_weights(self) -> WeightSums:
+        first = self.cells[:, [0]].toarray() if self.is_sparse else self.cells[:, 0]
+        blank = self.blank_among(np.flatnonzero(np.isnan(first)))
+        if self.weights is None:
+            return WeightSums.of_ones(self.n_rows - len(blank))
+        return WeightSums.of(np.delete(self.weights, blank))
+
+    def with_settled_weights(self) -> "Table":
+        """With sampling weights rescaled, as `_weights.py` says. It must be all the rows."""
+        if self.weights is None:
+            return self
+        sums = self.sum_weights()
+        return replace(self.with_scaled_weights(sums.scale), weight_sums=sums)
+
+    def with_scaled_weights(self, scale: float, power: int = 1) -> "Table":
+        if scale == power == 1:
+            return self
+        return replace(self, weights=(scale * self.row_weights()) ** power)
 
     def row_weights(self) -> Floats:
         return np.ones(self.n_rows) if self.weights is None else self.weights
@@ -187,10 +216,13 @@ def require_two_rows(rows: int, counted: int) -> None:
 def join_rows(pieces: Sequence[Any]) -> Any:
     if any(map(sparse.issparse, pieces)):
         return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
-    if hasattr(pieces[0], "iloc"):
-        import pandas as pd
-
-        return pd.concat(pieces)
+    if all(map(is_frame, pieces)):
+        first = column_labels(pieces[0]) or []
+        for labels in (column_labels(piece) or [] for piece in pieces):
+            fault = label_mismatch(first, labels) if len(labels) == len(first) else "other columns"
+            if fault:
+                raise ValueError(f"Beside the first chunk, a later one has {fault}.")
+        return nw.concat(map(as_frame, pieces)).to_native()
     return np.concatenate(pieces)
 
 

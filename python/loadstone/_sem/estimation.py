@@ -61,11 +61,15 @@ class Estimate:
         return summed_derivatives(models, self.samples, self.table.n_free, observed, outer)
 
     def open_parameters(self) -> Any:
-        """By the information of complete rows: at the start, if the fit ran off and has no end."""
+        """By the expected information: at the start, if the fit ran off and has no end."""
         values = self._centred if self.stop == "converged" else self._start
         models = self.table.models(self.offsets + self._shifts, values)
-        complete = [Sample(sample.moments, None) for sample in self.samples]
-        return invert(summed_derivatives(models, complete, self.table.n_free, False, False)[0])[1]
+        # Holes change what is identified only where they hide a pair of columns altogether.
+        samples = [
+            Sample(own.moments, own.rows if own.moments._n_unpaired else None)
+            for own in self.samples
+        ]
+        return invert(summed_derivatives(models, samples, self.table.n_free, False, False)[0])[1]
 
     def uncentred(self, covariance: Floats) -> Floats:
         """The covariance of the parameters, from that of the centred model's."""
@@ -153,6 +157,9 @@ def summed_derivatives(
         by_rows = sample.rows if outer or sample.has_holes else None
         data = by_rows.native if by_rows else sample.moments._native()
         _, own, _, own_products = core.structural_derivatives(model, data, observed, size, 0, outer)
+        if outer and sample.has_sampling_weights:
+            data = sample.rows_for_variance.native
+            own_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
         information += own
         products += own_products
     return information, products

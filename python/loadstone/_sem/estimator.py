@@ -12,6 +12,7 @@ from loadstone import _warnings
 from loadstone._arguments import Floats, check_choice, check_count, check_flag, check_number
 from loadstone._base import Transformer
 from loadstone._fit_indices import Statistics
+from loadstone._frames import text_of_label
 from loadstone._input import read_table
 from loadstone._moments import Moments, to_correlation
 from loadstone._native import FIXED, INTERCEPT, PATH, core
@@ -150,7 +151,8 @@ class SEM(Transformer, BaseEstimator):
         """Fits to rows of any kind, to `Moments`, or to a mapping from groups to either.
 
         The model's columns are found by name; those of an array are x0, x1 and so on. Missing cells
-        are handled by full-information likelihood. A row with weight 3 counts three times.
+        are handled by full-information likelihood. Whole-number weights count rows. Any others are
+        sampling weights, which get the standard errors and scaled tests of "MLR".
         """
         self._check_settings()
         statements = parse(self.syntax)
@@ -163,10 +165,13 @@ class SEM(Transformer, BaseEstimator):
             samples.require_variables(own, relations, roles.observed, roles.latent)
         groups = samples.read_groups(X, sample_weight, roles.observed, self.group)
         table = build_table(relations, len(groups), self._options(relations, list(groups.values())))
+        table.free_unpaired([own.moments._unpaired for own in groups.values()])
         results.define(table, table.values, definitions)  # which finds their mistakes
 
         with self._drafting() as draft:
-            draft.groups_, draft._group, draft._estimator = list(groups), self.group, self.estimator
+            draft.groups_, draft._group = list(groups), self.group
+            is_sampled = any(own.has_sampling_weights for own in groups.values())
+            draft._estimator = "MLR" if is_sampled else self.estimator
             estimate = Estimate(table, list(groups.values()), self.tol, self.max_iter)
             draft._record(estimate, definitions)
             for message in results.surprises(roles, relations, self.growth):
@@ -232,7 +237,8 @@ class SEM(Transformer, BaseEstimator):
         for model, moments in zip(self._table.models(self._offsets), self._moments, strict=True):
             pair = moments._native()[2], core.implied_moments(model)[1][:p, :p]
             sample, implied = map(to_correlation, pair) if kind == "correlation" else pair
-            blocks.append(pd.DataFrame(sample - implied, names, names))
+            unseen = False if moments._unpaired is None else moments._unpaired
+            blocks.append(pd.DataFrame(np.where(unseen, np.nan, sample - implied), names, names))
         return blocks[0] if len(blocks) == 1 else pd.concat(blocks, keys=self.groups_)
 
     def transform(self, X: Any) -> Floats:
@@ -240,6 +246,11 @@ class SEM(Transformer, BaseEstimator):
         self._require_fit()
         if not self._table.latent:
             raise ValueError("The model has no factors to score.")
+        if self._moments[0].kind == "polychoric":
+            raise ValueError(
+                "This model is of polychoric correlations, and does not know the items' "
+                "thresholds, so it cannot score rows. FactorAnalysis can."
+            )
         if not self._offsets.any() and self._moments[0].mean is None:
             _warnings.report_unknown_mean()
         rows = read_table(samples.select(X, self._table.observed), sparse=True)
@@ -251,15 +262,14 @@ class SEM(Transformer, BaseEstimator):
                 core.score_structure(models[0], rows.cells, {"latents": scores})
                 return scores
             codes, labels = samples.group_codes(X, self._group or "group")
+            fitted = list(map(text_of_label, self.groups_))
             for code, label in enumerate(labels):
-                if label is not None and label not in self.groups_:
+                if label is not None and label not in fitted:
                     raise ValueError(f"X has the group {label!r}, which was not fitted.")
                 own = rows.taking(np.flatnonzero(codes == code))
                 found = own.result(scores.shape[1]) + np.nan
                 if label is not None:
-                    core.score_structure(
-                        models[self.groups_.index(label)], own.cells, {"latents": found}
-                    )
+                    core.score_structure(models[fitted.index(label)], own.cells, {"latents": found})
                 scores[codes == code] = found
         return scores
 
@@ -313,6 +323,11 @@ class SEM(Transformer, BaseEstimator):
         asked = self.meanstructure or self.growth or bool({"intercepts", "means"} & set(equal))
         asked = asked or any(own.op == "~1" for own in relations)
         known = all(own.moments.mean is not None for own in groups)
+        if asked and any(own.moments.kind == "polychoric" for own in groups):
+            raise ValueError(
+                "The model has means or intercepts, and polychoric correlations hold none: they "
+                "centre every item in every group. Fit the rows, or leave the means out."
+            )
         if asked and not known:
             raise ValueError("The model has means or intercepts. Pass mean= to Moments.")
         means = asked or (known and len(groups) > 1) or any(own.has_holes for own in groups)
@@ -332,7 +347,7 @@ class SEM(Transformer, BaseEstimator):
         self.loglike_, self.n_iter_ = estimate.history, len(estimate.history) - 1
         self.converged_ = estimate.stop == "converged"
 
-        robust, models = self.estimator == "MLR", table.models(estimate.offsets)
+        robust, models = self._estimator == "MLR", table.models(estimate.offsets)
         errors = Errors(estimate, robust)
         indices = fit_indices(estimate, errors, robust)
         self._indices, self.identified_ = (dict(indices), indices.withheld), not errors.open.any()

@@ -48,7 +48,10 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
     def moments_of(size: int) -> int:
         return groups * (size * (size + 1) // 2 + size * estimate.has_means)
 
-    indices, df = Statistics(), moments_of(p) - moments_of(given) - table.n_free
+    # A covariance that no row shows is no moment of the data.
+    seen = moments_of(p) - _count_unpaired(estimate, table.observed)
+    seen_given = moments_of(given) - _count_unpaired(estimate, table.exogenous)
+    indices, df = Statistics(), seen - seen_given - table.n_free
     indices.update(ntotal=round(n, 9), npar=table.n_free, df=df, srmr=_srmr(estimate))
     tests = TESTS + (SCALED + ROBUST) * robust
     if any(sample.moments.kind != "complete" and not sample.rows for sample in samples):
@@ -69,16 +72,31 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
         indices.withhold(tests, "the fit did not converge.")
     else:
         chisq, worst = (max(2 * (saturated - own), 0) for own in (total, independent))
-        worst_df = moments_of(p) - baseline.table.n_free
+        worst_df = seen - baseline.table.n_free + _count_unpaired(estimate, table.covariates)
         indices.update(_fit_indices.tests(chisq * (df > 0), df, worst, worst_df, n / groups))
         indices.update(
             {"baseline.df": worst_df, "unrestricted.logl": indices["logl"] + saturated - total}
         )
         if robust:
             _add_scaled_tests(indices, estimate, errors, baseline)
+        if "chisq.scaled" in indices and any(own.has_sampling_weights for own in samples):
+            _report_scaled_tests(indices, n / groups)
         if df == 0:
             indices.withhold(["pvalue"], "the model has no degrees of freedom.")
     return indices
+
+
+def _count_unpaired(estimate: Estimate, names: list[str]) -> int:
+    """The pairs of these columns that a group never shows together, over all groups."""
+    columns = [estimate.table.observed.index(name) for name in names]
+    unpaired = (sample.moments._unpaired for sample in estimate.samples)
+    return sum(int(own[np.ix_(columns, columns)].sum()) // 2 for own in unpaired if own is not None)
+
+
+def _report_scaled_tests(indices: Statistics, n: float) -> None:
+    """Under sampling weights only the scaled tests hold, so they take the usual names too."""
+    chisq, baseline = indices["chisq.scaled"], indices["baseline.chisq.scaled"]
+    indices.update(_fit_indices.tests(chisq, indices["df"], baseline, indices["baseline.df"], n))
 
 
 def _srmr(estimate: Estimate) -> float:
@@ -89,7 +107,7 @@ def _srmr(estimate: Estimate) -> float:
         (n, sample_mean, covariance), p = sample.moments._native(), len(model[1])
         means, implied = core.implied_moments(model)
         gap = sample_mean - means[:p] if estimate.has_means else None
-        total += n * _fit_indices.srmr(covariance, implied[:p, :p], gap)
+        total += n * _fit_indices.srmr(covariance, implied[:p, :p], gap, sample.moments._unpaired)
     return total / estimate.n
 
 
@@ -179,18 +197,19 @@ def _saturated_trace(table: Table, sample: Sample, has_means: bool) -> float:
 
     # For complete rows it is a matter of their kurtosis, less that of the given variables.
     def trace(columns: list[int]) -> float:
-        assert sample.rows
         model = _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
-        fourth = sample.rows.total(partial(_fourth_powers, model, columns)) / n
-        return (fourth - len(columns)) / 2 + len(columns) * has_means
+        lengths = partial(_squared_scores, model, columns, has_means)
+        return sample.rows_for_variance.weighted_total(lengths) / n
 
     return trace(list(range(len(mean)))) - (trace(given) if given else 0)
 
 
-def _fourth_powers(model: NativeModel, columns: list[int], rows: Rows) -> float:
+def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Rows) -> float:
+    """The sum over rows of the score's squared length, in units of the information."""
     distances = np.empty(rows.n_rows)
     cells = rows.cells if len(columns) == rows.n_features else rows.cells[:, columns]
     core.score_structure(
         model, cells.sorted_indices() if rows.is_sparse else cells, {"distances": distances}
     )
-    return float(np.sum(rows.row_weights() * distances**2))
+    lengths = (distances**2 - 2 * distances + len(columns)) / 2 + distances * has_means
+    return float(np.sum(rows.row_weights() * lengths * (distances > 0)))  # a blank row has none

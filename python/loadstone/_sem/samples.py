@@ -2,21 +2,32 @@
 
 import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
-from loadstone._input import read_table, read_weights, text_of_label
+from loadstone._frames import (
+    as_frame,
+    column_labels,
+    is_frame,
+    require_same_row_order,
+    text_of_label,
+    unwrapped,
+)
+from loadstone._input import read_table, read_weights, require_counts
 from loadstone._moments import Moments
 from loadstone._sem.syntax import Relation
 from loadstone._sem.tokens import mistake
 from loadstone._sources import Rows, is_lazy, open_rows
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.scan import Scan
-from loadstone._table import name_columns, require_varying
+from loadstone._table import columns_like, name_columns, require_varying
+from loadstone._warnings import IdentificationWarning, silencing
 
 _MOST_GROUPS = 1000
 
@@ -31,6 +42,17 @@ class Sample:
         return self.rows is not None and self.moments.kind == "missing"
 
     @property
+    def has_sampling_weights(self) -> bool:
+        sums = self.moments._weight_sums
+        return self.rows is not None and sums is not None and not sums.are_counts
+
+    @property
+    def rows_for_variance(self) -> Rows:
+        """In the variance of a sum, a sampling weight counts squared, and a count once."""
+        assert self.rows
+        return self.rows.with_scaled_weights(1, 1 + self.has_sampling_weights)
+
+    @property
     def native_rows(self) -> Any:
         return self.rows.native if self.rows and self.has_holes else None
 
@@ -40,9 +62,9 @@ def column_names(X: Any) -> list[Any] | None:
     if isinstance(X, Scan):
         return [own if isinstance(own, str) else f"x{own}" for own in X._all_labels()]
     if isinstance(X, Moments):
-        X = X._as_columns()
+        X = columns_like(X.feature_names, len(X.covariance))
     if hasattr(X, "columns"):
-        return list(X.columns)
+        return column_labels(X) or list(X.columns)
     return [f"x{j}" for j in range(X.shape[1])] if len(getattr(X, "shape", ())) == 2 else None
 
 
@@ -62,6 +84,7 @@ def require_variables(
 
 def select(X: Any, observed: list[str]) -> Any:
     """The model's columns of rows or moments that are in memory, or of a Dask collection."""
+    X = unwrapped(X)
     X = X if hasattr(X, "shape") or isinstance(X, Moments) else read_table(X).cells
     names = column_names(X) or []
     if not names:
@@ -74,10 +97,16 @@ def select(X: Any, observed: list[str]) -> Any:
         n, mean, covariance = X._native()
         native = n, mean[places], covariance[np.ix_(places, places)]
         part = Moments._from_native(native, np.array(observed, object))
-        part.kind, part.mean = X.kind, None if X.mean is None else part.mean
+        # Polychoric correlations are of variables that were each given a mean of zero.
+        has_means = X.mean is not None and X.kind != "polychoric"
+        part.kind, part.mean = X.kind, part.mean if has_means else None
+        if X._unpaired is not None:
+            part._unpaired = X._unpaired[np.ix_(places, places)]
         return part
     if places == list(range(len(names))):
         return X
+    if is_frame(X) and not hasattr(X, "iloc"):
+        return as_frame(X)[observed].to_native()
     return X[observed] if hasattr(X, "columns") else (X.tocsr() if issparse(X) else X)[:, places]
 
 
@@ -88,7 +117,7 @@ def group_codes(X: Any, group: str) -> tuple[Any, list[str | None]]:
     names = column_names(X) or []
     if group not in names:
         raise ValueError(f"X has no column {group!r} to take the groups from.")
-    column = X[group] if hasattr(X, "columns") else select(X, [group])
+    column = X[group] if is_frame(X) else select(X, [group])
     column = column.toarray() if issparse(column) else column
     codes, labels = pd.factorize(np.ravel(np.asarray(column)), use_na_sentinel=False)
     return codes, [text_of_label(label) for label in labels.tolist()]
@@ -128,7 +157,10 @@ def read_groups(
         parts = {
             text_of_label(label): (as_frames(own, observed, None), None) for label, own in X.items()
         }
+        if len(parts) < len(X):
+            raise ValueError(f"Two of the groups {list(X)} have the same name. Rename one.")
     else:
+        require_same_row_order(X := unwrapped(X), weights, "sample_weight")
         X = as_frames(Chunks(X) if isinstance(X, Iterator) else X, observed, group)
         parts = _split(X, weights, group) if group is not None else {None: (X, weights)}
     samples = {}
@@ -137,7 +169,22 @@ def read_groups(
             samples[label] = _read(own, own_weights, observed)
         except ValueError as error:
             raise ValueError(f"In group {label!r}: {error}" if label else str(error)) from None
+    if any(sample.has_sampling_weights for sample in samples.values()):
+        return {label: _as_sampled(sample) for label, sample in samples.items()}
     return samples
+
+
+def _as_sampled(sample: Sample) -> Sample:
+    """Sampling weights may happen to be whole numbers throughout one group."""
+    moments, sums = copy.copy(sample.moments), sample.moments._weight_sums
+    if sample.rows is None or sums is None or not sums.are_counts:
+        return sample
+    moments._weight_sums = sums = replace(sums, are_counts=False)
+    moments.n_samples = sums.rows
+    if sample.has_holes:
+        saturated, independent = moments._likelihoods
+        moments._likelihoods = sums.scale * saturated, sums.scale * independent
+    return Sample(moments, sample.rows.with_scaled_weights(sums.scale))
 
 
 def _split(X: Any, weights: Any, group: str) -> dict[str | None, tuple[Any, Any]]:
@@ -150,13 +197,10 @@ def _split(X: Any, weights: Any, group: str) -> dict[str | None, tuple[Any, Any]
     if is_lazy(X):
         column = X[group] if hasattr(X, "columns") else select(X, [group])[:, 0]
         labels = list(dict.fromkeys(np.asarray(column.compute()).tolist()))
-        masks = dict(
-            zip(
-                _checked(list(map(text_of_label, labels)), group),
-                [column == own for own in labels],
-                strict=True,
-            )
-        )
+        masks = {
+            key: reduce(or_, [column == own for own in labels if text_of_label(own) == key])
+            for key in _checked(list(map(text_of_label, labels)), group)
+        }
     else:
         codes, keys = group_codes(X, group)
         _checked(keys, group)
@@ -186,7 +230,9 @@ def _checked(keys: list[str | None], group: str) -> list[str | None]:
 
 
 def _where(X: Any, mask: Any) -> Any:
-    return X.filter(mask) if hasattr(X, "with_columns") else (X.tocsr() if issparse(X) else X)[mask]
+    if is_frame(X) and not hasattr(X, "iloc"):
+        return as_frame(X)[np.flatnonzero(mask)].to_native()
+    return (X.tocsr() if issparse(X) else X)[mask]
 
 
 def _chunks_of(X: Chunks, weights: Any, group: str, key: str | None) -> Chunks:
@@ -220,7 +266,9 @@ def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
         rows = open_rows(X, weights)
         rows.names = np.array(observed, object)
         rows.require_two_rows()
-        sample = Sample(Moments._of(rows), rows)
+        # Whether pairs that are never seen together matter is for the model to say.
+        with silencing(IdentificationWarning):
+            sample = Sample(Moments._of(rows), rows)
     variances = np.diag(sample.moments.covariance)
     require_varying(variances, np.array(observed, object), "Leave it out of the model.")
     # A variance's own variance is a fourth power of the column's unit.
@@ -230,6 +278,5 @@ def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
             f"The values in {where} of X are too large, or too small, for standard errors. "
             "Rescale them."
         )
-    if sample.moments.n_samples < 2:
-        raise ValueError("sample_weight counts rows, so it must sum to 2 or more.")
+    require_counts(sample.moments.n_samples)
     return sample

@@ -106,6 +106,14 @@ class Table(rule.Saved):
             (size, own, places[groups == g], values[groups == g]) for g, own in enumerate(offsets)
         ]
 
+    def free_unpaired(self, unpaired: list[Any]) -> None:
+        """Makes a parameter of each covariance of given columns that no row of its group shows."""
+        places, given = self.places(), [self.observed.index(name) for name in self.exogenous]
+        among = (places[:, 0] == COVARIANCE) & np.isin(places[:, 1:3], given).all(axis=1)
+        for row in np.flatnonzero(among & np.isnan(self.values)):
+            if (own := unpaired[self.groups[row]]) is not None and own[tuple(places[row, 1:3])]:
+                self.numbers[row] = self.n_free
+
     def describe(self, row: int) -> str:
         group = f" in group {self.groups[row] + 1}" if self.groups[-1] else ""
         return f"{' '.join(self.keys[row]).strip()}{group}"

@@ -31,13 +31,18 @@ def compare(*models: SEM) -> "DataFrame":
     for model in models:
         if "chisq" not in (indices := model.fit_indices_):
             raise ValueError(f"A model has no test, since {indices.withheld['chisq']}")
-        if _data_of(model) != _data_of(models[0]) or model._estimator != models[0]._estimator:
-            raise ValueError("The models differ in their rows, columns, groups or estimator.")
+        if not _have_same_data(model, models[0]):
+            raise ValueError(
+                "The models differ in their rows, columns, weights or groups. Fit them to the same "
+                "data."
+            )
+        if model._estimator != models[0]._estimator:
+            raise ValueError("The models differ in their estimator. Fit them with the same one.")
     table = pd.DataFrame(
         [[model.fit_indices_[key] for key in keys] for model in models], columns=keys
     )
     table = table.sort_values("df", kind="stable")
-    change, degrees = table.chisq.diff(), table.df.diff()
+    change, degrees = pd.Series(map(_unscaled_chisq, models))[table.index].diff(), table.df.diff()
     if (degrees == 0).any():
         raise ValueError("Models with equal degrees of freedom are not nested. Compare their BIC.")
     if (change < -1e-6).any():
@@ -53,13 +58,32 @@ def compare(*models: SEM) -> "DataFrame":
     return table.assign(chisq_diff=change, df_diff=degrees, pvalue=chdtrc(degrees, change.clip(0)))
 
 
-def _data_of(model: SEM) -> list[tuple[str, str, str]]:
-    """What two fits to the same data share."""
-    return sorted(
-        (str(group), name, f"{moments.n_samples:.6g} {variance:.5g}")
-        for group, moments in zip(model.groups_, model._moments, strict=True)
-        for name, variance in zip(model.feature_names_in_, np.diag(moments.covariance), strict=True)
-    )
+def _unscaled_chisq(model: SEM) -> float:
+    indices = model.fit_indices_
+    return 2 * (indices["unrestricted.logl"] - indices["logl"]) * (indices["df"] > 0)
+
+
+def _have_same_data(one: SEM, other: SEM) -> bool:
+    """By the number of rows, the means and the covariances of each group."""
+    names = list(one.feature_names_in_)
+    if set(names) != set(other.feature_names_in_) or set(one.groups_) != set(other.groups_):
+        return False
+    for group, first in zip(one.groups_, one._moments, strict=True):
+        second = other._moments[other.groups_.index(group)]
+        places = [list(other.feature_names_in_).index(name) for name in names]
+        (n, mean, covariance), (m, other_mean, other_covariance) = first._native(), second._native()
+        scale = np.sqrt(np.diag(covariance))
+        gaps = (covariance - other_covariance[np.ix_(places, places)]) / scale / scale[:, None]
+        if first._unpaired is not None:
+            gaps[first._unpaired] = 0
+        if first.mean is not None and second.mean is not None:
+            gaps = np.vstack([gaps, (mean - other_mean[places]) / scale])
+        # Moments that were estimated through holes are only as exact as EM left them.
+        if abs(n - m) > 1e-9 * n or np.abs(gaps).max() > (
+            1e-4 if first.kind == "missing" else 1e-6
+        ):
+            return False
+    return True
 
 
 def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool = True) -> str:

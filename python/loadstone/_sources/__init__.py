@@ -6,6 +6,7 @@ from functools import partial, wraps
 from inspect import signature
 from typing import Any
 
+from loadstone._frames import unwrapped
 from loadstone._input import read_table
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.stream import Stream
@@ -16,7 +17,7 @@ Rows = Table | Stream
 
 def is_lazy(X: Any) -> bool:
     return isinstance(X, Chunks | Iterator) or (
-        "dask" in sys.modules and hasattr(X, "__dask_graph__")
+        "dask" in sys.modules and hasattr(unwrapped(X), "__dask_graph__")
     )
 
 
@@ -29,7 +30,7 @@ def open_rows(X: Any, sample_weight: Any = None, one_pass: bool = True) -> Rows:
     if hasattr(X, "__dask_graph__"):
         from loadstone._sources.cluster import DaskStream
 
-        return DaskStream(X, sample_weight)
+        return DaskStream(unwrapped(X), sample_weight)
     return _as_chunks(X)._open(sample_weight)
 
 
@@ -57,7 +58,7 @@ def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
         if hasattr(X, "__dask_graph__"):
             from loadstone._sources.cluster import map_rows
 
-            return map_rows(X, apply, model, method.__name__)
+            return map_rows(unwrapped(X), apply, model, method.__name__)
         return _as_chunks(model._lazy_rows(X))._map(apply)
 
     return dispatch

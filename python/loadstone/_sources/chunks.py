@@ -1,8 +1,10 @@
 """Rows that come a chunk at a time."""
 
+import operator
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import reduce
 from itertools import chain, repeat
 from typing import Any
 
@@ -10,7 +12,9 @@ import numpy as np
 from scipy.sparse import issparse
 
 from loadstone._arguments import check_flag
+from loadstone._frames import is_frame, label_mismatch, require_same_row_order
 from loadstone._input import read_table, read_weights
+from loadstone._inspection import Inspection
 from loadstone._native import core
 from loadstone._sources.progress import Progress, reporting
 from loadstone._sources.stream import Stream, add_part, changed, own_threads
@@ -56,6 +60,7 @@ class Chunks:
 
     _n_rows: int | None = None
     _is_checked_by_content = True
+    _doubts_last_rows: bool | None = None  # as for `Inspection.report`
     _decodes = False  # on another thread
 
     def __init__(
@@ -67,7 +72,7 @@ class Chunks:
     ) -> None:
         check_flag("weighted", weighted)
         if not isinstance(make_iterator, Callable | Iterable) or (  # type: ignore[arg-type]
-            isinstance(make_iterator, str) or hasattr(make_iterator, "columns")
+            isinstance(make_iterator, str) or is_frame(make_iterator)
         ):
             raise TypeError(
                 "Chunks takes a function that returns an iterator of chunks; got "
@@ -112,6 +117,7 @@ class Chunks:
             try:
                 table = read_table(rows, sparse=True)
                 if weights is not None:
+                    require_same_row_order(rows, weights, "weights")
                     table.weights = read_weights(weights, table.n_rows)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"In chunk {index}: {error}") from None
@@ -174,32 +180,42 @@ class ChunkStream(Stream):
 
     def __init__(self, source: Chunks, sample_weight: Any) -> None:
         self._source, self.can_repeat = source, not source._only_once
+        self.doubts_last_rows = source._doubts_last_rows
         self._weights = None if sample_weight is None else read_weights(sample_weight, None)
         tables = source._tables()
         if (first := next(tables, None)) is None:
             raise ValueError("X has 0 samples: the source gave no rows.")
         self.names, self.n_features = first.names, first.n_features
+        self._labels = first.names  # those of the first chunk that has any
         self._begun: tuple[list[Table], Generator[Table]] | None = [first], tables
         self._seen: list[tuple[int, int]] = []  # each part's rows and checksum
         self._caches: dict[int, Any] = {}
         self._passes = 0
 
-    def reduce(self, request: bytes) -> bytes:
-        reduction, rows = core.Reduction(request), 0
+    def _reduce(self, request: bytes, inspects: bool) -> tuple[bytes, Inspection | None]:
+        reduction, rows, found = core.Reduction(request), 0, Inspection()
         # The first pass does little for each cell, so a decoder needs a core more than it does.
         spared = self._source._decodes and self._passes == 0 and self.n_features <= 256
         with closing(self.parts()) as parts, own_threads(core.thread_count() - spared):
             for number, part in enumerate(parts):
                 rows += part.n_rows
                 caches = self._caches if rows <= _MOST_CACHED_ROWS else {}
-                add_part(reduction, part, number, caches.setdefault(number, core.Cache()))
+                weighted = part.with_scaled_weights(*self._weighting)
+                add_part(reduction, weighted, number, caches.setdefault(number, core.Cache()))
                 if reduction.bad_column is not None:
-                    break
-        return reduction.reply()
+                    return reduction.reply(), None
+                if inspects:
+                    found.add(Inspection.of(part))
+        return reduction.reply(), found if inspects else None
 
     def total(self, function: Callable[[Table], Any]) -> Any:
         with closing(self.parts()) as parts:
-            return sum(map(function, parts))
+            return reduce(operator.add, map(function, parts))
+
+    def in_memory(self) -> Table:
+        """All the rows, as one table."""
+        table = Table.joined(list(self.parts())).with_settled_weights()
+        return replace(table, is_inspected=False, doubts_last_rows=self.doubts_last_rows)
 
     def parts(self) -> Generator[Table]:
         self._passes += 1
@@ -250,11 +266,11 @@ class ChunkStream(Stream):
 
     def _require_same_columns(self, table: Table) -> None:
         if table.n_features != self.n_features:
-            fault = f"{table.n_features:,} columns, and the first has {self.n_features:,}"
-        elif table.names is not None and self.names is not None and any(table.names != self.names):
-            j = np.argmax(table.names != self.names)
-            fault = f"the column {table.names[j]!r} where the first has {self.names[j]!r}"
-        else:
+            fault: str | None = (
+                f"{table.n_features:,} columns, and the first has {self.n_features:,}"
+            )
+        elif not (fault := label_mismatch(self._labels, table.names)):
+            self._labels = table.names if self._labels is None else self._labels
             return
         raise ValueError(f"The chunk that starts at row {table.first_row:,} has {fault}.")
 

@@ -13,10 +13,12 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
+from loadstone._frames import label_mismatch
 from loadstone._input import read_table, read_weights
+from loadstone._inspection import Inspection
 from loadstone._native import core
 from loadstone._sources.stream import Stream, add_part, changed, own_threads
-from loadstone._table import Table, columns_like
+from loadstone._table import Names, Table, columns_like
 
 _BRANCHES = 8
 _MOST_CACHED_FITS = 4
@@ -27,11 +29,21 @@ _caches: dict[str, dict[int, tuple[int, Any]]] = {}
 
 
 @dataclass(frozen=True)
+class _Reading:
+    """How each block is opened."""
+
+    names: Names
+    threads: int
+
+
+@dataclass(frozen=True)
 class _Pass:
+    reading: _Reading
     request: bytes
     fit: str
     number: int
-    threads: int
+    weighting: tuple[float, int]
+    inspects: bool
 
 
 class DaskStream(Stream):
@@ -48,25 +60,25 @@ class DaskStream(Stream):
             X, sample_weight = X.assign(**{_WEIGHTS: sample_weight}), _WEIGHTS
         self._blocks = list(X.to_delayed().ravel() if self.names is None else X.to_delayed())
         self._weights = _weight_blocks(X, self._blocks, sample_weight)
-        self._threads = _threads_for_each(len(self._blocks))
+        self._reading = _Reading(self.names, _threads_for_each(len(self._blocks)))
         self._fit, self._passes = uuid.uuid4().hex, 0
         self._seen: list[tuple[int, int, int]] | None = None
         self._left_caches = False
 
-    def reduce(self, request: bytes) -> bytes:
+    def _reduce(self, request: bytes, inspects: bool) -> tuple[bytes, Inspection | None]:
         self._passes += 1
-        job = _Pass(request, self._fit, self._passes, self._threads)
-        reply, seen, cached = self._compute(_reduce_block, _join_replies, job)
+        job = _Pass(self._reading, request, self._fit, self._passes, self._weighting, inspects)
+        reply, seen, cached, found = self._compute(_reduce_block, _join_replies, job)
         self._left_caches |= cached
         self._seen = self._seen or seen
         for number, (now, before) in enumerate(zip(seen, self._seen, strict=True)):
             if now != before:
                 raise changed(f"block {number} differs. Persist it, or seed what makes it")
         self._end_pass(sum(part[0] for part in seen), sum(part[1] for part in seen))
-        return reply
+        return reply, found if inspects else None
 
     def total(self, function: Callable[[Table], Any]) -> Any:
-        total = self._compute(_apply_to_block, _add, (function, self._threads))
+        total = self._compute(_apply_to_block, _add, (function, self._reading))
         if total is None:
             raise ValueError("X has 0 samples.")
         return total
@@ -183,15 +195,20 @@ def _threads_for_each(blocks: int) -> int:
 
 
 @contextmanager
-def _opened(number: int, block: Any, weights: Any, threads: int) -> Iterator[Table]:
+def _opened(number: int, block: Any, weights: Any, reading: _Reading) -> Iterator[Table]:
     try:
         if isinstance(weights, str) and weights == _WEIGHTS:
-            block, weights = block.iloc[:, :-1], block[_WEIGHTS]
+            block, weights = block.drop(columns=_WEIGHTS), block[_WEIGHTS]
         table = read_table(block, sparse=True)
+        # Dask does not check that a partition has the columns that its frame declares.
+        if reading.names is not None and table.n_features != len(reading.names):
+            raise ValueError(f"It has {table.n_features} columns, and X has {len(reading.names)}.")
+        if fault := label_mismatch(reading.names, table.names):
+            raise ValueError(f"It has {fault}. Select them in each partition, as X[names] does.")
         if weights is not None:
             table.weights = read_weights(weights, table.n_rows)
             table = table.tamed()
-        with own_threads(threads):
+        with own_threads(reading.threads):
             yield table
     except (TypeError, ValueError) as error:
         raise type(error)(f"In block {number}: {error}") from None
@@ -201,33 +218,35 @@ def _reduce_block(job: _Pass, number: int, block: Any, weights: Any) -> Any:
     reduction = core.Reduction(job.request)
     if block.shape[0] == 0:
         reduction.add_part(np.empty((0, block.shape[1])), None, number, core.Cache())
-        return reduction.reply(), [(0, 0, 0)], False
+        return reduction.reply(), [(0, 0, 0)], False, Inspection()
     # What an earlier pass than the last left, before this block moved, is out of date.
     last, cache = _caches.get(job.fit, {}).pop(number, (0, None))
     cache = cache if cache and last == job.number - 1 else core.Cache()
-    with _opened(number, block, weights, job.threads) as part:
-        add_part(reduction, part, number, cache)
+    with _opened(number, block, weights, job.reading) as part:
+        add_part(reduction, part.with_scaled_weights(*job.weighting), number, cache)
+        found = Inspection.of(part) if job.inspects else Inspection()
         seen = part.n_rows, part.n_counted, core.checksum(*part.native)
     if cache.is_used:
         _caches.setdefault(job.fit, {})[number] = job.number, cache
         for abandoned in list(_caches)[:-_MOST_CACHED_FITS]:
             _forget(abandoned)
-    return reduction.reply(), [seen], cache.is_used
+    return reduction.reply(), [seen], cache.is_used, found
 
 
 def _join_replies(job: _Pass, *results: Any) -> Any:
-    reduction = core.Reduction(job.request)
-    replies, seen, cached = zip(*results, strict=True)
-    for reply in replies:
+    reduction, found = core.Reduction(job.request), Inspection()
+    replies, seen, cached, inspections = zip(*results, strict=True)
+    for reply, inspection in zip(replies, inspections, strict=True):
         reduction.add_reply(reply)
-    return reduction.reply(), [part for parts in seen for part in parts], any(cached)
+        found.add(inspection)
+    return reduction.reply(), [part for parts in seen for part in parts], any(cached), found
 
 
 def _apply_to_block(job: Any, number: int, block: Any, weights: Any) -> Any:
-    function, threads = job
+    function, reading = job
     if block.shape[0] == 0:
         return None
-    with _opened(number, block, weights, threads) as part:
+    with _opened(number, block, weights, reading) as part:
         return function(part)
 
 

@@ -1,14 +1,19 @@
 """Rows that the core reaches one part at a time."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from types import TracebackType
 from typing import Any, Self
 
+from loadstone._inspection import Inspection
 from loadstone._native import core
 from loadstone._table import Names, Table, describe_bad_column, require_two_rows
+from loadstone._weights import WeightSums
 
 
 class Stream(ABC):
@@ -17,16 +22,49 @@ class Stream(ABC):
     names: Names
     n_features: int
     can_repeat = True
+    doubts_last_rows: bool | None = None  # as for `Inspection.report`
+    weight_sums: WeightSums | None = None  # once the core has taken a whole pass
+    _weighting = 1.0, 1  # what the core's weights are multiplied by, and then raised to
     _needs_two_rows = False
     _n_rows: int | None = None  # once a pass has ended
 
-    @abstractmethod
     def reduce(self, request: bytes) -> bytes:
-        """One pass for the core: the reply of a `Reduction` of every part."""
+        """One pass for the core: the reply of a `Reduction` of every part.
+
+        The first whole pass also inspects the rows. If it finds sampling weights, it is taken again
+        with those rescaled. A source that cannot repeat leaves that to its caller.
+        """
+        reply, found = self._reduce(request, inspects=self.weight_sums is None)
+        if found is None:
+            return reply
+        found.report(self.names, self.n_features, self.doubts_last_rows)
+        self.weight_sums, self._weighting = found.weight_sums, (found.weight_sums.scale, 1)
+        is_final = found.weight_sums.scale == 1 or not self.can_repeat
+        return reply if is_final else self._reduce(request, inspects=False)[0]
+
+    @abstractmethod
+    def _reduce(self, request: bytes, inspects: bool) -> tuple[bytes, Inspection | None]:
+        """A pass that ends early, at a cell that the core refuses, gives no inspection."""
 
     @abstractmethod
     def total(self, function: Callable[[Table], Any]) -> Any:
-        """One pass, which adds up the function's values for the parts."""
+        """One pass, which adds up the function's values for the parts, with weights as given."""
+
+    def weighted_total(self, function: Callable[[Table], Any]) -> Any:
+        """As `total` with rescaled weights, for a function that is proportional to them."""
+        if self.weight_sums is not None:
+            return self.total(partial(_with_weighting, function, self._weighting))
+        found = self.total(partial(_with_weight_sums, function))
+        return found.value * found.weight_sums.scale
+
+    def sum_weights(self) -> WeightSums:
+        return self.total(Table.sum_weights)
+
+    def with_scaled_weights(self, scale: float, power: int = 1) -> Self:
+        """Only once `weight_sums` is known."""
+        scaled = copy.copy(self)
+        scaled._weighting = self._weighting[0] * scale, power
+        return scaled
 
     @property
     def n_rows(self) -> int:
@@ -58,6 +96,25 @@ class Stream(ABC):
             raise ValueError("sample_weight is zero in every row.")
         if self._needs_two_rows:
             require_two_rows(rows, counted)
+
+
+@dataclass(frozen=True)
+class _Weighed:
+    value: Any
+    weight_sums: WeightSums
+
+    def __add__(self, other: "_Weighed") -> "_Weighed":
+        return _Weighed(self.value + other.value, self.weight_sums + other.weight_sums)
+
+
+def _with_weight_sums(function: Callable[[Table], Any], part: Table) -> _Weighed:
+    return _Weighed(function(part), part.sum_weights())
+
+
+def _with_weighting(
+    function: Callable[[Table], Any], weighting: tuple[float, int], part: Table
+) -> Any:
+    return function(part.with_scaled_weights(*weighting))
 
 
 @contextmanager

@@ -1,0 +1,93 @@
+"""Data frames of any library, and their labels."""
+
+import sys
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_series
+
+
+def unwrapped(X: Any) -> Any:
+    """An xarray as the array that it holds, and Arrow's data as a table without pandas' index."""
+    if (xarray := sys.modules.get("xarray")) and isinstance(X, xarray.DataArray):
+        return X.data
+    if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch | arrow.Table):
+        table = arrow.Table.from_batches([X]) if isinstance(X, arrow.RecordBatch) else X
+        index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        unnamed = [name for name in table.column_names if name.startswith("__index_level_")]
+        return table.drop_columns([name for name in unnamed if name in index])
+    return X
+
+
+def is_frame(X: Any) -> bool:
+    """In memory."""
+    return type(X) is not np.ndarray and is_into_dataframe(unwrapped(X))
+
+
+def as_frame(X: Any) -> nw.DataFrame[Any]:
+    return nw.from_native(unwrapped(X), eager_only=True)
+
+
+def column_labels(X: Any) -> list[Any] | None:
+    """None for what is no data frame in memory."""
+    if is_pandas_dataframe(X):
+        return X.columns.tolist()  # unlike narwhals, this allows a label twice
+    return as_frame(X).columns if is_frame(X) else None
+
+
+def labelled_like(X: Any, cells: Any) -> Any:
+    """The cells in a data frame with X's labels, if X is one."""
+    if is_pandas_dataframe(X):
+        return type(X)(cells, X.index, X.columns, copy=False)
+    if is_frame(X):
+        frame = as_frame(X)
+        return nw.from_numpy(cells, frame.columns, backend=frame.implementation).to_native()
+    return cells
+
+
+def text_of_label(label: Any) -> str | None:
+    """One label may be 1, 1.0, "1" or "1.0", as the file goes. None is a missing label."""
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    text = str(label).strip()
+    whole, point, decimals = text.partition(".")
+    if point and whole.removeprefix("-").isdecimal() and not decimals.strip("0"):
+        return whole
+    return None if label is None or text in ("nan", "<NA>", "NaT") else text
+
+
+def savable_label(label: Any) -> int | float | str:
+    return label if isinstance(label, int | float) else str(label)
+
+
+def label_mismatch(expected: Any, given: Any) -> str | None:
+    """How two equally long lists of column labels differ, if they do.
+
+    The labels 0, 1, 2 and so on, which pandas gives to any array, go with all others. The exception
+    is those same numbers in another order, or a choice of numbers where they were expected.
+    """
+    if expected is None or given is None:
+        return None
+    old, new = ([text_of_label(label) for label in own] for own in (expected, given))
+    if old == new:
+        return None
+    reordered, plain = set(old) == set(new), list(map(str, range(len(old))))
+    are_numbers = all(isinstance(label, int | np.integer) for label in given)
+    if not reordered and (new == plain or (old == plain and not are_numbers)):
+        return None
+    j = next(j for j, pair in enumerate(zip(old, new, strict=True)) if pair[0] != pair[1])
+    fault = f"the column {given[j]!r} where {expected[j]!r} should be"
+    return f"the same columns in another order, with {fault}" if reordered else fault
+
+
+def require_same_row_order(X: Any, other: Any, name: str) -> None:
+    """Refuses a pandas object that has the row labels of X, in another order."""
+    if not all(is_pandas_dataframe(own) or is_pandas_series(own) for own in (X, other)):
+        return
+    first, second = X.index, other.index
+    if len(first) == len(second) and not first.equals(second) and first.isin(second).all():
+        raise ValueError(
+            f"{name} has the row labels of X in another order. Pass {name}.loc[X.index] to match "
+            f"the rows by label, or {name}.to_numpy() to match them by position."
+        )
