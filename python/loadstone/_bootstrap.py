@@ -9,6 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtr, ndtri
 
 from loadstone._arguments import Floats
+from loadstone._labels import Labels
 from loadstone._rotation import Rotation, find_rotation
 
 
@@ -37,6 +38,7 @@ def resample(
     weights: Floats,
     estimates: tuple[Floats, Floats],
     rotation: Rotation | None,
+    names: Labels,
     n_resamples: int,
     confidence: float,
     generator: np.random.Generator,
@@ -59,7 +61,7 @@ def resample(
             ) from None
         phi: Floats = np.eye(len(correlation))
         if rotation is not None:
-            rotated = find_rotation(loadings, rotation, near=pattern)
+            rotated = find_rotation(loadings, rotation, near=pattern, names=names)
             loadings, phi = rotated.loadings, rotated.factor_correlation
             converged = converged and rotated.converged
         # Order and signs are arbitrary, so each factor is matched with the estimate's nearest.

@@ -26,13 +26,14 @@ from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
 from loadstone._factor_solver import solve_factors
 from loadstone._input import require_counts
+from loadstone._labels import by_label, feature_names, first_names, labels_of
 from loadstone._latent_model import Iterated, Monitor
 from loadstone._moments import MOST_FEATURES, Moments, checked_correlation
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
 from loadstone._rotation import Rotation, as_rotation
 from loadstone._schema import amount
 from loadstone._sources import Rows
-from loadstone._table import Names, Table
+from loadstone._table import Names, Table, columns_like
 
 _MOST_DECOMPOSED_FEATURES = 500
 
@@ -64,8 +65,8 @@ class FactorAnalysis(FactorModel, Iterated):
         when no standardised parameter moves by more.
     max_iter : int, default 1000
         The most iterations for each start.
-    noise_variance_init : array of shape (p,), optional
-        The first start, on the data's scale.
+    noise_variance_init : array or Series of shape (p,), optional
+        The first start, on the data's scale. A Series is matched to the features by label.
     warm_start : bool, default False
         Whether the last fit, if there is one, is the first start.
     random_state : int, RandomState, Generator or None, default 0
@@ -149,7 +150,20 @@ class FactorAnalysis(FactorModel, Iterated):
         mean: ArrayLike | None = None,
         factor_correlation: ArrayLike | None = None,
     ) -> Self:
-        """A fitted model with these components (q, p), noise variances (p,), means and Phi."""
+        """A fitted model with these components (q, p), noise variances (p,), means and Phi.
+
+        Data frames and Series are matched by label, and the first that has labels names the
+        features.
+        """
+        factors, columns = labels_of(components), labels_of(components, axis=1)
+        names = first_names(columns, labels_of(noise_variance), labels_of(mean))
+        components = by_label("components", components, names, axis=1)
+        noise_variance = by_label("noise_variance", noise_variance, names)
+        mean = by_label("mean", mean, names)
+        if rows := labels_of(factor_correlation):
+            factors = first_names(factors) or rows
+            ordered = by_label("factor_correlation", factor_correlation, factors, axis=1)
+            factor_correlation = by_label("factor_correlation", ordered, factors, given=rows)
         components = finite_array("components", components, (None, None))
         q, p = components.shape
         noise_variance = finite_array("noise_variance", noise_variance, (p,))
@@ -157,6 +171,7 @@ class FactorAnalysis(FactorModel, Iterated):
         require_positive_noise(noise_variance, components)
         mean = np.zeros(p) if mean is None else finite_array("mean", mean, (p,))
         model = cls(q)
+        model._match_features(columns_like(names, p), reset=True)
         if factor_correlation is None:
             model._set_parameters((mean, components, noise_variance))
         else:
@@ -261,12 +276,16 @@ class FactorAnalysis(FactorModel, Iterated):
             "mean": self.mean_,
         }
 
+        cells = table.cells
+        if isinstance(self._moments, PolychoricMoments):
+            cells = self._moments._ranked(cells, table.names)
+
         def refit(counts: Floats) -> tuple[Floats, bool]:
-            data: Table | Moments = Table(table.cells, table.names, counts)
+            data: Table | Moments = Table(cells, table.names, counts)
             if isinstance(self._moments, PolychoricMoments):
                 items = [j for j, cuts in enumerate(self._moments.thresholds) if cuts is not None]
                 data = estimate_polychoric(
-                    Table(table.cells.repeat(counts.astype(int), axis=0), table.names), items
+                    Table(cells.repeat(counts.astype(int), axis=0), table.names), items
                 )
             result = solve_factors(data, options)[0]
             _, components, noise = result["parameters"]
@@ -276,7 +295,14 @@ class FactorAnalysis(FactorModel, Iterated):
         weights, generator = table.row_weights(), self._seeded(random_state)
         estimates = self.loadings_, self.factor_correlation_
         return resample(
-            refit, weights, estimates, self._rotation, n_resamples, confidence, generator
+            refit,
+            weights,
+            estimates,
+            self._rotation,
+            feature_names(self),
+            n_resamples,
+            confidence,
+            generator,
         )
 
     def _check_settings(self) -> None:
@@ -310,7 +336,8 @@ class FactorAnalysis(FactorModel, Iterated):
             noise_variance = self.noise_variance_
             components = self._parameters()[1] if factors == self.n_components_ else None
         elif self.noise_variance_init is not None:
-            noise_variance = finite_array("noise_variance_init", self.noise_variance_init, (p,))
+            start = by_label("noise_variance_init", self.noise_variance_init, feature_names(self))
+            noise_variance = finite_array("noise_variance_init", start, (p,))
             if noise_variance.min() <= 0:
                 raise ValueError("noise_variance_init must be positive.")
         return {

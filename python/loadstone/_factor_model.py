@@ -5,24 +5,27 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 
 from loadstone import _fit_indices, _warnings
 from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_choice, seed_from
 from loadstone._base import Transformer
+from loadstone._categories import as_pandas, is_text
 from loadstone._factor_scores import KINDS, decomposition_scores, score_map
 from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._imputation import MixtureParameters
 from loadstone._input import expand
+from loadstone._labels import feature_names
 from loadstone._model_summaries import summarise_factors
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
-from loadstone._polychoric import PolychoricMoments, in_declared_order
+from loadstone._polychoric import PolychoricMoments
 from loadstone._rotation import Rotation, by_size, rotate, variance_explained
-from loadstone._sources import require_repeatable
+from loadstone._sources import Rows, is_lazy, require_repeatable
 from loadstone._summary import Summary, factor_labels, feature_labels
 from loadstone._table import Names, Table, require_varying
 
@@ -246,7 +249,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         self.rotation_matrix_, self.factor_correlation_ = matrix, factor_correlation
 
     def _rotate(self, rotation: str | Rotation) -> None:
-        result = rotate((self._parameters()[1] / np.sqrt(self._feature_variance())).T, rotation)
+        loadings = (self._parameters()[1] / np.sqrt(self._feature_variance())).T
+        result = rotate(loadings, rotation, feature_names=feature_names(self))
         self._set_rotation(result.rotation_matrix, result.factor_correlation)
         self._rotation, self._rotation_converged = result.rotation, result.converged
 
@@ -261,8 +265,21 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         return self._moments._to_latent(table)
 
     def _read_as_given(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
-        ordinal = isinstance(self._moments, PolychoricMoments)
-        return super()._read_as_given(in_declared_order(X) if ordinal else X, sample_weight)
+        if isinstance(self._moments, PolychoricMoments) and not is_lazy(X):
+            X = np.array(X, object) if isinstance(X, list | tuple) else as_pandas(X)
+            if hasattr(X, "iloc") and X.ndim == 2:
+                self._match_features(X, reset=False)
+            if np.shape(X)[1:] == (self.n_features_in_,) and not issparse(X):
+                X = self._moments._with_numbers(X)
+        return super()._read_as_given(X, sample_weight)
+
+    def _open(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
+        if is_lazy(X) and any(map(is_text, getattr(self._moments, "categories", []))):
+            raise TypeError(
+                "This model's categories are text, so this call needs the rows in memory. "
+                "score_samples takes them in parts."
+            )
+        return super()._open(X, sample_weight)
 
     def _warn_unless_fitted_to(self, n: float, variance: Floats | None = None) -> None:
         if self._method is None or self._online:
@@ -373,9 +390,12 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
 
     def _feature_variance(self) -> Floats:
         """The data's, or else the model's. A constant gets 1, to divide by."""
-        variance = self._variance
-        if variance is None:
-            variance = implied_variance(self._parameters())
+        variance = implied = implied_variance(self._parameters())
+        if self._variance is not None:
+            # A fit that stopped early can have factors that explain more than the data's variance.
+            variance = np.where(
+                implied - self.noise_variance_ < self._variance, self._variance, implied
+            )
         return np.where(self.noise_variance_ > 0, variance, 1)
 
     def _n_varying(self) -> int:

@@ -9,13 +9,23 @@ from scipy.special import ndtr, ndtri
 
 from loadstone import _schema as rule
 from loadstone._arguments import Floats
+from loadstone._categories import (
+    Categories,
+    as_pandas,
+    declared_categories,
+    is_text,
+    ranks,
+    require_declared_order,
+    with_numbers,
+)
 from loadstone._input import column_positions, read_table
 from loadstone._moments import Moments, require_few_features, to_correlation
 from loadstone._native import core
-from loadstone._table import Table, name_columns
+from loadstone._table import Names, Table, name_columns
 from loadstone._warnings import DataWarning, warn
 
 _USUAL_CATEGORIES, _MOST_CATEGORIES = 11, 50
+_LEAST_CELLS_PER_CATEGORY = 3
 _SMALLEST_EIGENVALUE = 1e-6
 
 
@@ -25,57 +35,87 @@ class PolychoricMoments(Moments):
     Attributes
     ----------
     categories : array, or None for a continuous feature
+        The numbers or the text labels that occur, from the lowest category to the highest.
     thresholds : array, or None
         The points on the normal scale between the categories.
     """
 
     kind = "polychoric"
-    categories: list[Floats | None]
+    categories: list[Categories | None]
     thresholds: list[Floats | None]
     _centres: Floats
     _spreads: Floats
     _smoothed: float
+    _keeps_labels = False  # in files of formats 1 and 2, `categories` has ranks for text
     _SAVED: ClassVar = {
-        **dict.fromkeys(["categories", "thresholds"], rule.each(rule.maybe(rule.array("_")), "p")),
+        "categories": rule.each(
+            rule.maybe(
+                lambda value, sizes: rule.array("_")(value, sizes) or rule.names("_")(value, sizes)
+            ),
+            "p",
+        ),
+        "thresholds": rule.each(rule.maybe(rule.array("_")), "p"),
         **dict.fromkeys(["_centres", "_spreads"], rule.array("p")),
         "_smoothed": rule.amount,
+        "_keeps_labels": rule.flag,
     }
+
+    def _check_saved(self) -> None:
+        for own, cuts in zip(self.categories, self.thresholds, strict=True):
+            if (0 if own is None else len(own)) != (0 if cuts is None else len(cuts) + 1):
+                raise ValueError("its thresholds do not lie between its categories.")
+
+    def _with_numbers(self, X: Any) -> Any:
+        """Rows with the fitted columns, whose text becomes its rank among the fitted categories."""
+        if not self._keeps_labels:
+            return _by_position(X)
+        kinds = X.dtypes if hasattr(X, "iloc") else [np.dtype(float)] * len(self.categories)
+        labelled = {
+            j: own
+            for j, (own, kind) in enumerate(zip(self.categories, kinds, strict=True))
+            if own is not None and (is_text(own) or kind.kind == "O")
+        }
+        return with_numbers(X, labelled) if labelled else X
+
+    def _ranked(self, cells: Floats, names: Names) -> Floats:
+        """Each category as its rank, and each measurement standardised."""
+        ranked = (cells - self._centres) / self._spreads
+        for j, own in enumerate(self.categories):
+            if own is not None:
+                ranked[:, j] = ranks(ranked[:, j], own, names, j)
+        return ranked
 
     def _to_latent(self, table: Table) -> Table:
         """Each category as the mean of its stretch of the normal scale."""
-        latent = (table.cells - self._centres) / self._spreads
-        for j, (categories, thresholds) in enumerate(
-            zip(self.categories, self.thresholds, strict=True)
-        ):
-            if categories is None or thresholds is None:
-                continue
-            column = table.cells[:, j]
-            codes = np.searchsorted(categories[:-1], column)
-            unknown = (categories[codes] != column) & ~np.isnan(column)
-            if unknown.any():
-                raise ValueError(
-                    f"X has {column[unknown][0]:g} in {name_columns(table.names, [j])}, which was "
-                    f"not one of its categories, {categories.tolist()}."
-                )
-            latent[:, j] = np.where(np.isnan(column), np.nan, _stretch_means(thresholds)[codes])
+        latent = self._ranked(table.cells, table.names)
+        for column, cuts in zip(latent.T, self.thresholds, strict=True):
+            if cuts is not None:
+                seen = ~np.isnan(column)
+                column[seen] = _stretch_means(cuts)[column[seen].astype(int)]
         return Table(latent.astype(table.result(0).dtype), table.names, table.weights)
 
 
 def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> PolychoricMoments:
     """Polychoric correlations, with polyserial and Pearson ones for continuous columns.
 
-    `ordinal` lists the ordinal columns, by name or position. By default they are those with at most
-    11 different values. Each correlation uses the rows that show both columns. If together they are
-    not positive definite, they are smoothed, with a warning.
+    `ordinal` lists the ordinal columns, by name or position. By default they are the ordered
+    categories, and the columns with at most 11 different values that either repeat often or are
+    whole numbers close together. Text must be an ordered category, and is always ordinal.
+
+    Each correlation uses the rows that show both columns. If together they are not positive
+    definite, they are smoothed, with a warning.
     """
-    table = read_table(in_declared_order(X))
+    frame: Any = as_pandas(X)
+    require_declared_order(frame)
+    declared = declared_categories(frame)
+    table = read_table(with_numbers(frame, declared) if declared else frame)
     require_few_features(table.cells.shape[1])
     chosen = (
         None
         if ordinal is None
         else column_positions("ordinal", ordinal, table.names, table.cells.shape[1])
     )
-    moments = estimate_polychoric(table, chosen)
+    moments = estimate_polychoric(table, chosen, declared)
     if moments._smoothed:
         warn(
             "The pairwise correlations were not positive definite, and were moved by up to "
@@ -85,21 +125,38 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
     return moments
 
 
-def in_declared_order(X: Any) -> Any:
-    """Ordered categories of pandas as their ranks, unless they are numbers that ascend."""
-    for j, kind in enumerate(X.dtypes if hasattr(X, "isetitem") else []):
-        if not getattr(kind, "ordered", False):
-            continue
-        if kind.categories.dtype.kind not in "iuf" or not kind.categories.is_monotonic_increasing:
-            codes, X = X.iloc[:, j].cat.codes, X.copy(deep=False)
-            X.isetitem(j, codes.where(codes >= 0))
-    return X
+def _by_position(X: Any) -> Any:
+    """For a model without labels: ordered categories as ranks, unless they are rising numbers."""
+    unmatched = {
+        j: own.astype(object)
+        for j, own in declared_categories(X).items()
+        if is_text(own) or (np.diff(own) < 0).any()
+    }
+    if not unmatched:
+        return X
+    warn(
+        "This model was saved without the labels of its categories, so those of "
+        f"{name_columns(X.columns, unmatched)} are taken to be the fitted ones, in the fitted "
+        "order. Fit it again to match them by label.",
+        DataWarning,
+    )
+    return with_numbers(X, unmatched)
 
 
-def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMoments:
+def _looks_ordinal(values: Floats, counts: Any) -> bool:
+    """A measurement in a few rows has few values too, but they neither repeat nor form a scale."""
+    on_a_scale = (values % 1 == 0).all() and np.ptp(values) < _USUAL_CATEGORIES
+    repeats = counts.sum() >= _LEAST_CELLS_PER_CATEGORY * len(values)
+    return len(values) <= _USUAL_CATEGORIES and bool(on_a_scale or repeats)
+
+
+def estimate_polychoric(
+    table: Table, chosen: list[int] | None, declared: dict[int, Categories] | None = None
+) -> PolychoricMoments:
+    """`declared` has the categories of the columns whose order is given."""
     columns = np.array(table.cells.T, dtype=float, order="C")
     p = len(columns)
-    categories: list[Floats | None] = [None] * p
+    categories: list[Categories | None] = [None] * p
     thresholds: list[Floats | None] = [None] * p
     codes = []
     for j, column in enumerate(columns):
@@ -108,14 +165,21 @@ def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMom
         if len(values) < 2 or np.isinf(values).any():
             fault = "contains infinity" if np.isinf(values).any() else "has fewer than two values"
             raise ValueError(f"X {fault} in {where}. Correct or drop the column.")
-        if len(values) <= _USUAL_CATEGORIES if chosen is None else j in chosen:
+        own = (declared or {}).get(j)
+        by_default = own is not None or _looks_ordinal(values, counts)
+        if is_text(own) or (by_default if chosen is None else j in chosen):
             if len(values) > _MOST_CATEGORIES:
                 raise ValueError(
                     f"X has {len(values)} values in {where}, and an ordinal column has at most "
-                    f"{_MOST_CATEGORIES}."
+                    f"{_MOST_CATEGORIES}. Make it numbers, and leave it out of ordinal=."
                 )
-            categories[j], thresholds[j] = values, ndtri(np.cumsum(counts[:-1]) / counts.sum())
-            codes.append(np.searchsorted(values, column).astype(np.uint8))
+            order = np.arange(len(values))
+            if own is not None:
+                order = np.argsort(ranks(values, own, table.names, j))
+            categories[j] = own[values.astype(int)] if is_text(own) else values[order]
+            thresholds[j] = ndtri(np.cumsum(counts[order][:-1]) / counts.sum())
+            code_of = np.r_[np.argsort(order), len(values)].astype(np.uint8)  # a hole is last
+            codes.append(code_of[np.searchsorted(values, column)])
     items = np.array([values is not None for values in categories])
     if not items.any():
         raise ValueError(
@@ -144,7 +208,7 @@ def estimate_polychoric(table: Table, chosen: list[int] | None) -> PolychoricMom
     n = float(np.count_nonzero(~np.isnan(columns).all(axis=0)))
     moments = PolychoricMoments._from_native((n, np.zeros(p), smooth), table.names)
     moments.categories, moments.thresholds = categories, thresholds
-    moments._centres, moments._spreads = centres, spreads
+    moments._centres, moments._spreads, moments._keeps_labels = centres, spreads, True
     kept = [
         1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
         for cuts in thresholds

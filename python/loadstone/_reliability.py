@@ -1,6 +1,6 @@
 """The reliability of a sum of items, and the agreement of two solutions."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,8 +10,11 @@ from numpy.typing import ArrayLike
 from loadstone._arguments import Floats, check_count, finite_array, require_at_most
 from loadstone._factor_analysis import FactorAnalysis
 from loadstone._input import column_positions
+from loadstone._labels import by_label, feature_names, labels_of
 from loadstone._moments import Moments, varying_moments
-from loadstone._table import name_columns
+from loadstone._ordinal_sums import Answers
+from loadstone._polychoric import PolychoricMoments
+from loadstone._table import Names, name_columns
 from loadstone._warnings import DataWarning, IdentificationWarning, silencing, warn
 
 
@@ -36,6 +39,8 @@ def reliability(
     `reverse` lists the items, by name or position, that are keyed the other way. Omega total is the
     share of the sum's variance that `n_factors` maximum-likelihood factors explain. Omega
     hierarchical is the share of one general factor behind those, after an oblimin rotation.
+
+    For polychoric correlations too, they are for the sum of the answers as given.
     """
     check_count("n_factors", n_factors)
     moments = varying_moments(X, None)
@@ -46,17 +51,17 @@ def reliability(
     covariance, correlation = (
         matrix * signs * signs[:, None] for matrix in (moments.covariance, moments.correlation)
     )
+    _report_keying(correlation, signs, moments.n_samples, names)
+    latent = correlation
+    as_answered: Callable[[Floats], Floats] = np.asarray
+    if isinstance(moments, PolychoricMoments):
+        answers = Answers(moments, signs)
+        as_answered, correlation = answers.correlation, answers.correlation(latent)
+        covariance = correlation * np.outer(answers.deviations, answers.deviations)
     if min(covariance.sum() / np.trace(covariance), correlation.sum() / p) < 1e-12:
         raise ValueError("The items' sum is constant. List those keyed the other way in reverse=.")
-    against = np.flatnonzero(correlation.sum(axis=0) < 1)
-    if against.size:
-        warn(
-            f"The rest of the scale correlates negatively with {name_columns(names, against)}. "
-            "List items that are keyed the other way in reverse=.",
-            DataWarning,
-        )
 
-    keyed = Moments._from_native((moments.n_samples, np.zeros(p), correlation), names)
+    keyed = Moments._from_native((moments.n_samples, np.zeros(p), latent), names)
     model, hierarchical = FactorAnalysis(n_factors, rotation="oblimin").fit(keyed), None
     if n_factors >= 3:
         with silencing(UserWarning):
@@ -66,25 +71,65 @@ def reliability(
                 "The factors do not determine a general one, so omega_hierarchical means little.",
                 IdentificationWarning,
             )
-        hierarchical = float((model.loadings_ @ general.loadings_).sum() ** 2 / correlation.sum())
+        loadings = model.loadings_ @ general.loadings_
+        hierarchical = float(as_answered(loadings @ loadings.T).sum() / correlation.sum())
     alphas = (
         float(p / (p - 1) * (1 - np.trace(matrix) / matrix.sum()))
         for matrix in (covariance, correlation)
     )
-    total = float(1 - model.uniquenesses_.sum() / correlation.sum())
+    errors = p - np.trace(as_answered(np.diag(1 - model.uniquenesses_)))
+    total = float(1 - errors / correlation.sum())
     return Reliability(next(alphas), next(alphas), total, hierarchical)
+
+
+def _report_keying(correlation: Floats, signs: Floats, n: float, names: Names) -> None:
+    """Warns if the scale would agree better with other items reversed. `signs` are the present."""
+    starts = np.ones(len(signs)), np.where(np.linalg.eigh(correlation)[1][:, -1] < 0, -1.0, 1.0)
+    best = max(
+        (_agreeing_signs(correlation, own) for own in starts),
+        key=lambda own: own @ correlation @ own,
+    )
+    # Reversing the others instead gives the same scale, so the smaller set is named.
+    against = best * np.sign(best.sum() or best[0]) < 0
+    if not against.any():
+        return
+    # Two sets of items that are merely unrelated correlate negatively half of the time.
+    between = against @ correlation @ ~against
+    chance = 2 * np.sqrt(
+        abs((against @ correlation @ against) * (~against @ correlation @ ~against)) / n
+    )
+    if between < -chance or (correlation.sum(axis=0) < 1).any():
+        wanted = np.flatnonzero(against != (signs < 0))
+        warn(
+            "The rest of the scale correlates negatively with "
+            f"{name_columns(names, np.flatnonzero(against))}. If that is how the items are keyed, "
+            f"pass reverse={(wanted if names is None else names[wanted]).tolist()}.",
+            DataWarning,
+        )
+
+
+def _agreeing_signs(correlation: Floats, signs: Floats) -> Floats:
+    """Reverses the item that is most against the rest, until none is against them."""
+    while (agreement := signs * (correlation @ signs) - 1).min() < -1e-12:
+        signs[agreement.argmin()] *= -1
+    return signs
 
 
 def congruence(first: Any, second: Any) -> Floats:
     """Tucker's coefficient between each factor of one solution and each of another.
 
     Each is a model with `loadings_`, or loadings of shape (p, q). Above 0.95, two factors are
-    usually taken to be the same.
+    usually taken to be the same. Features are matched by label, if both solutions have labels.
     """
-    names = [getattr(model, "feature_names_in_", None) for model in (first, second)]
-    if names[0] is not None and names[1] is not None and list(names[0]) != list(names[1]):
-        raise ValueError("The two models' features differ, or their order does.")
+    names, other_names = (
+        feature_names(own) if hasattr(own, "loadings_") else labels_of(own)
+        for own in (first, second)
+    )
     first, second = (getattr(model, "loadings_", model) for model in (first, second))
+    if other_names is None:
+        first = by_label("first", first, None, given=names)
+    else:
+        second = by_label("second", second, names, given=other_names)
     first = finite_array("first", first, (None, None))
     second = finite_array("second", second, (len(first), None))
     lengths = np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0))

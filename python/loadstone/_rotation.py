@@ -1,12 +1,13 @@
 """Rotation of loadings."""
 
 from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
+from loadstone import _schema as rule
 from loadstone._arguments import (
     Floats,
     check_choice,
@@ -16,6 +17,7 @@ from loadstone._arguments import (
     finite_array,
     seed_from,
 )
+from loadstone._labels import Labels, by_label, labels_of
 from loadstone._native import core
 from loadstone._schema import Saved
 from loadstone._warnings import warn
@@ -62,8 +64,8 @@ class Rotation(Saved):
         Positive: what is added to each squared loading.
     n_small : int, default p, for "simplimax"
         The number of loadings to make small.
-    target : array of shape (p, q), for "target"
-        NaN marks a free loading.
+    target : array or data frame of shape (p, q), for "target"
+        NaN marks a free loading. A data frame's rows are matched to the features by label.
     n_starts : int, optional
         The unrotated loadings, and random rotations of them. The default is 30, or down to 4 for
         very many loadings.
@@ -82,6 +84,9 @@ class Rotation(Saved):
     target: ArrayLike | None = None
     n_starts: int | None = None
     random_state: Any = 0
+    # A file keeps the target as an array, so its labels are held beside it.
+    _target_labels: ClassVar[Labels] = None
+    _SAVED: ClassVar = {"_target_labels": rule.maybe(rule.each(rule.instance(object)))}
 
     def __post_init__(self) -> None:
         check_choice("rotation", self.name, _KINDS)
@@ -100,6 +105,9 @@ class Rotation(Saved):
             raise ValueError(f"The {self.name} rotation is always oblique.")
         if self.name == "target" and self.target is None:
             raise ValueError('A target rotation needs one: Rotation("target", target=...).')
+        if labels := labels_of(self.target):
+            object.__setattr__(self, "_target_labels", labels)
+            object.__setattr__(self, "target", self.target.astype(float))  # type: ignore[union-attr]
         if own in _RANGES and getattr(self, own) is not None:
             check_number(own, getattr(self, own), _RANGES[own][0], most=_RANGES[own][1])
         check_count("n_small", self.n_small, also=[None])
@@ -120,7 +128,7 @@ class Rotation(Saved):
             f"Rotation({self.name!r}, oblique={self.oblique}, normalize={self.normalize}{setting})"
         )
 
-    def _criterion(self, p: int, q: int) -> tuple[str, Any]:
+    def _criterion(self, p: int, q: int, names: Labels = None) -> tuple[str, Any]:
         kappas = {
             "quartimax": 0,
             "quartimin": 0,
@@ -133,7 +141,9 @@ class Rotation(Saved):
         if self.name in kappas:
             return "crawford_ferguson", kappas[self.name]
         if self.name == "target":
-            target = np.asarray(self.target, float)
+            target = by_label(
+                "target", np.asarray(self.target, float), names, given=self._target_labels
+            )
             finite_array("target", np.where(np.isnan(target), 0, target), (p, q))
             return "target", target
         if (self.n_small or 0) > p * q:
@@ -171,11 +181,16 @@ def as_rotation(rotation: str | Rotation) -> Rotation:
     return rotation if isinstance(rotation, Rotation) else Rotation(rotation)
 
 
-def rotate(loadings: ArrayLike, rotation: str | Rotation = "varimax") -> RotationResult:
+def rotate(
+    loadings: ArrayLike, rotation: str | Rotation = "varimax", *, feature_names: Labels = None
+) -> RotationResult:
     """Rotates the (p, q) loadings of uncorrelated factors, by a `Rotation` or its name.
 
     The factors come out in order of the variance that they explain, with positive column sums. A
     target keeps its own order and signs, and a general factor comes first.
+
+    A target that is a data frame is matched by label to `feature_names`, which by default are the
+    row labels of `loadings`. The result's rows are in the order of `loadings`.
 
     Examples
     --------
@@ -185,10 +200,13 @@ def rotate(loadings: ArrayLike, rotation: str | Rotation = "varimax") -> Rotatio
            [0.71, 0.  ],
            [0.  , 0.57]])
     """
+    names = labels_of(loadings) if feature_names is None else list(feature_names)
     loadings = finite_array("loadings", loadings, (None, None))
     if not 0 < loadings.shape[1] <= len(loadings):
         raise ValueError(f"loadings must have shape (features, factors); got {loadings.shape}.")
-    result = _in_order(find_rotation(loadings, as_rotation(rotation)))
+    if names is not None and len(names) != len(loadings):
+        raise ValueError(f"feature_names has {len(names)} names, for {len(loadings)} features.")
+    result = _in_order(find_rotation(loadings, as_rotation(rotation), names=names))
     if np.linalg.eigvalsh(result.factor_correlation)[0] < 1e-8:
         raise ValueError(
             f"The {result.rotation.name} rotation merged two factors. Use fewer, or another one."
@@ -203,13 +221,13 @@ def rotate(loadings: ArrayLike, rotation: str | Rotation = "varimax") -> Rotatio
 
 
 def find_rotation(
-    loadings: Floats, rotation: Rotation, near: Floats | None = None
+    loadings: Floats, rotation: Rotation, near: Floats | None = None, names: Labels = None
 ) -> RotationResult:
     """In no particular order. With `near`, a pattern, its one start is the closest to that."""
     # Constant features have no loadings, and must not count as features.
     used = loadings.any(axis=1) | (rotation.name == "target") | (not loadings.any())
     rows, q = loadings[used], loadings.shape[1]
-    name, parameter = rotation._criterion(*rows.shape)
+    name, parameter = rotation._criterion(len(rows), q, names)
     lengths = np.linalg.norm(rows, axis=1, keepdims=True) if rotation.normalize else np.ones((1, 1))
     lengths[lengths == 0] = 1
     guide = near if near is not None else np.nan_to_num(parameter) if name == "target" else None

@@ -18,14 +18,14 @@ struct Iterate {
 };
 
 Extraction descend(const std::function<Iterate(const Matrix&)>& evaluate, Matrix start,
-                   double bound, CorrelationEm likelihood, const StoppingRule& rule,
+                   const Vector& bound, CorrelationEm likelihood, const StoppingRule& rule,
                    const Monitor<Standardised>& monitor) {
   const auto visit = [&](Matrix point) {
     check_interrupt();
     point.col(0) = point.col(0).cwiseMax(bound);
     Iterate iterate = evaluate(point);
     auto step = iterate.step.col(0).array();
-    step = (point.col(0).array() <= bound && step < 0).select(0.0, step);
+    step = (point.col(0).array() <= bound.array() && step < 0).select(0.0, step);
     return iterate;
   };
   Iterate now = visit(std::move(start));
@@ -72,6 +72,7 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
   Correlation reduced = correlation;
   Spectrum spectrum(reduced, spectrum_width(q) + 4, Random(0));
   spectrum.move_to(ones);
+  Vector excess = Vector::Zero(p);  // the multipliers
   const auto evaluate = [&](const Matrix& psi) {
     reduced.reduce_diagonal(psi);
     spectrum.rebase(reduced);
@@ -92,11 +93,33 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
     return Iterate{psi,
                    ((ones - psi).squaredNorm() - values.squaredNorm()) / 2,
                    ones - psi - loadings.rowwise().squaredNorm(),
-                   {loadings, psi},
+                   {loadings, (psi - excess).cwiseMax(min_uniqueness)},
                    unsettled};
   };
-  return descend(evaluate, start.uniquenesses, min_uniqueness, {correlation, min_uniqueness}, rule,
-                 monitor);
+  Extraction result{start, 0, {}};
+  std::vector<double>& history = result.summary.log_likelihoods;
+  for (Vector psi = start.uniquenesses;;) {
+    const StoppingRule left{rule.tolerance, rule.max_iterations - length(history)};
+    Extraction round = descend(evaluate, psi, excess.array() + min_uniqueness,
+                               {correlation, min_uniqueness}, left, monitor);
+    history.insert(history.end(), round.summary.log_likelihoods.begin(),
+                   round.summary.log_likelihoods.end());
+    result.summary.stop = round.summary.stop;
+    result.model = std::move(round.model);
+    psi = result.model.uniquenesses + excess;
+    const Vector unexplained = ones - result.model.loadings.rowwise().squaredNorm();
+    result.loss = round.loss - (unexplained - psi).squaredNorm() / 2;  // off the diagonal
+    const Vector next = (excess.array() + min_uniqueness - unexplained.array()).max(0.0);
+    if (result.summary.stop != Stop::converged ||
+        (next - excess).cwiseAbs().maxCoeff() < rule.tolerance)
+      return result;
+    if (length(history) >= rule.max_iterations) {
+      result.summary.stop = Stop::iteration_limit;
+      return result;
+    }
+    psi += next - excess;
+    excess = next;
+  }
 }
 
 Extraction by_decomposition(Correlation& correlation, const Standardised& start,
@@ -127,8 +150,8 @@ Extraction by_decomposition(Correlation& correlation, const Standardised& start,
   // The step is slow to lift a uniqueness that starts near zero.
   Matrix point(p, q + 1);
   point << start.uniquenesses.cwiseMax(0.01).cwiseSqrt(), start.loadings;
-  return descend(evaluate, point, std::sqrt(min_uniqueness), {correlation, min_uniqueness}, rule,
-                 monitor);
+  return descend(evaluate, point, Vector::Constant(p, std::sqrt(min_uniqueness)),
+                 {correlation, min_uniqueness}, rule, monitor);
 }
 
 }  // namespace loadstone::factor

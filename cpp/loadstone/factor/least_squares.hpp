@@ -3,6 +3,9 @@
 //
 // Least squares (minres, and the limit of iterated principal axes) minimises |R - L L' - Psi|^2.
 // For given Psi, L is the leading eigenvectors of R - Psi; then Psi <- 1 - diag(L L').
+// Where Psi is at its bound, that leaves a communality above 1 - bound. The method of multipliers
+// brings it down: the excess is added to that feature's bound, and the search goes on, until no
+// excess is left. The result has the least squares among the models with no such communality.
 //
 // Matrix decomposition minimises |Z - F L' - U Psi^1/2|^2 over uncorrelated scores F and U too.
 // With B = (L, Psi^1/2), the best scores have the covariance R B (B' R B)^-1/2 with the features,
