@@ -93,7 +93,8 @@ def report_scarce_columns(columns: list[int], names: Names) -> None:
     if columns:
         warn(
             f"X has too few observed cells in {name_columns(names, columns)} for this many "
-            "factors, so its loadings and imputations are unreliable. Drop such columns.",
+            "factors. Its loadings were shrunk, so its imputations stay near its mean, and its "
+            "variance is uncertain. Drop such columns, or use fewer factors.",
             DataWarning,
         )
 

@@ -2,7 +2,8 @@
 //
 // Complete-data fits supply the starts, and only those: the first to the rows with means in their
 // holes, and restarts to the covariance that EM completes. Parameter-expanded EM and then
-// quasi-Newton steps take each start to a maximum of the true likelihood.
+// quasi-Newton steps take each start to a maximum of the true likelihood. Columns with too few
+// cells for the factors add a penalty to it; see shrinkage.hpp.
 
 #pragma once
 

@@ -31,7 +31,8 @@ IncompleteProblem::IncompleteProblem(const Source& source, const Options& given,
       observed(pooled_moments(rows.rows(), past)),
       reflections(source.is_stream() ? rows.rows() : source),
       counted_rows((source.is_stream() ? rows.rows() : source).counted_rows()),
-      em{rows.rows(), standardiser_of(observed), options.min_uniqueness, past},
+      em{rows.rows(), standardiser_of(observed), options.min_uniqueness,
+         past,        observed.shares,           observed.weight},
       deviations(em.standardiser.scale.cwiseProduct(observed.variance)),
       varying(length(varying_columns(observed))),
       random(options.seed) {
@@ -82,7 +83,8 @@ Parameters IncompleteProblem::filled_start(std::optional<Index> factors, bool ma
                   filled_moments->has_covariance() ? std::nullopt : std::optional(source), rough);
   in_trouble = in_trouble || fit.restarted;
   Parameters model = standardised(fit.parameters);
-  model.loadings.array().colwise() /= observed.shares.array();
+  const Vector ridges = em.shrinkage(model.factors()).ridges(Vector::Ones(model.features()));
+  model.loadings.array().colwise() /= (observed.shares + ridges / n()).array();
   const Eigen::ArrayXd common = model.loadings.rowwise().squaredNorm();
   model.loadings.array().colwise() *= (0.95 / common.max(0.95)).sqrt();
   model.noise_variance = 1 - common.min(0.95);
@@ -97,14 +99,14 @@ Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
   const bool em_only = options.solver == Solver::em;
   Summary summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
   if (!em_only && summary.stop != Stop::requested) {
-    climb_quasi_newton(em, observed.shares, model, statistics, rule, summary, monitor);
+    climb_quasi_newton(em, model, statistics, rule, summary, monitor);
   }
-  return {std::move(model), std::move(summary)};
+  return {std::move(model), std::move(summary), statistics.evaluation.objective};
 }
 
 bool IncompleteProblem::improve(Solution& best, Parameters start, const StoppingRule& rule) const {
   Solution next = climb(std::move(start), rule);
-  if (next.summary.log_likelihood() <= best.summary.log_likelihood() + rule.tolerance) return false;
+  if (next.objective <= best.objective + rule.tolerance) return false;
   best = std::move(next);
   return true;
 }

@@ -11,6 +11,7 @@ namespace loadstone::factor {
 struct Solution {
   Parameters model;  // of the standardised columns
   Summary summary;
+  double objective = 0;  // the log-likelihood per row, with the penalty on scarce columns
 };
 
 // Whether a factor has settled on one feature, or nearly.

@@ -84,7 +84,7 @@ void restart(IncompleteProblem& problem, Solution& best, const Monitor<Parameter
     const Parameters start = i < length(starts) ? starts[i] : random_start(problem, best.model);
     if (problem.improve(leader, start, rough)) problem.untangle(leader, rough);
   }
-  if (leader.summary.log_likelihood() > best.summary.log_likelihood()) {
+  if (leader.objective > best.objective) {
     best = problem.climb(std::move(leader.model), problem.options.rule, monitor);
   }
 }

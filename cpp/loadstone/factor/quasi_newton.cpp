@@ -22,7 +22,7 @@ class CompleteDataInverse {
  public:
   CompleteDataInverse(const Parameters& model, const Vector& shares)
       : root_(model.noise_variance.cwiseSqrt()),
-        lift_(shares.cwiseMax(1e-3).cwiseSqrt().cwiseInverse()),
+        lift_(shares.cwiseSqrt().cwiseInverse()),
         scaled_(model.noise_precision().cwiseSqrt().asDiagonal() * model.loadings) {
     const Matrix identity = Matrix::Identity(model.factors(), model.factors());
     inverse_ = Cholesky(inner_products(scaled_, scaled_) + kWeakestFactor * identity)
@@ -67,9 +67,9 @@ class CompleteDataInverse {
 
 class Climber {
  public:
-  Climber(const RowEm& em, const Vector& shares, Parameters& model, RowEm::Statistics& statistics)
+  Climber(const RowEm& em, Parameters& model, RowEm::Statistics& statistics)
       : em_(em),
-        shares_(shares),
+        shrinkage_(em.shrinkage(model.factors())),
         model_(model),
         statistics_(statistics),
         free_(Vector::Ones(model.features())),
@@ -77,7 +77,8 @@ class Climber {
 
   // Takes one step, or returns the reason for taking none.
   std::optional<Stop> advance(double tolerance) {
-    const CompleteDataInverse inverse(model_, shares_);
+    const CompleteDataInverse inverse(
+        model_, em_.shares + shrinkage_.ridges(model_.noise_variance) / em_.weight);
     const auto first_guess = [&](const Matrix& x) { return inverse.times(x, free_); };
     const Vector was_free = free_;
     free_.setOnes();
@@ -117,7 +118,9 @@ class Climber {
   }
 
   Matrix present_gradient() const {
-    Matrix slope = as_matrix(gradient(model_, statistics_.sums)) / statistics_.sums.weight;
+    Parameters total = gradient(model_, statistics_.sums);
+    shrinkage_.add_gradient(model_, total);
+    Matrix slope = as_matrix(total) / statistics_.sums.weight;
     // Near the bound this derivative is a small difference divided by psi squared. What may be
     // its rounding must not count as a way up.
     const Eigen::ArrayXd rounding = 8 * kEpsilon * model_.noise_precision().array().square();
@@ -157,7 +160,7 @@ class Climber {
   }
 
   const RowEm& em_;
-  const Vector& shares_;
+  const Shrinkage shrinkage_;
   Parameters& model_;
   RowEm::Statistics& statistics_;
   Vector free_;
@@ -167,10 +170,10 @@ class Climber {
 
 }  // namespace
 
-void climb_quasi_newton(const RowEm& em, const Vector& shares, Parameters& model,
-                        RowEm::Statistics& statistics, const StoppingRule& rule, Summary& summary,
+void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
+                        const StoppingRule& rule, Summary& summary,
                         const Monitor<Parameters>& monitor) {
-  Climber climber(em, shares, model, statistics);
+  Climber climber(em, model, statistics);
   std::optional<Stop> stop;
   while (!stop && length(summary.log_likelihoods) < rule.max_iterations) {
     check_interrupt();

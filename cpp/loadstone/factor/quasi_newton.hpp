@@ -17,9 +17,9 @@
 namespace loadstone::factor {
 
 // Adds to the summary; the limit counts its earlier iterations too. `statistics` belong to `model`,
-// before and after. `shares` says how much of each column is observed.
-void climb_quasi_newton(const RowEm& em, const Vector& shares, Parameters& model,
-                        RowEm::Statistics& statistics, const StoppingRule& rule, Summary& summary,
+// before and after.
+void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
+                        const StoppingRule& rule, Summary& summary,
                         const Monitor<Parameters>& monitor);
 
 }  // namespace loadstone::factor

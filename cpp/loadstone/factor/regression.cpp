@@ -38,15 +38,17 @@ Matrix present_coefficients(const Parameters& parameters, const Matrix& whitener
   return coefficients;
 }
 
-// Returns the coefficients of z.
+// Returns the coefficients of z. `penalise` may add to the packed sums of some features.
+template <class Penalise>
 Matrix regress_each_feature(const Parameters& parameters, const Statistics& statistics,
-                            Regression& regression) {
+                            Regression& regression, Penalise&& penalise) {
   // Less than this is the rounding of the sums' subtraction.
   const double unseen = 1e-9 * statistics.second(0, 0);
   Matrix coefficients =
       present_coefficients(parameters, Posterior(parameters, parameters.mean).whitener());
   for_each_feature(statistics, [&](Range features, Lanes& second, Lanes& cross) {
     const Lane seen = second.col(0);
+    penalise(features, second);
     factorise(second, cross.cols());
     solve_lower(second, cross);
     const Lane by_mean = cross.col(0).array().square(), by_all = cross.rowwise().squaredNorm();
@@ -74,7 +76,8 @@ Regression regress(const Parameters& parameters, const Statistics& statistics) {
   Matrix orthonormal;
   if (statistics.has_holes()) {
     orthonormal =
-        product(regress_each_feature(parameters, statistics, regression), second.factor());
+        product(regress_each_feature(parameters, statistics, regression, [](Range, Lanes&) {}),
+                second.factor());
   } else {
     orthonormal = product(statistics.cross, second.whitener());
     regression.residual = regression.scatter = statistics.squares - orthonormal.col(0).cwiseAbs2();
@@ -83,6 +86,29 @@ Regression regress(const Parameters& parameters, const Statistics& statistics) {
   regression.mean = parameters.mean + orthonormal.col(0) / std::sqrt(statistics.second(0, 0));
   regression.loadings = orthonormal.rightCols(q) / std::sqrt(statistics.weight);
   regression.scatter = regression.scatter.cwiseMax(0.0);
+  regression.residual = regression.residual.cwiseMax(0.0);
+  return regression;
+}
+
+Regression regress_with_ridges(const Parameters& parameters, const Statistics& statistics,
+                               const Vector& ridges) {
+  const Index p = parameters.features(), q = parameters.factors();
+  // The loadings are the coefficients of g times this.
+  const Matrix unwhitener = inverse_of_upper(Posterior(parameters, parameters.mean).whitener());
+  const Matrix metric = product(unwhitener, unwhitener.transpose());
+  const auto penalise = [&](Range features, Lanes& second) {
+    for (Index a = 0; a < q; ++a) {
+      for (Index b = 0; b <= a; ++b) {
+        second.col(packed(a + 1, b + 1)).head(features.size) +=
+            metric(a, b) * ridges.segment(features.first, features.size);
+      }
+    }
+  };
+  Regression regression{{}, {}, Vector(p), Vector(p), Vector(p)};
+  const Matrix coefficients = regress_each_feature(parameters, statistics, regression, penalise);
+  regression.mean = parameters.mean + coefficients.col(0);
+  regression.loadings = product(coefficients.rightCols(q), unwhitener);
+  regression.residual -= ridges.cwiseProduct(regression.loadings.rowwise().squaredNorm());
   regression.residual = regression.residual.cwiseMax(0.0);
   return regression;
 }

@@ -81,11 +81,16 @@ RowEm::Statistics RowEm::accumulate(const Parameters& model) const {
   if (past) total += sums_of(*past, model);
   const double value = total.log_likelihood / total.statistics.weight;
   const double rounding = 64 * kEpsilon * model.noise_precision().sum();
-  return {{value, value, rounding}, std::move(total.statistics)};
+  const double penalty = shrinkage(model.factors()).penalty(model) / total.statistics.weight;
+  return {{value, value + penalty, rounding}, std::move(total.statistics)};
 }
 
 Parameters RowEm::update(const Parameters& model, const Statistics& statistics) const {
-  Regression regression = regress(model, statistics.sums);
+  const Shrinkage scarce = shrinkage(model.factors());
+  Regression regression = scarce.empty() ? regress(model, statistics.sums)
+                                         : regress_with_ridges(model, statistics.sums,
+                                                               scarce.ridges(model.noise_variance));
+  scarce.add_pseudo_cells(model, regression);
   const Vector noise =
       (regression.counts.array() > 0)
           .select(regression.residual.cwiseQuotient(regression.counts), model.noise_variance);

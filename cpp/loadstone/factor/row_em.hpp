@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/factor/regression.hpp"
+#include "loadstone/factor/shrinkage.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone::factor {
@@ -41,11 +41,16 @@ struct RowEm {
 
   Statistics accumulate(const Parameters& model) const;
   Parameters update(const Parameters& model, const Statistics& statistics) const;
+  Shrinkage shrinkage(Index factors) const { return {shares, weight, factors}; }
 
   Source source;
   Standardiser standardiser;  // its scale is zero for a constant column
   double min_uniqueness;
   std::optional<Past> past;
+  // The share of each column that is observed, and the weight of all rows. Without them, no column
+  // is shrunk.
+  Vector shares = {};
+  double weight = 0;
 };
 
 }  // namespace loadstone::factor
