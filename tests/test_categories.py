@@ -23,6 +23,7 @@ DECLARED = {
     ),
     "Polars Enum": pl.DataFrame(TEXT).cast(pl.Enum(WORDS)),
     "Arrow dictionary": pa.Table.from_pandas(ANSWERS),
+    "Arrow batch": pa.RecordBatch.from_pandas(ANSWERS),
 }
 OTHERS = {
     "reordered": ANSWERS.apply(lambda c: c.cat.reorder_categories(sorted(WORDS))),
@@ -86,6 +87,18 @@ def test_intervals_are_labels_too(tmp_path):
     codes = X.apply(lambda c: c.cat.codes)
     expected = ls.FactorAnalysis(1).fit(ls.polychoric(codes, ordinal=list(X)))
     assert_allclose(ls.load(tmp_path / "m.npz").transform(X), expected.transform(codes))
+
+
+def test_a_model_that_was_saved_without_labels_says_that_it_goes_by_position():
+    old = ls.FactorAnalysis(1).fit(ls.polychoric(CODES))
+    del old._moments._keeps_labels
+    with pytest.warns(ls.DataWarning, match="saved without the labels"):
+        assert_allclose(old.transform(ANSWERS), EXPECTED.transform(CODES))
+
+
+def test_chunks_of_text_are_scored_by_label():
+    scores = MODEL.transform(ls.Chunks([OTHERS["text"][:50], OTHERS["reordered"][50:]]))
+    assert_allclose(np.concatenate(list(scores)), EXPECTED.transform(CODES))
 
 
 def test_a_measurement_in_few_rows_is_not_ordinal():

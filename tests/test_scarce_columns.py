@@ -64,7 +64,7 @@ def test_cells_that_come_in_later_chunks_are_not_fitted_exactly():
 @pytest.mark.parametrize(("n", "cells"), [(60, 12), (14, 11)], ids=["enough", "nearly complete"])
 def test_other_columns_get_maximum_likelihood(n, cells):
     normal = np.random.default_rng(1).normal
-    X = normal(size=(n, 1)) + normal(size=(n, 6))
+    X = normal(size=(n, 1)) + normal(size=(n, 12))
     X[cells:, 0] = np.nan
     model = ls.FactorAnalysis(1, tol=1e-12).fit(X)
 

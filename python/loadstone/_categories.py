@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._arguments import Floats
+from loadstone._frames import as_frame, is_frame, text_of_label
 from loadstone._table import Names, name_columns
 
 Categories = NDArray[Any]  # in order; float64, or objects for text
@@ -19,8 +20,7 @@ def is_text(categories: Categories | None) -> TypeGuard[Categories]:
 
 def as_pandas(X: Any) -> Any:
     """Another library's data frame as one of pandas, with its categories. Other input stays."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame) or frame.implementation.is_pandas():
+    if not is_frame(X) or hasattr(X, "iloc"):
         return X
     import pandas as pd
 
@@ -31,7 +31,7 @@ def as_pandas(X: Any) -> Any:
             return pd.Categorical(column.to_list(), column.cat.get_categories().to_list(), True)
         return column.to_list()
 
-    return pd.DataFrame({column.name: values(column) for column in frame.iter_columns()})
+    return pd.DataFrame({column.name: values(column) for column in as_frame(X).iter_columns()})
 
 
 def declared_categories(X: Any) -> dict[int, Categories]:
@@ -62,17 +62,21 @@ def with_numbers(X: Any, categories: dict[int, Categories]) -> Any:
     """X with the cells of these columns as numbers. Text becomes its rank among the categories."""
     import pandas as pd
 
-    is_frame = isinstance(X, pd.DataFrame)
-    frame = X.copy(deep=False) if is_frame else pd.DataFrame(np.asarray(X, object))
+    has_names = isinstance(X, pd.DataFrame)
+    frame = X.copy(deep=False) if has_names else pd.DataFrame(np.asarray(X, object))
     for j, own in categories.items():
-        known = {_key(label): k if is_text(own) else label for k, label in enumerate(own)}
+        known = {text_of_label(label): k if is_text(own) else label for k, label in enumerate(own)}
         codes, labels = pd.factorize(frame.iloc[:, j])
-        for label in labels:
-            if _key(label) not in known:
-                raise _unknown(label, X.columns if is_frame else None, j, own)
-        numbers = np.array([*(known[_key(label)] for label in labels), np.nan], float)
+        numbers = np.full(len(labels) + 1, np.nan)  # the last is for holes
+        for k, label in enumerate(labels):
+            text = text_of_label(
+                int(label) if isinstance(label, bool | np.bool_) and not is_text(own) else label
+            )
+            if text not in known:
+                raise _unknown(label, X.columns if has_names else None, j, own)
+            numbers[k] = known[text]
         frame.isetitem(j, numbers[codes])
-    return frame if is_frame else frame.to_numpy()
+    return frame if has_names else frame.to_numpy()
 
 
 def ranks(column: Floats, categories: Categories, names: Names, j: int) -> Floats:
@@ -101,15 +105,6 @@ def with_labels(cells: Floats, categories: Sequence[Categories | None], names: N
         if is_text(own):
             frame.isetitem(j, pd.Categorical.from_codes(cells[:, j].astype(int), own, True))
     return frame
-
-
-def _key(label: Any) -> float | str:
-    """1, 1.0 and "1" are one label."""
-    try:
-        number = float(label)
-    except (TypeError, ValueError):
-        return str(label)
-    return str(label) if np.isnan(number) else number
 
 
 def _unknown(label: Any, names: Names, j: int, categories: Categories) -> ValueError:

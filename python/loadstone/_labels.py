@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from loadstone._frames import column_labels, savable_label, text_of_label
+
 Labels = Sequence[Any] | None
 
 
 def labels_of(values: Any, axis: int = 0) -> list[Any] | None:
     """Those of a Series or a data frame along an axis. Only pandas labels its rows."""
     if not hasattr(values, "iloc"):
-        names = getattr(values, "columns", None) if axis else None
-        return None if names is None else list(getattr(values, "column_names", names))
-    return [_plain(label) for label in values.axes[axis]] if axis < values.ndim else None
+        return column_labels(values) if axis else None
+    return list(map(savable_label, values.axes[axis])) if axis < values.ndim else None
 
 
 def first_names(*candidates: Labels) -> Labels:
@@ -38,8 +39,8 @@ def by_label(name: str, values: Any, wanted: Labels, axis: int = 0, given: Label
     if given is None:
         return values
     # As text, since summaries label the features 0 and 1 as "0" and "1".
-    texts, numbers = [str(_plain(label)) for label in given], list(map(str, range(len(given))))
-    needed = numbers if wanted is None else [str(_plain(label)) for label in wanted]
+    texts, numbers = list(map(text_of_label, given)), list(map(str, range(len(given))))
+    needed = numbers if wanted is None else list(map(text_of_label, wanted))
     if texts == needed or (numbers in (texts, needed) and set(texts) != set(needed)):
         return values
     places, counts = {text: i for i, text in enumerate(texts)}, Counter(needed)
@@ -58,10 +59,3 @@ def by_label(name: str, values: Any, wanted: Labels, axis: int = 0, given: Label
                 "order."
             )
     return np.take(np.asarray(values), [places[text] for text in needed], axis)
-
-
-def _plain(label: Any) -> Any:
-    """As a model keeps it, and a file can."""
-    if isinstance(label, float) and label.is_integer():
-        return int(label)
-    return label if isinstance(label, int | float) else str(label)

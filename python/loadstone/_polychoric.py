@@ -19,6 +19,7 @@ from loadstone._categories import (
     with_numbers,
 )
 from loadstone._input import column_positions, read_table
+from loadstone._inspection import inspect_rows
 from loadstone._moments import Moments, require_few_features, to_correlation
 from loadstone._native import core
 from loadstone._table import Names, Table, name_columns
@@ -110,6 +111,7 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
     declared = declared_categories(frame)
     table = read_table(with_numbers(frame, declared) if declared else frame)
     require_few_features(table.cells.shape[1])
+    inspect_rows(table)
     chosen = (
         None
         if ordinal is None
