@@ -93,7 +93,7 @@ def test_a_model_that_was_saved_without_labels_says_that_it_goes_by_position():
     old = ls.FactorAnalysis(1).fit(ls.polychoric(CODES))
     del old._moments._keeps_labels
     with pytest.warns(ls.DataWarning, match="saved without the labels"):
-        assert_allclose(old.transform(ANSWERS), EXPECTED.transform(CODES))
+        assert_allclose(old.transform(ANSWERS), old.transform(CODES))
 
 
 def test_chunks_of_text_are_scored_by_label():

@@ -346,9 +346,11 @@ def test_other_data_than_the_fitted_get_a_warning():
             call()
 
 
-def test_weights_that_are_not_counts_get_no_tests():
-    assert ls.adequacy(BFI, 1 / len(BFI)).bartlett is None
-    assert "chisq" not in ls.FactorAnalysis(5).fit(BFI, sample_weight=1 / len(BFI)).fit_indices_
+def test_equal_sampling_weights_get_the_tests_of_no_weights():
+    weight = 1 / len(BFI)
+    assert_allclose(ls.adequacy(BFI, weight).bartlett, ls.adequacy(BFI).bartlett)
+    weighted, plain = (ls.FactorAnalysis(5).fit(BFI, sample_weight=own) for own in (weight, None))
+    assert_allclose(weighted.fit_indices_["chisq"], plain.fit_indices_["chisq"])
 
 
 def test_ordered_categories_keep_their_order():

@@ -24,7 +24,7 @@ def as_pandas(X: Any) -> Any:
         return X
     import pandas as pd
 
-    def values(column: nw.Series[Any]) -> Any:
+    def values(column: Any) -> Any:
         if column.dtype.is_numeric():
             return column.to_numpy()
         if nw.is_ordered_categorical(column):
@@ -91,7 +91,7 @@ def ranks(column: Floats, categories: Categories, names: Names, j: int) -> Float
     return np.where(holes, np.nan, found)
 
 
-def with_labels(cells: Floats, categories: Sequence[Categories | None], names: Names) -> Any:
+def with_labels(cells: Floats, categories: Sequence[Categories | None], names: Any) -> Any:
     """Undoes `ranks`. If any categories are text, the result is a data frame."""
     for j, own in enumerate(categories):
         if own is not None and not is_text(own):

@@ -18,7 +18,7 @@ def labels_of(values: Any, axis: int = 0) -> list[Any] | None:
     return list(map(savable_label, values.axes[axis])) if axis < values.ndim else None
 
 
-def first_names(*candidates: Labels) -> Labels:
+def first_names(*candidates: list[Any] | None) -> list[Any] | None:
     """The first labels that are more than row numbers, in whatever order."""
     return next((own for own in candidates if own and set(own) != set(range(len(own)))), None)
 

@@ -48,6 +48,7 @@ def reliability(
     require_at_most(n_factors, p, "item(s) of X", "n_factors")
     signs = np.ones(p)
     signs[column_positions("reverse", reverse, names, p)] = -1
+    correlation: Floats
     covariance, correlation = (
         matrix * signs * signs[:, None] for matrix in (moments.covariance, moments.correlation)
     )
