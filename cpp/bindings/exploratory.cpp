@@ -1,6 +1,7 @@
 #include "conversions.hpp"
 #include "loadstone/factor/spectrum.hpp"
 #include "loadstone/ordinal/polychoric.hpp"
+#include "loadstone/ordinal/posterior.hpp"
 #include "loadstone/rotation/rotate.hpp"
 
 namespace loadstone::bindings {
@@ -47,6 +48,20 @@ void bind_exploratory(py::module_& module) {
                        ordinal::polyserial(items, columns));
     });
   });
+  // `lower` and `upper` have a row for each row, and so has each result.
+  module.def(
+      "ordinal_posteriors", [](const Doubles& components, const Doubles& noise,
+                               const Doubles& lower, const Doubles& upper, bool with_covariances) {
+        const factor::Parameters model{{}, to_transposed_matrix(components), to_vector(noise)};
+        const Matrix low = to_transposed_matrix(lower), high = to_transposed_matrix(upper);
+        for (Index columns : {noise.size(), low.rows(), high.rows()})
+          require_columns(columns, model.features());
+        if (low.cols() != high.cols()) throw py::value_error("The limits differ in their rows.");
+        const ordinal::Posteriors found =
+            released([&] { return ordinal::infer(model, low, high, with_covariances); });
+        return std::tuple(Matrix(found.means.transpose()), Matrix(found.covariances.transpose()),
+                          found.log_probabilities);
+      });
   module.def("leading_eigenvalues",
              [](const py::object& cells, const Weights& weights, Index count, int steps) {
                const Table table = to_table(cells, weights);

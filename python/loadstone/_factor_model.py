@@ -12,7 +12,7 @@ from loadstone import _fit_indices, _warnings
 from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_choice, seed_from
 from loadstone._base import Transformer
-from loadstone._categories import as_pandas, is_text
+from loadstone._categories import as_pandas, is_text, with_labels
 from loadstone._factor_scores import KINDS, decomposition_scores, score_map
 from loadstone._fit_indices import CORRECTED, LIKELIHOODS, TESTS, Statistics
 from loadstone._gaussian_factors import GaussianFactors, Parameters
@@ -23,6 +23,12 @@ from loadstone._model_summaries import summarise_factors
 from loadstone._moments import MOST_FEATURES, Moments, as_moments
 from loadstone._native import core
 from loadstone._onnx import Graph, mixture_outputs
+from loadstone._ordinal_scores import (
+    draw_ranks,
+    mean_covariance,
+    mean_covariances_with_holes,
+    score_answers,
+)
 from loadstone._polychoric import PolychoricMoments
 from loadstone._rotation import Rotation, by_size, rotate, variance_explained
 from loadstone._sources import Rows, is_lazy, require_repeatable
@@ -95,7 +101,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         """The means (n, q) and covariances (n, q, q) of the factors, given each row.
 
         Complete rows share one covariance. If all are complete, the second array is a read-only
-        view of it.
+        view of it. In a model of ordinal items, the covariance depends on the answers too.
         """
         means, covariances = self._posterior(self._read(X))
         if self._unrotated is not None:
@@ -105,6 +111,18 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
             covariances = np.broadcast_to(covariances, (len(means), *covariances.shape))
         return means, covariances
 
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> Any:
+        """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's.
+
+        A model of ordinal items draws answers, in a data frame if any categories are text.
+        """
+        if not isinstance(moments := self._moments, PolychoricMoments):
+            return super().sample(n_samples, random_state)
+        generator = self._generator(n_samples, random_state)
+        rows = draw_ranks(moments, self._parameters(), generator, n_samples)
+        rows = rows * moments._spreads + moments._centres
+        return with_labels(rows, moments.categories, feature_names(self))
+
     def decomposition_scores(self, X: ArrayLike) -> tuple[Floats, Floats]:
         """The common (n, q) and unique (n, p) scores of `method="mdfa"`, for the fitted rows.
 
@@ -112,6 +130,11 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         determine them fully; `random_state` picks one of the sets that fit equally well.
         """
         table = self._read(X)
+        if isinstance(self._moments, PolychoricMoments):
+            raise ValueError(
+                "Decomposition scores need the normal variables behind ordinal items, which are "
+                "not observed. Use transform."
+            )
         if self._method != "mdfa" or table.is_sparse or not np.isfinite(table.cells).all():
             raise ValueError(
                 'Decomposition scores need method="mdfa", and complete, finite, dense rows.'
@@ -202,7 +225,7 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         """Each factor's correlation with its regression score."""
         self._require_fit()
         change = np.linalg.inv(self.rotation_matrix_)
-        left = np.diag(change @ core.factor_covariance(self._parameters()) @ change.T)
+        left = np.diag(change @ self._shared_covariance() @ change.T)
         return np.sqrt(np.maximum(1 - left, 0))
 
     @property
@@ -257,12 +280,17 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
     def _to_rotated(self, like: Floats) -> Floats:
         return (self.factor_correlation_ @ self.rotation_matrix_.T).astype(like.dtype)
 
-    def _prepared(self, table: Table) -> Table:
+    def _score(self, table: Table, **outputs: Floats) -> None:
+        if isinstance(self._moments, PolychoricMoments):
+            score_answers(self._moments, self._parameters(), table, outputs)
+        else:
+            super()._score(table, **outputs)
+
+    def _shared_covariance(self) -> Floats:
+        """Of the unrotated factors given a complete row; for ordinal items, its mean."""
         if not isinstance(self._moments, PolychoricMoments):
-            return table
-        if table.is_sparse:
-            raise TypeError("A model of polychoric correlations needs dense rows.")
-        return self._moments._to_latent(table)
+            return core.factor_covariance(self._parameters())
+        return mean_covariance(self._moments, self._parameters())
 
     def _read_as_given(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
         if isinstance(self._moments, PolychoricMoments) and not is_lazy(X):
@@ -330,21 +358,32 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         return indices
 
     def _scores_from(self, means: Floats, table: Table) -> Floats:
+        if isinstance(self._moments, PolychoricMoments) and not self._moments._keeps_labels:
+            # A model from a file of format 1 or 2 gives the scores that it always gave.
+            linear, latent = self._draft(), self._moments._to_latent(table)
+            linear._moments = None
+            return linear._scores_from(linear._factor_means(latent), latent)
         if self.scores == "regression":
             return means if self._unrotated is None else means @ self._to_rotated(means).T
         check_choice("scores", self.scores, KINDS)
-        shared = core.factor_covariance(self._parameters())
+        shared = self._shared_covariance()
         scores = means @ score_map(self.scores, shared, self.rotation_matrix_).T.astype(means.dtype)
         if table.has_holes():
             for rows, cells in table.dense_pieces(table.incomplete_rows()):
-                own, covariances = self._posterior(Table(cells.astype(float)))
+                if isinstance(self._moments, PolychoricMoments):
+                    own = means[rows]
+                    covariances = mean_covariances_with_holes(
+                        self._moments, self._parameters(), shared, cells
+                    )
+                else:
+                    own, covariances = self._posterior(Table(cells.astype(float)))
                 maps = score_map(self.scores, covariances, self.rotation_matrix_)
                 scores[rows] = (maps @ own[..., None])[..., 0]
         return scores
 
     def _posterior(self, table: Table) -> tuple[Floats, Floats]:
-        """Unrotated. Complete rows get one covariance between them."""
-        if not table.has_holes():
+        """Unrotated. Complete rows of measurements get one covariance between them."""
+        if not table.has_holes() and not isinstance(self._moments, PolychoricMoments):
             means = self._factor_means(table)
             return means, core.factor_covariance(self._parameters()).astype(means.dtype)
         q = self.n_components_
@@ -404,7 +443,10 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
     def _n_parameters(self) -> int:
         p = self._n_varying()
         q = min(p, self.n_components_)
-        return p * (q + 2) - q * (q - 1) // 2
+        # An ordinal item has thresholds in place of a mean and a variance.
+        thresholds = getattr(self._moments, "thresholds", [])
+        extra = sum(len(cuts) - 2 for cuts in thresholds if cuts is not None)
+        return p * (q + 2) - q * (q - 1) // 2 + extra
 
     def _factor_means(self, table: Table) -> Floats:
         means = table.result(self.n_components_)

@@ -52,6 +52,11 @@ def _factor_notes(model: Any, factors: list[str]) -> list[str]:
     notes, p, q = [], model._n_varying(), len(factors)
     if (p - min(p, q)) ** 2 < p + q and model._method not in ("bayes", "lasso"):
         notes.append("The model is not identified: other loadings fit as well.")
+    if model._moments and model._moments.kind == "polychoric":
+        notes.append(
+            "Loadings are of the normal variables behind the items, and "
+            "determinacy is of the scores from the answers."
+        )
     if not model._beats_independence:
         notes.append("The data support no factors: independent features fit as well.")
     if model._rotation and not model._rotation_converged:

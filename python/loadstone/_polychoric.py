@@ -95,6 +95,15 @@ class PolychoricMoments(Moments):
                 column[seen] = _stretch_means(cuts)[column[seen].astype(int)]
         return Table(latent.astype(table.result(0).dtype), table.names, table.weights)
 
+    def _variance_kept(self) -> Floats:
+        """The share of each normal variable's variance that its categories tell."""
+        return np.array(
+            [
+                1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
+                for cuts in self.thresholds
+            ]
+        )
+
 
 def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> PolychoricMoments:
     """Polychoric correlations, with polyserial and Pearson ones for continuous columns.
@@ -211,10 +220,7 @@ def estimate_polychoric(
     moments = PolychoricMoments._from_native((n, np.zeros(p), smooth), table.names)
     moments.categories, moments.thresholds = categories, thresholds
     moments._centres, moments._spreads, moments._keeps_labels = centres, spreads, True
-    kept = [
-        1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
-        for cuts in thresholds
-    ]
+    kept = moments._variance_kept()
     moments._efficiency = float(
         np.mean(kept * np.mean(~np.isnan(columns), axis=1) * table.n_rows / n) ** 2
     )
