@@ -90,6 +90,7 @@ Vector to_vector(const Doubles& array) {
 }
 
 Matrix to_transposed_matrix(const Doubles& array) {
+  if (array.ndim() != 2) throw py::value_error("A matrix of the model is not two-dimensional.");
   return Eigen::Map<const Matrix>(array.data(), array.shape(1), array.shape(0));
 }
 
@@ -98,7 +99,15 @@ Moments to_moments(const py::tuple& moments) {
                  to_vector(moments[1].cast<Doubles>()),
                  {},
                  to_transposed_matrix(moments[2].cast<Doubles>())};
+  const Index p = result.mean.size();
+  if (p == 0 || result.covariance.rows() != p || result.covariance.cols() != p) {
+    throw py::value_error("The mean and covariance of the Moments disagree on their size.");
+  }
   result.variance = result.covariance.diagonal();
+  const double zero = 0 * result.weight + (0 * result.mean).sum() + (0 * result.covariance).sum();
+  if (std::isnan(zero) || result.weight < 0 || result.variance.minCoeff() < 0) {
+    throw py::value_error("The Moments hold NaN, infinity, or a negative variance or count.");
+  }
   return result;
 }
 

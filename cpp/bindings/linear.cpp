@@ -159,8 +159,6 @@ void bind_linear(py::module_& module) {
     const Table table = to_table(cells);
     const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
     const Matrix own_weights = to_transposed_matrix(weights);
-    require_columns(table.columns, before.size());
-    if (offset) require_columns(own_weights.cols(), after.size());
     const Output output = to_output(arrays, "results", table.rows, own_weights.cols());
     return released([&] { return linear::project(table, before, own_weights, after, output); });
   };

@@ -14,9 +14,12 @@ sem::Model to_structural_model(const py::tuple& given) {
   const auto table = given[2].cast<py::array_t<std::int64_t>>();
   const auto places = table.unchecked<2>();
   const auto values = given[3].cast<Doubles>();
+  if (model.observed() > model.variables || places.shape(1) != 4) {
+    throw py::value_error("The model's arrays disagree on its size.");
+  }
   for (Index k = 0; k < places.shape(0); ++k) {
     const auto [low, high] = std::minmax(places(k, 1), places(k, 2));
-    if (low < 0 || high >= model.variables || model.observed() > model.variables) {
+    if (low < 0 || high >= model.variables) {
       throw py::value_error("An entry of the model lies outside its variables.");
     }
     model.entries.push_back({static_cast<sem::Kind>(places(k, 0)), places(k, 1), places(k, 2),
@@ -35,6 +38,7 @@ void bind_sem(py::module_& module) {
     std::list<HeldRows> held;
     for (const py::tuple& group : given) {
       groups.push_back({to_structural_model(group[0]), to_moments(group[1]), {}, {}});
+      require_columns(groups.back().moments.mean.size(), groups.back().model.observed());
       if (!group[2].is_none()) groups.back().rows = held.emplace_back(group[2]).input.source();
     }
     const Vector first = to_vector(start);
@@ -63,10 +67,12 @@ void bind_sem(py::module_& module) {
     sem::Derivatives found;
     if (data.size() == 3) {
       const Moments moments = to_moments(data);
+      require_columns(moments.mean.size(), model.observed());
       found = released([&] { return differentiate(model, sem::Implied(model), moments, request); });
     } else {
       const HeldRows rows(data);
       const Source& source = rows.input.source();
+      require_columns(source.columns(), model.observed());
       found = released(
           [&] { return differentiate(model, outer ? source : Condensed(source).rows(), request); });
     }

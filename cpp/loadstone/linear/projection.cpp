@@ -4,6 +4,7 @@
 
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/sparse.hpp"
+#include "loadstone/factor/validity.hpp"
 #include "loadstone/linalg/lanes.hpp"
 #include "loadstone/linalg/products.hpp"
 
@@ -60,6 +61,10 @@ bool project(const Table& table, const Vector& centre, const Matrix& weights, co
              const Output& output) {
   const Index p = table.columns, q = weights.cols();
   require_columns(p, weights.rows());
+  require_columns(p, centre.size());
+  if (q == 0) throw std::invalid_argument("The model has no components.");
+  if (offset.size() > 0) require_columns(q, offset.size());
+  factor::require_finite(centre, weights, offset);
   const Standardiser centring = Standardiser::centring(centre);
   Matrix directions = Matrix::Zero(padded_height(q), p);
   transpose(directions.topRows(q), weights);
