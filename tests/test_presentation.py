@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.patches import ArrowStyle
 
 import loadstone as ls
-from datasets import named, random_mixture, real, simulate, two_factors
+from datasets import named, random_mixture, real, simulate, structure, two_factors
 from saved_models import fitted
 
 OF_OTHER_MODELS = ("means", "path", "spectrum")  # their reports draw them
@@ -82,3 +83,35 @@ def test_each_relative_has_a_report_with_plots(kind, tmp_path):
     page = (tmp_path / "r.html").read_text(encoding="utf-8")
     assert "年齢" in page
     assert "<img" in page
+
+
+def diagram_of(model, **settings):
+    """The numbers on the arrows with two heads, and the title."""
+    ax = ls.plot.path_diagram(model, ax=Figure().subplots(), **settings)
+    styles = [
+        type(own.arrow_patch.get_arrowstyle()) if hasattr(own, "arrow_patch") else None
+        for own in ax.texts
+    ]
+    arcs = [i for i, style in enumerate(styles) if style is ArrowStyle.CurveFilledAB]
+    return sorted(ax.texts[i + 1].get_text() for i in arcs), ax.get_title()
+
+
+@pytest.mark.parametrize("name", ["democracy", "three factors", "MIMIC", "paths", "strong"])
+def test_a_structural_diagram_shows_every_covariance(name):
+    model = structure(name)[0]
+    covariances = model.parameters_.query("op == '~~' and lhs != rhs and group == 1")
+    numbers, title = diagram_of(model)
+    assert numbers == sorted(f"{value:.2f}" for value in covariances.std_all)
+    assert "covariances" not in title
+
+
+def test_a_diagram_says_what_it_leaves_out():
+    numbers, title = diagram_of(structure("democracy")[0], cutoff=0.3)
+    assert len(numbers) == 2 and "4 of 6 covariances (4 under 0.3)" in title
+    assert "the first of 2" in diagram_of(structure("strong")[0])[1]
+    X = np.random.default_rng(0).normal(size=(300, 41)) @ np.r_[np.eye(40), np.ones((1, 40))]
+    syntax = "f =~ " + " + ".join(f"x{j}" for j in range(40)) + "; x38 ~~ x39"
+    numbers, title = diagram_of(ls.SEM(syntax).fit(X))
+    assert len(numbers) == 1 and "4 of 40 indicators, 4 of 40 paths, variances" in title
+    factors = ls.FactorAnalysis(5, rotation="oblimin").fit(real("bfi"))
+    assert "correlations under 0.3" in diagram_of(factors)[1]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from loadstone._arguments import Floats, require_model_with
 from loadstone._factor_analysis import FactorAnalysis
+from loadstone._frames import require_same_row_order
 from loadstone._moments import Moments
 from loadstone._sem import diagram
 from loadstone._sem.estimator import SEM
@@ -109,10 +110,13 @@ def scores(
     points = _plane(np.asarray(model.transform(X)), factors)
     rows = np.linspace(0, len(points) - 1, min(len(points), 5000)).astype(int)
     ax = _plane_axes(ax, model, factors, "row")
+    if len(rows) < len(points):
+        ax.set_title(f"{len(rows):,} of {len(points):,} rows", fontsize=9)
     style: dict[str, Any] = {"s": 14 if len(rows) < 500 else 5, "alpha": 0.6, "linewidths": 0}
     if color is None:
         ax.scatter(*points[rows].T, color=_BLUE, **style)
         return ax
+    require_same_row_order(X, color, "color")
     values = np.asarray(color)[rows]
     if values.dtype.kind in "iuf" and len(np.unique(values)) > 10:
         ax.figure.colorbar(ax.scatter(points[rows, 0], points[rows, 1], c=values, **style), ax=ax)
@@ -162,10 +166,9 @@ def residuals(
     require_model_with("residual_correlations", model, "residuals")
     left = model.residual_correlations(X).to_numpy(copy=True)
     np.fill_diagonal(left, 0)
-    shown = np.sort(np.argsort(-np.abs(left).max(axis=0))[:_MOST_NAMES])
-    ax = _heat_map(
-        ax, left[np.ix_(shown, shown)], max(0.1, np.abs(left).max()), "residual correlation"
-    )
+    sizes = np.nanmax(np.abs(left), axis=0)  # a pair that no row shows has no residual
+    shown = np.sort(np.argsort(-sizes)[:_MOST_NAMES])
+    ax = _heat_map(ax, left[np.ix_(shown, shown)], max(0.1, sizes.max()), "residual correlation")
     for axis in (ax.xaxis, ax.yaxis):
         _name_ticks(axis, np.array(feature_labels(model))[shown])
     ax.tick_params(axis="x", labelrotation=90)
@@ -173,16 +176,20 @@ def residuals(
 
 
 def path_diagram(
-    model: FactorAnalysis | SEM, cutoff: float = 0.3, ax: "Axes | None" = None
+    model: FactorAnalysis | SEM, cutoff: float | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """Loadings and factor correlations of at least `cutoff`, for the 30 leading features.
+    """The model as boxes and arrows. The title says what is not drawn.
 
-    Of an `SEM` it shows every path, and the covariances of that size, for the first group.
+    Of an `SEM` it shows every path and covariance of the first group, or only the covariances of at
+    least `cutoff` if that is given. Of a factor analysis it shows the 30 leading features, and the
+    loadings and factor correlations of at least `cutoff`, which is 0.3 by default.
     """
     if isinstance(model, SEM):
-        diagram.draw(model, cutoff, ax := _axes(ax), (_BLUE, _RED, _GREY))
+        model._require_fit()
+        diagram.draw(model, cutoff or 0, ax := _axes(ax), (_BLUE, _RED, _GREY))
         return ax
     require_model_with("factor_correlation_", model, "path_diagram")
+    cutoff = 0.3 if cutoff is None else cutoff
     pattern, q = model.loadings_, model.n_components_
     main, size = np.abs(pattern).argmax(axis=1), np.abs(pattern).max(axis=1)
     order = np.lexsort((-size, main))
@@ -223,8 +230,13 @@ def path_diagram(
             )
             ax.text(1.01 + float(bulge), float(middle), f"{value:.2f}", va="center", fontsize=7)
     ax.set(xlim=(-0.6, 1.45), ylim=(len(shown) - 0.5, -0.5))
-    if len(shown) < len(pattern):
-        ax.set_title(f"{len(shown)} of {len(pattern):,} features", fontsize=9)
+    left_out = [f"{len(pattern) - len(shown):,} of {len(pattern):,} features"]
+    left_out *= len(shown) < len(pattern)
+    for name, values in ("loadings", pattern[shown]), ("correlations", model.factor_correlation_):
+        if ((np.abs(values) < cutoff) & (np.abs(values) > 1e-9)).any():
+            left_out.append(f"{name} under {cutoff:g}")
+    if left_out:
+        ax.set_title("not drawn: " + ",\n".join(left_out), fontsize=8)
     ax.axis("off")
     return ax
 
