@@ -187,3 +187,9 @@ def test_both_exporters_agree_with_every_estimator(kind):
 def test_skl2onnx_names_an_estimator_that_has_no_graph(kind):
     with pytest.raises(TypeError, match=f"{kind.name} cannot be exported"):
         converted(kind.fitted(), for_any_model())
+
+
+def test_a_negative_count_gets_no_coordinates():
+    graph = ls.to_onnx(ls.CorrespondenceAnalysis(1).fit([[30, 10], [10, 30]]))
+    scores = run(graph, np.array([[3.0, -1], [0, 0]]))["transform"]
+    assert_array_equal(scores, [[np.nan], [0]])

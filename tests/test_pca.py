@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -173,3 +175,62 @@ def test_constant_columns_change_neither_the_most_evident_rank_nor_what_holes_al
     assert ls.PCA("mle").fit(padded).n_components_ == 2
     padded[0, 0] = np.nan
     assert ls.PCA(7).fit(padded[:30]).n_components_ == 7
+
+
+def survey(column):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame({"a": rng.choice([*"xyz"], len(column)), "b": column})
+
+
+RANDOM = np.random.default_rng(1)
+MEASUREMENTS = {
+    "fractions": RANDOM.normal(size=60),
+    "few fractions": RANDOM.normal(size=15),
+    "rounded": RANDOM.normal(size=3000).round(1),
+    "ages": RANDOM.integers(18, 78, 2000),
+    "incomes": RANDOM.integers(10_000, 90_000, 60),
+    "row numbers": np.arange(60),
+    "text": RANDOM.normal(size=60).astype(str),
+}
+CATEGORIES = {
+    "words": np.char.add("town ", RANDOM.integers(0, 200, 300).astype(str)),
+    "codes": RANDOM.integers(1, 61, 600),
+    "postcodes": RANDOM.choice(RANDOM.integers(10_000, 99_999, 80), 900),
+    "half stars": RANDOM.integers(1, 11, 30) / 2,
+    "diagnoses": RANDOM.choice(np.arange(25_000, 25_060) / 100, 600).astype(str),
+}
+
+
+@pytest.mark.parametrize("column", MEASUREMENTS.values(), ids=MEASUREMENTS)
+def test_a_measurement_is_no_set_of_categories_unless_it_is_declared_one(column):
+    model, X = ls.CorrespondenceAnalysis(1, multiple=True), survey(column)
+    with pytest.raises(ValueError, match="column 'b', which looks like a measurement"):
+        model.fit(X)
+    assert len(model.fit(X.astype({"b": "category"})).categories_[1]) == X.b.nunique()
+
+
+@pytest.mark.parametrize("column", CATEGORIES.values(), ids=CATEGORIES)
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_categories_may_have_many_levels(column, frame):
+    model = ls.CorrespondenceAnalysis(1, multiple=True).fit(frame(X := survey(column)))
+    assert_allclose(model.total_inertia_, (3 + X.b.nunique()) / 2 - 1)
+
+
+def test_a_whole_number_is_one_category_however_it_is_written():
+    numbers = np.random.default_rng(0).integers(1, 4, 40)
+    spelt = [[int, float, str, "{:.1f}".format][i % 4](own) for i, own in enumerate(numbers)]
+    model = ls.CorrespondenceAnalysis(1, multiple=True).fit(survey(spelt))
+    assert model.categories_[1] == ["1", "2", "3"]
+    expected = model.transform(survey(numbers))
+    assert_allclose(model.transform(survey(spelt)), expected)
+    model.categories_[1] = ["1.0", "2.0", "3.0"]  # as an older file may have them
+    assert_allclose(model.transform(survey(spelt)), expected)
+
+
+def test_only_the_ratios_of_sampling_weights_matter_to_the_test_of_independence():
+    counts, weights = (
+        np.array(R["corresp"]["counts"]),
+        np.linspace(0.5, 1.7, len(R["corresp"]["counts"])),
+    )
+    one, other = (ls.CorrespondenceAnalysis(1).fit(counts, None, own * weights) for own in (1, 77))
+    assert_allclose(one.chisq_, other.chisq_)

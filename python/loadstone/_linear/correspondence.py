@@ -1,6 +1,5 @@
 """Correspondence analysis."""
 
-import re
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,9 +16,11 @@ from loadstone._arguments import (
     require_at_most,
     require_room_for_factors,
 )
-from loadstone._input import read_row_weights, read_table, text_of_label
+from loadstone._frames import is_frame, require_same_row_order, unwrapped
+from loadstone._input import read_row_weights, read_table
 from loadstone._linear.axes import principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings
+from loadstone._linear.categories import MOST_CATEGORIES, columns_of
 from loadstone._linear.sample import Sample, solver_options
 from loadstone._native import core
 from loadstone._onnx import Graph
@@ -27,7 +28,6 @@ from loadstone._sources import is_lazy
 from loadstone._summary import Summary, printable
 from loadstone._table import Table, name_columns
 
-_MOST_CATEGORIES = 100_000
 _NEEDS_MEMORY = "multiple=True needs a dense table in memory, not a sparse or lazy one."
 
 
@@ -39,7 +39,8 @@ class CorrespondenceAnalysis(LinearScores):
     n_components : int, default 2
     multiple : bool, default False
         Whether each column of X holds categories, as text or numbers, and not counts. A missing
-        cell is then a category of its own.
+        cell is then a category of its own. A column of numbers that looks like a measurement is
+        refused: cut it into ranges, or make it categorical if the numbers are codes.
     tol : float, default 1e-6
     max_iter : int, default 1000
     random_state : int, RandomState, Generator or None, default 0
@@ -95,18 +96,21 @@ class CorrespondenceAnalysis(LinearScores):
         check_count("n_components", self.n_components)
         check_flag("multiple", self.multiple)
         check_solver_settings(self)
+        require_same_row_order(X, sample_weight, "sample_weight")
         with self._drafting() as draft:
             for name in ("categories_", "chisq_", "pvalue_"):
                 draft.__dict__.pop(name, None)
             table = (
-                draft._indicators(X, reset=True) if self.multiple else read_table(X, sparse=True)
+                draft._indicators(X, True, sample_weight)
+                if self.multiple
+                else read_table(X, sparse=True)
             )
             if not self.multiple:
                 draft._match_features(X if table.names is not None else table.cells, reset=True)
             table.weights = read_row_weights(sample_weight, table.n_rows)
             table.require_two_rows()
             require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
-            draft._fit(table)
+            draft._fit(table.with_settled_weights())
         return self
 
     def transform(self, X: ArrayLike) -> Floats:
@@ -194,43 +198,32 @@ class CorrespondenceAnalysis(LinearScores):
             )
         self._record_stop(axes.stop, axes.iterations, self.max_iter)
 
-    def _indicators(self, X: Any, reset: bool) -> Table:
-        import pandas as pd
-
+    def _indicators(self, X: Any, reset: bool, sample_weight: Any = None) -> Table:
         if is_lazy(X) or sparse.issparse(X):
             raise TypeError(_NEEDS_MEMORY)
         if np.ma.is_masked(X):
             X = np.where(X.mask, np.nan, X.data.astype(object))
-        if not hasattr(X, "columns") and (X := np.asarray(X)).ndim != 2:
+        if not is_frame(X := unwrapped(X)) and (X := np.asarray(X)).ndim != 2:
             raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
         if 0 in X.shape:
             raise ValueError(f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s).")
         self._match_features(X, reset=reset)
-        if (
-            hasattr(X, "iloc")
-            and len(set(X.dtypes)) == 1
-            and isinstance(X.dtypes.iloc[0], np.dtype)
-        ):
-            X = X.to_numpy()  # whose columns are far quicker to get
         n, p = X.shape
         codes, start = np.empty((p, n), np.int32), 0
         if reset:
-            self.categories_ = []
-        for j in range(p):
-            column = X.iloc[:, j].array if hasattr(X, "iloc") else np.asarray(X[:, j])
-            found, labels = pd.factorize(column, use_na_sentinel=False)
-            keys = list(map(text_of_label, labels.tolist()))
-            if reset:
-                self.categories_.append(sorted(set(keys), key=_in_order))
-            places = {key: start + i for i, key in enumerate(self.categories_[j])}
+            self.categories_, weights = [], read_row_weights(sample_weight, n)
+            counted = n if weights is None else max(n, weights.sum())
+        for j, column in enumerate(columns_of(X)):
             where = name_columns(getattr(self, "feature_names_in_", None), [j])
-            for key in set(keys) - places.keys():
-                raise ValueError(f"X has {key!r} in {where}, which was not one of its categories.")
-            if (start := start + len(places)) > _MOST_CATEGORIES:
+            if reset:
+                column.refuse_measurement(where, counted)
+                self.categories_.append(column.categories())
+            places = start + column.places_among(self.categories_[j], where)
+            if (start := start + len(self.categories_[j])) > MOST_CATEGORIES:
                 raise ValueError(
-                    f"X has over {_MOST_CATEGORIES:,} categories. Is {where} a measurement?"
+                    f"X has over {MOST_CATEGORIES:,} categories. Is {where} an identifier?"
                 )
-            np.take(np.array([places[key] for key in keys], np.int32), found, out=codes[j])
+            np.take(places, column.codes, out=codes[j])
         starts = np.arange(n + 1, dtype=np.int32 if n * p < 2**31 else np.int64) * p
         return Table(
             sparse.csr_array((np.ones(n * p, np.int8), codes.T.ravel(), starts), (n, start))
@@ -260,7 +253,10 @@ class CorrespondenceAnalysis(LinearScores):
         if hasattr(self, "categories_"):
             raise ValueError("A multiple correspondence analysis cannot be exported to ONNX.")
         totals = graph("Max", graph.row_sums(rows, self.n_features_in_), 1e-300)
-        return {"transform": graph("Div", super()._onnx_outputs(graph, rows)["transform"], totals)}
+        scores = graph("Div", super()._onnx_outputs(graph, rows)["transform"], totals)
+        # `transform` refuses a negative count. The root of one is NaN, which spreads to the scores.
+        roots = graph.row_sums(graph("Sqrt", rows), self.n_features_in_)
+        return {"transform": graph("Add", scores, graph("Sub", roots, roots))}
 
 
 def _row_totals(table: Table) -> Floats:
@@ -279,9 +275,3 @@ def _row_totals(table: Table) -> Floats:
             int(next(table.dense_pieces(np.flatnonzero(np.isinf(totals))))[1][0].argmax())
         )
     return totals
-
-
-def _in_order(category: str | None) -> tuple[bool, float, str]:
-    """Numbers by their value, then words, then the missing."""
-    is_number = re.fullmatch(r"-?\d+\.?\d*", category or "")
-    return category is None, float(category or 0) if is_number else np.inf, category or ""
