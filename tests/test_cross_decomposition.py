@@ -1,13 +1,16 @@
 """Canonical correlations and partial least squares."""
 
 import json
+import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
-from scipy.stats import multivariate_normal
+from scipy.stats import kstest, multivariate_normal
 from sklearn import cross_decomposition
 
 import loadstone as ls
@@ -153,3 +156,84 @@ def test_three_views_are_scored_on_the_columns_of_both_others():
     model, y = ls.CCA(1).fit(X, others), np.hstack(others)
     expected = np.mean(1 - np.var(y - model.predict(X), axis=0) / np.var(y, axis=0))
     assert_allclose([model.score(X, others), model.score(X, y)], expected)
+
+
+LEFT, RIGHT = PUPILS.iloc[:, :4], PUPILS.iloc[:, 4:]
+FRAMES = {
+    "pandas": lambda frame: frame,
+    "integers": lambda frame: frame.rename(columns=lambda name: int(name[1:])),
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+}
+
+
+def methods_of(model):
+    names = "score", "transform", "posterior", "log_likelihood"
+    return [getattr(model, name) for name in names if hasattr(model, name)]
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+@pytest.mark.parametrize("joint", [False, True])
+def test_every_method_refuses_y_with_its_columns_in_another_order(kind, frame, joint):
+    x, y, plain = frame(LEFT), frame(RIGHT), kind().fit(X, Y)
+    model = kind(views=[4, 5]).fit(frame(PUPILS)) if joint else kind().fit(x, y)
+    for method, expected in zip(methods_of(model), methods_of(plain), strict=True):
+        assert_allclose(method(x, y), expected(X, Y), atol=1e-9)
+        assert_allclose(method(x, Y), expected(X, Y), atol=1e-9)
+        with pytest.raises(ValueError, match="y has the same columns in another order"):
+            method(x, frame(RIGHT.iloc[:, ::-1]))
+
+
+@pytest.mark.parametrize("frame", FRAMES.values(), ids=FRAMES)
+def test_one_table_of_both_views_is_matched_by_label(frame):
+    model = ls.PLS(views=[4, 5]).fit(frame(PUPILS))
+    assert_allclose(model.predict(frame(PUPILS)), ls.PLS().fit(X, Y).predict(X))
+    with pytest.raises(ValueError, match="another order"):
+        model.predict(frame(PUPILS.iloc[:, ::-1]))
+
+
+def test_each_of_several_views_is_matched_by_label():
+    first, second = RIGHT.iloc[:, :2], RIGHT.iloc[:, 2:4]
+    for method in methods_of(ls.CCA().fit(LEFT, [first, second.to_numpy()])):
+        for y in [second, first], [first.iloc[:, ::-1], second], RIGHT.iloc[:, [1, 0, 2, 3]]:
+            with pytest.raises(ValueError, match="columns of y"):
+                method(LEFT, y)
+
+
+@pytest.mark.parametrize("frame", [FRAMES["pandas"], pl.from_pandas], ids=["pandas", "polars"])
+def test_the_name_of_a_series_is_its_label(frame):
+    y = frame(RIGHT)
+    model = ls.PLS().fit(LEFT, y["x5"])
+    assert model.predict(LEFT).shape == (301,)
+    assert model.score(LEFT, y["x5"].rename("")) == model.score(LEFT, y[["x5"]])
+    with pytest.raises(ValueError, match="'x6' where 'x5' should be"):
+        model.score(LEFT, y["x6"])
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+def test_y_with_the_row_labels_of_x_in_another_order_is_refused(kind):
+    shuffled, model = RIGHT.sample(frac=1, random_state=0), kind().fit(LEFT, RIGHT)
+    for method in [kind().fit, *methods_of(model)]:
+        with pytest.raises(ValueError, match=r"y.loc\[X.index\]"):
+            method(LEFT, shuffled)
+    assert model.score(LEFT, shuffled.loc[LEFT.index]) == model.score(LEFT, RIGHT)
+    assert model.score(LEFT[1:], RIGHT[:-1]) == model.score(LEFT[1:], Y[:-1])
+    with pytest.raises(ValueError, match="row labels"):
+        ls.CCA().fit(X, [RIGHT.iloc[:, :2], shuffled.iloc[:, 2:]])
+
+
+@pytest.mark.parametrize(("n", "p", "t"), [(12, 5, 5), (42, 20, 20), (35, 30, 3), (60, 4, 6)])
+@pytest.mark.parametrize("perfect", [0, 1], ids=["first root", "second root"])
+def test_wilks_test_has_its_level_with_few_rows(n, p, t, perfect):
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(400):
+        x, y = rng.normal(size=(n, p)), rng.normal(size=(n, t))
+        y[:, 0] += 1e3 * perfect * x[:, 0]
+        with warnings.catch_warnings(action="ignore", category=ls.DataWarning):
+            pvalues.append(ls.CCA(1).fit(x, y)._wilks[perfect, -1])
+    assert kstest(pvalues, "uniform").pvalue > 0.001
+
+
+def test_a_summary_says_why_wilks_test_is_withheld():
+    assert "two more rows than columns" in ls.CCA(1).fit(X[:10], Y[:10]).summary().notes[-1]

@@ -16,6 +16,7 @@ from scipy.special import gammaln
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from loadstone import _warnings
 from loadstone._arguments import Floats
 from loadstone._imputation import MixtureParameters
 from loadstone._native import core
@@ -122,6 +123,8 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
         inputs = [helper.make_tensor_value_info(rows := "X", kind, shape)]
         result = helper.make_model(helper.make_graph([], "", inputs, []), ir_version=_IR_VERSION)
 
+    if reason := getattr(last, "_why_no_density", str)():
+        _warnings.warn(f"The graph has no score_samples. {reason}", _warnings.IdentificationWarning)
     numbers = count()
     graph = Graph(lambda: f"loadstone_{next(numbers)}")
     if earlier and not any("Imputer" in repr(step) for _, step in earlier):

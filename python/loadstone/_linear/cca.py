@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import fdtrc
 
 from loadstone import _schema as rule
 from loadstone import _warnings
 from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import require_counts
-from loadstone._linear import gaussian
-from loadstone._linear.axes import leading_eigenpairs, principal_axes, signs_of_largest
+from loadstone._linear import faint, gaussian
+from loadstone._linear.axes import principal_axes, signs_of_largest
 from loadstone._linear.cross_decomposition import CrossDecomposition
+from loadstone._linear.variates import canonical_variates
 from loadstone._linear.views import (
     Views,
     joint_moments,
@@ -21,7 +21,8 @@ from loadstone._linear.views import (
     unit_scale,
     wide_sample,
 )
-from loadstone._moments import Moments
+from loadstone._linear.wilks import wilks_tests
+from loadstone._moments import Moments, to_correlation
 from loadstone._native import core
 from loadstone._sources import Rows, require_repeatable
 from loadstone._summary import Summary
@@ -29,6 +30,11 @@ from loadstone._table import Table
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_NO_TESTS = (
+    "Wilks' tests are withheld: they need two views of complete rows, no ridge, and at least two "
+    "more rows than columns."
+)
 
 
 class CCA(CrossDecomposition):
@@ -52,7 +58,8 @@ class CCA(CrossDecomposition):
     canonical_weights_ : list of arrays of shape (columns, q)
         For each view, what takes its centred columns to variates of unit variance.
     wilks_ : data frame
-        For each k, the test that the correlations from the k-th on are zero, by Rao's F.
+        For each k, the test that the correlations from the k-th on are zero: Wilks' lambda and
+        Rao's F. With few rows F rejects too often, so the p-value is that of lambda itself.
     x_weights_, y_weights_, x_loadings_, y_loadings_, x_rotations_, y_rotations_, n_features_in_,
     feature_names_in_
         As in scikit-learn. y is all the views after the first.
@@ -99,34 +106,29 @@ class CCA(CrossDecomposition):
 
     def transform(self, X: ArrayLike, y: Any = None) -> Any:
         """The scores of X, of shape (n, q); with y, a tuple of each view's."""
-        self._require_fit()
-        if y is None or len(self.canonical_weights_) == 2:
-            return super().transform(X, y)
-        p, tables = self.n_features_in_, Views(self._read(X), y).others
-        weights, parts = (self.y_rotations_ / self._y_std[:, None]).T, split(self._sizes()[1:])
-        if len(tables) != len(parts):
-            raise ValueError(f"y must be a list of {len(parts)} tables, as it was in fit.")
-        return super().transform(X), *(
-            self._project_view(
-                own, slice(p + part.start, p + part.stop), self.intercept_[part], weights[:, part]
-            )
-            for own, part in zip(tables, parts, strict=True)
-        )
-
-    def score(self, X: ArrayLike, y: Any, sample_weight: Any = None) -> float:
-        """R squared of `predict`, as the mean over the columns of all the views in y."""
-        self._require_fit()
-        if len(self.canonical_weights_) > 2:
-            y = np.hstack([own.cells for own in Views(self._read(X), y).others])
-        return float(super().score(X, y, sample_weight))
+        scores = super().transform(X)
+        if y is None:
+            return scores
+        target = self._read_y(X, y, len(scores))
+        return scores, *(self._project_y(target, part) for part in split(self._sizes()[1:]))
 
     def posterior(self, X: ArrayLike, y: Any = None) -> Floats:
         """The mean of the factors that the views share, in probabilistic CCA, given X and any y."""
-        return self._condition(X, y)[1]
+        return gaussian.condition(*self._gaussian(X, y))[1]
 
     def log_likelihood(self, X: ArrayLike, y: Any = None) -> Floats:
-        """Each row's, in probabilistic CCA: of X and y together, or of X alone."""
-        return self._condition(X, y)[0]
+        """Each row's, in probabilistic CCA: of X and y together, or of X alone.
+
+        It raises a ValueError if the model leaves no noise in some combination of those columns.
+        """
+        table, mean, covariance, paths = self._gaussian(X, y)
+        if np.linalg.eigvalsh(to_correlation(covariance))[0] < faint.FAINT:
+            raise ValueError(
+                "This CCA has no density: it leaves no noise in some combination of the columns, "
+                "since a canonical correlation is 1 or a view's columns determine one another. "
+                "Drop the redundant columns, or fit more rows."
+            )
+        return gaussian.condition(table, mean, covariance, paths)[0]
 
     @property
     def wilks_(self) -> "DataFrame":
@@ -134,10 +136,7 @@ class CCA(CrossDecomposition):
 
         self._require_fit()
         if self._wilks is None:
-            raise AttributeError(
-                "Wilks' tests need two views of complete rows, fewer columns than rows, and no "
-                "ridge."
-            )
+            raise AttributeError(_NO_TESTS)
         return pd.DataFrame(
             self._wilks, range(1, len(self._wilks) + 1), ["wilks", "F", "df1", "df2", "pvalue"]
         )
@@ -145,11 +144,9 @@ class CCA(CrossDecomposition):
     def summary(self) -> Summary:
         """Tables of the correlations, their tests, and the loadings of X."""
         summary = super().summary()
-        return (
-            summary
-            if self._wilks is None
-            else Summary(summary.title, summary.tables | {"tests": self.wilks_}, summary.notes)
-        )
+        if self._wilks is None:
+            return Summary(summary.title, summary.tables, [*summary.notes, _NO_TESTS])
+        return Summary(summary.title, summary.tables | {"tests": self.wilks_}, summary.notes)
 
     def _fit(self, data: Views | Rows | Moments, sizes: list[int]) -> None:
         p, q, axes = sizes[0], self.n_components, None
@@ -173,14 +170,9 @@ class CCA(CrossDecomposition):
         variances = np.diag(covariance)
         scale = 1 / unit_scale(variances)
         scale[: 0 if axes is None else sizes[0]] = 1
-        correlation, parts = covariance * scale * scale[:, None], split(sizes)
-
-        weights, ranks, spectrum = _solve(correlation, parts, self.ridge, q)
-        images = [correlation[:, part] @ own for part, own in zip(parts, weights, strict=True)]
-        among = sum((np.vstack(weights) * image).sum(axis=0) for image in images)
-        self.correlations_ = np.clip((among - len(parts)) / (len(parts) * (len(parts) - 1)), -1, 1)
-        structures = [image[part] for image, part in zip(images, parts, strict=True)]
-        slopes = images[0][sizes[0] :] @ np.linalg.pinv(weights[0].T @ structures[0])
+        variates = canonical_variates(data, moments, scale, sizes, self.ridge, q)
+        weights, structures, ranks = variates.weights, variates.structures, variates.ranks
+        self.correlations_ = variates.correlations
         if axes is not None:
             weights[0], structures[0] = axes @ weights[0], axes @ structures[0]
             mean, variances = (
@@ -190,10 +182,11 @@ class CCA(CrossDecomposition):
         self._record_scales(
             n, mean, unit_scale(variances * n / (n - 1)), covariance if axes is None else None
         )
-        self._record(weights, structures, slopes)
+        self._record(weights, structures, variates.slopes)
 
-        is_exact = len(parts) == 2 and not self.ridge and moments.kind == "complete"
-        self._wilks = _wilks(spectrum, n, *ranks) if is_exact and sum(ranks) < n - 1 else None
+        is_exact = len(sizes) == 2 and not self.ridge and moments.kind == "complete"
+        has_tests = is_exact and sum(ranks) <= n - 2
+        self._wilks = wilks_tests(variates.spectrum, n, *ranks) if has_tests else None
         if not self.ridge and axes is None:
             names = data.feature_names if isinstance(data, Moments) else data.names
             _warnings.report_dependent_columns(moments._dependent_columns(), names)
@@ -239,7 +232,8 @@ class CCA(CrossDecomposition):
     def _sizes(self) -> list[int]:
         return list(map(len, self.canonical_weights_))
 
-    def _condition(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+    def _gaussian(self, X: Any, y: Any) -> tuple[Table, Floats, Floats, Floats]:
+        """The given columns, and their mean, covariance and covariances with the factors."""
         table = self._read(X)
         if self._covariance is None or self._paths is None:
             raise ValueError(
@@ -250,64 +244,11 @@ class CCA(CrossDecomposition):
         for part in split(self._sizes()):
             covariance[part, part] = self._covariance[part, part]
         if y is not None:
-            if (views := Views(table, y)).sizes != self._sizes():
-                raise ValueError(
-                    f"The views have {views.sizes} columns, and had {self._sizes()} in fit."
-                )
-            for own, part in zip(views.others, split(views.sizes)[1:], strict=True):
-                self._check_y_names(own, part)
-            table = views.beside(table, 0)
+            table = Views(table, self._read_y(X, y, table.n_rows).cells).beside(table, 0)
         size, mean = table.n_features, np.r_[self._x_mean, self.intercept_]
-        return gaussian.condition(table, mean[:size], covariance[:size, :size], self._paths[:size])
+        return table, mean[:size], covariance[:size, :size], self._paths[:size]
 
     def _describe(self) -> tuple[str, dict[str, Floats]]:
         return f"Canonical correlations of {len(self.canonical_weights_)} views", {
             "correlation": self.correlations_
         }
-
-
-def _solve(
-    correlation: Floats, parts: list[slice], ridge: float, count: int
-) -> tuple[list[Floats], list[int], Floats]:
-    """Each view's weights for variates of unit variance, its rank, and the whitened spectrum."""
-    whiteners = []
-    for part in parts:
-        values, vectors = leading_eigenpairs(correlation[part, part], part.stop - part.start)
-        kept = values > 1e-11 * values[0]
-        whiteners.append(vectors[:, kept] / np.sqrt((1 - ridge) * values[kept] + ridge))
-    ranks = [own.shape[1] for own in whiteners]
-    require_at_most(count, min(ranks), "dimension(s) that the smallest view spans")
-    blocks = [
-        [
-            one.T @ correlation[a, b] @ other if i > j else np.zeros((one.shape[1], other.shape[1]))
-            for j, (b, other) in enumerate(zip(parts, whiteners, strict=True))
-        ]
-        for i, (a, one) in enumerate(zip(parts, whiteners, strict=True))
-    ]
-    if len(parts) == 2:
-        second, spectrum, first = np.linalg.svd(blocks[1][0], full_matrices=False)
-        directions = [first[:count].T, second[:, :count]]
-    else:
-        spectrum, vectors = leading_eigenpairs(np.block(blocks), count)
-        directions = [vectors[own] for own in split(ranks)]
-    weights = [whitener @ own for whitener, own in zip(whiteners, directions, strict=True)]
-    spreads = [
-        np.sum(own * (correlation[part, part] @ own), axis=0)
-        for part, own in zip(parts, weights, strict=True)
-    ]
-    return (
-        [own / unit_scale(spread) for own, spread in zip(weights, spreads, strict=True)],
-        ranks,
-        spectrum,
-    )
-
-
-def _wilks(correlations: Floats, n: float, p: int, t: int) -> Floats:
-    left = np.cumprod(np.maximum(1 - correlations[::-1] ** 2, 1e-16))[::-1]
-    a, b = p - np.arange(len(left)), t - np.arange(len(left))
-    power = np.sqrt(
-        np.divide(a * a * b * b - 4.0, a * a + b * b - 5, out=np.ones(len(left)), where=a * b > 2)
-    )
-    df1, df2 = a * b, (n - 1.5 - (p + t) / 2) * power - a * b / 2 + 1
-    ratio = (np.maximum(left, 1e-300) ** (-1 / power) - 1) * df2 / df1
-    return np.column_stack([left, ratio, df1, df2, fdtrc(df1, df2, ratio)])

@@ -1,22 +1,32 @@
 """What CCA and PLS share."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
 from loadstone import _schema as rule
 from loadstone._arguments import Floats
-from loadstone._input import expand
+from loadstone._input import expand, read_table
 from loadstone._linear import gaussian
 from loadstone._linear.base import LinearScores
-from loadstone._linear.views import Views, read_target, require_rows
+from loadstone._linear.views import (
+    Views,
+    labels_of,
+    read_targets,
+    require_paired_rows,
+    require_rows,
+    require_same_labels,
+    split,
+)
 from loadstone._moments import Moments
 from loadstone._native import core
 from loadstone._onnx import Graph
 from loadstone._sources import Rows
-from loadstone._table import Table
+from loadstone._table import Table, columns_like
 
 # Beyond this many features, a model does not keep their covariance for rows with holes.
 MOST_HELD_FEATURES = 1000
@@ -28,7 +38,7 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
     n_features_in_: int
     feature_names_in_: Any
     _covariance: Floats | None = None
-    _y_names: list[str] | None = None
+    _y_names: list[str | None] | None = None
     _SAVED: ClassVar = {
         **dict.fromkeys(["x_weights_", "x_loadings_", "x_rotations_"], rule.array("pq")),
         **dict.fromkeys(["y_weights_", "y_loadings_", "y_rotations_"], rule.array("tq")),
@@ -37,7 +47,7 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         **dict.fromkeys(["intercept_", "_y_std"], rule.array("t")),
         "_covariance": rule.maybe(rule.array("__")),
         "_is_flat": rule.flag,
-        "_y_names": rule.maybe(rule.each(rule.instance(str), "t")),
+        "_y_names": rule.maybe(rule.each(rule.maybe(rule.instance(str)), "t")),
     }
 
     def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
@@ -45,12 +55,13 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         scores = self._project(self._read(X), *self._linear_map())
         if y is None:
             return scores
-        p = self.n_features_in_
-        require_rows(target := read_target(y), len(scores))
-        weights = (self.y_rotations_ / self._y_std[:, None]).T
-        return scores, self._project_view(
-            target, slice(p, p + len(self.intercept_)), self.intercept_, weights
-        )
+        return scores, self._project_y(self._read_y(X, y, len(scores)), slice(None))
+
+    def score(self, X: ArrayLike, y: Any, sample_weight: Any = None) -> float:
+        """R squared of `predict`, as the mean over the columns of y."""
+        predicted = np.asarray(self.predict(X))
+        target = self._read_y(X, y, len(predicted))
+        return float(r2_score(target.cells, predicted, sample_weight=sample_weight))
 
     def predict(self, X: ArrayLike) -> Floats:
         """(X - its fitted mean) @ coef_.T + intercept_."""
@@ -70,12 +81,10 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         if self.views is None:
             if isinstance(X, Moments):
                 raise ValueError("Moments are of X and y together. Pass their sizes in views=.")
+            require_paired_rows(X, y)
             views = Views(self._open_matched(X, sample_weight, reset=True), y)
             self._is_flat, self._mean_is_known = views.is_flat, True
-            is_named = all(own.names is not None for own in views.others)
-            self._y_names = (
-                [name[3:] for name in views.names[views.sizes[0] :]] if is_named else None
-            )
+            self._y_names = [own if own is None else str(own) for own in labels_of(views.others)]
             return views, views.sizes
         data = self._open_for_fit(X, sample_weight)
         sizes = list(self.views) if np.iterable(self.views) else []
@@ -85,11 +94,12 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
                 f"views must be sizes that sum to the {self.n_features_in_} columns of X, with no "
                 "y."
             )
-        self.n_features_in_, self._labels, self._is_flat = int(sizes[0]), None, False
-        self._y_names = None
-        if hasattr(self, "feature_names_in_"):
-            self._y_names = list(self.feature_names_in_[sizes[0] :])
-            self.feature_names_in_ = self.feature_names_in_[: sizes[0]]
+        p = self.n_features_in_ = int(sizes[0])
+        self._is_flat, self._y_names = False, None
+        for attribute in ("feature_names_in_", "_labels"):
+            if (labels := getattr(self, attribute, None)) is not None:
+                setattr(self, attribute, labels[:p])
+                self._y_names = list(map(str, labels[p:]))
         return data, sizes
 
     def _record_scales(
@@ -114,25 +124,45 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         p = self.n_features_in_
         return gaussian.completed(table, self._x_mean, self._covariance[:p, :p])
 
-    def _check_y_names(self, table: Table, columns: slice) -> None:
-        fitted = [*range(self.n_features_in_), *(self._y_names or [])][columns]
-        if self._y_names and table.names is not None and list(map(str, table.names)) != fitted:
-            raise ValueError(f"The columns of y must be as they were in fit: {fitted}.")
+    def _sizes(self) -> list[int]:
+        """The number of columns in each view."""
+        return [self.n_features_in_, len(self.intercept_)]
+
+    def _read_y(self, X: Any, y: Any, rows: int) -> Table:
+        """As one table, once its rows and columns are known to be the right ones."""
+        require_paired_rows(X, y)
+        tables = read_targets(y)[0]
+        sizes, fitted = [own.n_features for own in tables], self._sizes()[1:]
+        if sizes not in (fitted, [sum(fitted)]):
+            now, then = (" + ".join(map(str, own)) for own in (sizes, fitted))
+            raise ValueError(f"y has {now} columns, and had {then} in fit.")
+        for own in tables:
+            require_rows(own, rows)
+        for part in split(fitted) if self._y_names else []:
+            require_same_labels("y", labels_of(tables)[part], (self._y_names or [])[part])
+        return tables[0] if len(tables) == 1 else Table(np.hstack([own.cells for own in tables]))
 
     def _read_as_given(self, X: Any, sample_weight: Any = None) -> Table:
         """A model that was fitted to one table of all the views takes such tables too."""
         self._require_fit()
         p = self.n_features_in_
-        if self.views is not None and getattr(X, "shape", ())[1:] == (p + len(self.intercept_),):
-            X = X.iloc[:, :p] if hasattr(X, "iloc") else X[:, :p]
-        return super()._read_as_given(X, sample_weight)
+        if self.views is None or tuple(getattr(X, "shape", ()))[1:] != (sum(self._sizes()),):
+            return super()._read_as_given(X, sample_weight)
+        joint = read_table(X, sample_weight, sparse=True)
+        if self._y_names:
+            first = getattr(self, "feature_names_in_", self._labels or [None] * p)
+            require_same_labels("X", labels_of([joint]), [*first, *self._y_names])
+        names = None if joint.names is None else joint.names[:p]
+        self._match_features(columns_like(names, p), reset=False)
+        return replace(joint, cells=joint.cells[:, :p], names=names)
 
-    def _project_view(self, table: Table, columns: slice, mean: Floats, weights: Floats) -> Floats:
-        if table.n_features != len(mean):
-            raise ValueError(f"y has {table.n_features} columns, and had {len(mean)} in fit.")
-        self._check_y_names(table, columns)
+    def _project_y(self, y: Table, part: slice) -> Floats:
+        """The scores of the view that has these columns of y."""
+        table, mean = Table(y.cells[:, part]), self.intercept_[part]
+        weights = (self.y_rotations_ / self._y_std[:, None])[part].T
         if table.has_holes() and self._covariance is not None:
-            table = Table(gaussian.completed(table, mean, self._covariance[columns, columns]))
+            among_y = self._covariance[self.n_features_in_ :, self.n_features_in_ :]
+            table = Table(gaussian.completed(table, mean, among_y[part, part]))
         scores = table.result(len(weights))
         if not core.project(table.cells, mean, weights, {"results": scores}):
             raise ValueError("y contains NaN or infinity.")

@@ -121,7 +121,7 @@ class ICA(LinearScores):
         # Rounding to float32 leaves noise where the rows span nothing, and that is no source.
         is_single = isinstance(rows, Table) and rows.cells.dtype == np.float32
         rounding = is_single * 2.0**-48 * np.max((sample.mean * sample.scale) ** 2)
-        rank = int(np.count_nonzero(values > max(1e-11 * values[0], min(rounding, 1e-3))))
+        rank = int(np.count_nonzero(values > min(rounding, 1e-3)))
         require_at_most(self.n_components or 0, rank, "dimension(s) that the rows of X span")
         lengths, vectors = np.sqrt(values[:rank]), vectors[:, :rank]
         # Signs are fixed so that units cannot change the start.

@@ -21,8 +21,10 @@ from loadstone._arguments import (
 )
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._input import expand, require_counts
-from loadstone._linear.axes import Axes, principal_axes, signs_of_largest
+from loadstone._linear import faint
+from loadstone._linear.axes import Axes, is_graded, principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
+from loadstone._linear.density import MOST_RATIO, AxisGaussian
 from loadstone._linear.sample import (
     Sample,
     solver_options,
@@ -33,12 +35,20 @@ from loadstone._rotation import Rotation, as_rotation, rotate
 from loadstone._table import Table
 
 _RANDOMIZED_STEPS = 4
+# Where no noise is left, holes are filled as if it had this share of the least variance.
+_LEAST_NOISE = 1e-9
+# The core's EM keeps the noise at this share of the columns' mean variance, or more.
+_LEAST_FITTED_NOISE = 1e-8
 
 
 class PCA(LinearScores, GaussianFactors):
     """Principal component analysis, and the probabilistic model that goes with it.
 
     Results do not depend on the columns' offsets. They do depend on their units.
+
+    The likelihood needs some variance in every direction. Where the components leave none, as all
+    those of a table with fewer rows than columns do, `score_samples`, `score`, `aic`, `bic` and
+    `get_precision` raise a ValueError.
 
     Parameters
     ----------
@@ -82,6 +92,7 @@ class PCA(LinearScores, GaussianFactors):
     rotation_matrix_: Floats
     factor_correlation_: Floats
     _constant: Sequence[int] = ()  # the columns that the likelihood leaves out
+    _exact_noise: float | None = None  # `_noise` with no floor; older files lack it
     _SAVED: ClassVar = {
         "components_": rule.array("qp"),
         "mean_": rule.array("p"),
@@ -89,6 +100,7 @@ class PCA(LinearScores, GaussianFactors):
         **dict.fromkeys(["explained_variance_ratio_", "_values"], rule.array("q", least=0)),
         **dict.fromkeys(["rotation_matrix_", "factor_correlation_"], rule.array("qq")),
         **dict.fromkeys(["noise_variance_", "_noise"], rule.amount),
+        "_exact_noise": rule.maybe(rule.amount),
         "_whitens": rule.flag,
         "_constant": rule.each(rule.position("p")),
     }
@@ -131,6 +143,13 @@ class PCA(LinearScores, GaussianFactors):
             patterns = self.rotation_matrix_.T * np.sqrt(self._values) @ patterns
         return expand(X, patterns, self.mean_)
 
+    def get_precision(self) -> Floats:
+        """The inverse of the covariance, with zeros for constant columns."""
+        self._require_square_matrix()
+        self._require_density()
+        graded = self._graded_gaussian()
+        return graded.precision() if graded else super().get_precision()
+
     @property
     def n_samples_(self) -> float:
         return int(self._n_samples) if float(self._n_samples).is_integer() else self._n_samples
@@ -160,8 +179,7 @@ class PCA(LinearScores, GaussianFactors):
         self.singular_values_, self._values = np.sqrt(n * axes.values), unbiased * axes.values
         self.explained_variance_ = self._values
         if not self.center:
-            offsets = self.components_ @ sample.mean
-            self.explained_variance_ = np.maximum(axes.values - offsets**2, 0)
+            self.explained_variance_ = _variances_about_mean(sample, axes)
             total = float(sample.variance.sum()) or 1.0
         self.explained_variance_ratio_ = self.explained_variance_ / (unbiased * total)
 
@@ -171,7 +189,7 @@ class PCA(LinearScores, GaussianFactors):
         # The likelihood spreads what is left over all other directions, however few the rows.
         varying = p - len(self._constant)
         noise = left / (varying - q) if q < varying else self._values[varying - 1]
-        self._noise = float(max(noise, 1e-9 * self._values[self._values > 0][-1]))
+        self._exact_noise, self._noise = float(noise), float(max(noise, self._least_noise()))
 
         self.loadings_ = correlations(self.components_.T * np.sqrt(axes.values), found.squares)
         self.rotation_matrix_, self.factor_correlation_ = np.eye(q), np.eye(q)
@@ -199,14 +217,19 @@ class PCA(LinearScores, GaussianFactors):
         varying = np.count_nonzero(sample.variance)
         if sample.has_holes and count < varying - (sample.n_counted > sample.p):
             options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
-            return _by_likelihood(sample.without_constants(), count, options)
+            found = _by_likelihood(sample.without_constants(), count, options)
+            # EM's floor can lie above real variances, if columns differ enough in scale.
+            if found.left or not (is_graded(sample) and sample.n_counted > sample.p):
+                return found
         return _from_axes(sample, axes or self._axes(sample, count))
 
     def _axes(self, sample: Sample, count: int) -> Axes:
         options = solver_options(self)
         if self.svd_solver == "randomized":
             options["max_iter"] = min(self.max_iter, _RANDOMIZED_STEPS)
-        return principal_axes(sample, count, options, whole=self.svd_solver == "full")
+        return principal_axes(
+            sample, count, options, whole=self.svd_solver == "full", needs_rest=True
+        )
 
     def _chosen_axes(self, sample: Sample, rank: int) -> Axes:
         """All, or as many as the evidence or a share of the variance asks for."""
@@ -248,7 +271,46 @@ class PCA(LinearScores, GaussianFactors):
             components[:, self._constant] = noise[self._constant] = 0
         return self.mean_, components, noise
 
+    def _least_noise(self) -> float:
+        return float(_LEAST_NOISE * self._values[self._values > 0][-1])
+
+    def _why_no_density(self) -> str | None:
+        if self._exact_noise or (self._exact_noise is None and self._noise > self._least_noise()):
+            return None
+        rank = np.count_nonzero(self._values)
+        remedy = f"Fit fewer than {rank} components" if rank > 1 else "Fit it to more rows"
+        return (
+            f"This PCA has no density: its components leave no noise, since the fitted rows vary "
+            f"in only {rank} of {len(self.mean_) - len(self._constant)} directions. {remedy}, or "
+            "drop columns that others determine."
+        )
+
+    def _require_density(self) -> None:
+        if reason := self._why_no_density():
+            raise ValueError(reason)
+
+    def _graded_gaussian(self) -> AxisGaussian | None:
+        """The density, if its variances differ by more than the core can bear."""
+        if not self._exact_noise or self._values[0] < MOST_RATIO * self._exact_noise:
+            return None
+        varying = np.ones(len(self.mean_))
+        varying[list(self._constant)] = 0
+        kept = slice(int(varying.sum()))
+        variances = np.maximum(self._values[kept], self._exact_noise)
+        axes = self.components_[kept] * varying
+        return AxisGaussian(self.mean_, axes, variances, self._exact_noise, varying)
+
+    def _score(self, table: Table, **outputs: Floats) -> None:
+        self._require_density()
+        if graded := self._graded_gaussian():
+            self._warn_if_mean_unknown()
+            graded.log_density(table, outputs["log_density"])
+        else:
+            super()._score(table, **outputs)
+
     def _completed(self, table: Table) -> Floats:
+        if graded := self._graded_gaussian():
+            return graded.condition(table.cells)[1]
         return _imputation.impute(table, self._as_mixture(), with_std=False)[0]
 
     def _n_parameters(self) -> int:
@@ -264,11 +326,20 @@ class PCA(LinearScores, GaussianFactors):
             "cumulative": np.cumsum(share),
         }
         turned = not np.array_equal(self.rotation_matrix_, np.eye(len(share)))
-        return "Principal components" + " (only the loadings are rotated)" * turned, columns
+        return (
+            "Principal components"
+            + " (the loadings and scores are rotated; the variances are not)" * turned,
+            columns,
+        )
 
     def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
-        densities = mixture_outputs(graph, rows, self._as_mixture())["score_samples"]
-        return super()._onnx_outputs(graph, rows) | {"score_samples": densities}
+        outputs = super()._onnx_outputs(graph, rows)
+        if graded := self._graded_gaussian():
+            outputs["score_samples"] = graded.onnx_log_density(graph, rows)
+        elif not self._why_no_density():
+            densities = mixture_outputs(graph, rows, self._as_mixture())
+            outputs["score_samples"] = densities["score_samples"]
+        return outputs
 
     def _check_saved(self) -> None:
         if not self._noise > 0:
@@ -297,18 +368,34 @@ def _from_axes(sample: Sample, axes: Axes) -> _Decomposition:
     return _Decomposition(replace(axes, values=values), mean, squares, total, left)
 
 
+def _variances_about_mean(sample: Sample, axes: Axes) -> Floats:
+    """Of the scores on axes that were found without centring."""
+    variances = np.maximum(axes.values - (sample.mean @ axes.vectors) ** 2, 0)
+    if (lost := variances < faint.FAINT * axes.values).any():
+        vectors = axes.vectors[:, lost]
+        if sample.moments:
+            among = vectors.T @ sample.moments._native()[2] @ vectors
+        else:
+            among = faint.projected_covariance(sample.data, sample.mean, vectors)[0]
+        variances[lost] = np.maximum(np.diag(among), 0)
+    return variances
+
+
 def _by_likelihood(sample: Sample, count: int, options: dict[str, Any]) -> _Decomposition:
     result = sample.native.fit_pooled(count, [0] * sample.p, options)
     mean, components, noises = result["parameters"]
     vectors, lengths, _ = np.linalg.svd(components.T, full_matrices=False)
     values, steps = lengths**2 + noises.max(), len(result["log_likelihoods"])
     implied = np.square(components).sum(axis=0) + noises
+    has_noise = noises.max() > 2 * _LEAST_FITTED_NOISE * implied[noises > 0].mean()
+    if not (has_noise or is_graded(sample)):
+        values[lengths**2 < noises.max()] = 0  # these are the floor itself
     return _Decomposition(
         Axes(values, vectors, None, result["stop"], steps),
         mean,
         implied if sample.has_partial_rows else sample.variance,
         implied.sum(),
-        noises.sum() - count * noises.max(),
+        noises.sum() - count * noises.max() if has_noise else 0.0,
     )
 
 

@@ -1,6 +1,7 @@
 """Partial least squares."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -22,10 +23,13 @@ from loadstone._input import require_counts
 from loadstone._linear.axes import signs_of_largest
 from loadstone._linear.base import correlations
 from loadstone._linear.cross_decomposition import MOST_HELD_FEATURES, CrossDecomposition
+from loadstone._linear.faint import FAINT
 from loadstone._linear.sample import Sample
 from loadstone._linear.views import (
     Views,
+    complete_rows,
     joint_moments,
+    span_of_view,
     unit_scale,
     wide_sample,
 )
@@ -138,15 +142,23 @@ class PLS(CrossDecomposition):
 
             by_x = through_rows
         else:
-            n, mean, covariance = joint_moments(data)._native()
+            n, mean, covariance = (moments := joint_moments(data))._native()
             variances = np.diag(covariance)
             scale = self._scales(n, mean, variances, covariance)
             covariance = covariance * scale * scale[:, None]
-            cross, among_y, by_x = (
-                covariance[:p, p:].copy(),
-                covariance[p:, p:],
-                covariance[:p, :p].dot,
-            )
+            cross, among_y = covariance[:p, p:].copy(), covariance[p:, p:]
+
+            @cache
+            def root() -> Floats:
+                span = span_of_view(moments, slice(p), complete_rows(data, moments))
+                return (scale[:, None] * span.root)[:p]
+
+            def through_covariance(b: Floats) -> Floats:
+                image = covariance[:p, :p] @ b
+                is_faint = image @ b < FAINT * (np.diag(covariance)[:p] @ b**2)
+                return root() @ (b @ root()) if is_faint else image
+
+            by_x = through_covariance
         self._extract(by_x, among_y.dot, cross, variances * scale**2)
 
     def _extract(self, by_x: Multiply, by_y: Multiply, cross: Floats, variances: Floats) -> None:
@@ -156,24 +168,25 @@ class PLS(CrossDecomposition):
             np.zeros((3, p, q)),
             np.zeros((3, t, q)),
         )
-        spreads, y_spreads, first = np.zeros(q), np.zeros(q), np.linalg.norm(cross)
+        spreads, y_spreads = np.zeros((2, q))
+        # What is left is judged as correlations, so that a column in small units counts too.
+        units = np.outer(*np.split(1 / unit_scale(variances), [p]))
+        first = np.linalg.norm(cross * units)
         for k in range(q):
-            if not np.linalg.norm(cross) > 1e-12 * first:
-                _warnings.warn(
-                    f"X and y share only {k} component(s); the rest are zero.",
-                    _warnings.IdentificationWarning,
-                )
+            cross -= weights @ (weights.T @ cross)  # which rounding alone makes needful
+            if not np.linalg.norm(cross * units) > 1e-12 * first:
                 break
             short = cross if t <= p else cross.T
             leading = np.linalg.eigh(short.T @ short)[1][:, -1]
             weight = cross @ leading if t <= p else leading
-            weight -= weights @ (weights.T @ weight)  # which rounding alone makes needful
-            weights[:, k] = weight = (
-                weight * signs_of_largest(weight[:, None]) / np.linalg.norm(weight)
-            )
-            rotations[:, k] = weight - rotations @ (loadings.T @ weight)
-            image, with_y = by_x(rotations[:, k]), weight @ cross
-            spreads[k] = y_spreads[k] = image @ rotations[:, k]
+            weight -= weights @ (weights.T @ weight)
+            weight = weight * signs_of_largest(weight[:, None]) / np.linalg.norm(weight)
+            rotation = weight - rotations @ (loadings.T @ weight)
+            image, with_y = by_x(rotation), weight @ cross
+            if not image @ rotation > 1e-20 * (variances[:p] @ rotation**2):
+                break  # the rows do not vary in this direction
+            weights[:, k], rotations[:, k] = weight, rotation
+            spreads[k] = y_spreads[k] = image @ rotation
             loadings[:, k] = image / spreads[k]
             cross -= np.outer(loadings[:, k], with_y)
             y_weights[:, k] = y_loadings[:, k] = with_y / spreads[k]
@@ -183,6 +196,11 @@ class PLS(CrossDecomposition):
                 y_spreads[k] = (image := by_y(y_rotations[:, k])) @ y_rotations[:, k]
                 y_loadings[:, k] = image / y_spreads[k]
                 cross -= np.outer(cross @ weight, y_loadings[:, k])
+        if (found := np.count_nonzero(spreads)) < q:
+            _warnings.warn(
+                f"X and y share only {found} component(s); the rest are zero.",
+                _warnings.IdentificationWarning,
+            )
         if not canonical:
             y_rotations = y_weights @ np.linalg.pinv(y_loadings.T @ y_weights, rcond=1e-13)
         self.x_weights_, self.x_rotations_, self.x_loadings_ = weights, rotations, loadings

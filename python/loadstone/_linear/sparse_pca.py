@@ -9,7 +9,7 @@ from loadstone import _imputation, _warnings
 from loadstone import _schema as rule
 from loadstone._arguments import Floats, check_count, check_number, require_at_most
 from loadstone._input import expand, require_counts
-from loadstone._linear.axes import signs_of_largest
+from loadstone._linear.axes import is_graded, principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, correlations
 from loadstone._linear.penalised import Penalised
 from loadstone._linear.sample import (
@@ -18,7 +18,7 @@ from loadstone._linear.sample import (
 )
 from loadstone._moments import Moments
 from loadstone._rotation import by_size
-from loadstone._table import Table
+from loadstone._table import Table, name_columns
 
 
 class SparsePCA(Penalised, LinearScores):
@@ -126,6 +126,8 @@ class SparsePCA(Penalised, LinearScores):
             min(count, varying), alpha, self.l1_ratio, None, solver_options(self, 1)
         )
         loadings = result["parameters"][1].T
+        if (found := loadings.shape[1]) < min(count, varying) and is_graded(sample):
+            _refuse_lost_axis(sample, found, (alpha or 0) * self.l1_ratio, solver_options(self))
         loadings = np.pad(loadings, [(0, 0), (0, count - loadings.shape[1])])
         loadings = loadings[:, by_size(loadings)[0]]
         loadings = loadings * signs_of_largest(loadings) + 0
@@ -165,3 +167,13 @@ class SparsePCA(Penalised, LinearScores):
 
     def _plots(self) -> list[str]:
         return ["loadings", *self._path_plots()]
+
+
+def _refuse_lost_axis(sample: Sample, found: int, penalty: float, options: dict[str, Any]) -> None:
+    """The lasso works on the covariance, and can miss a faint axis that it should keep."""
+    if principal_axes(sample, found + 1, options).values[found] > penalty**2:
+        widest = name_columns(sample.names, [int(sample.variance.argmax())])
+        raise ValueError(
+            f"After {found} component(s), the variance of X is too small beside that of {widest} "
+            f"for SparsePCA to resolve. Give the columns like scales, or set n_components={found}."
+        )

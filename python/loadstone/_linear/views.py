@@ -1,6 +1,7 @@
 """Several tables about the same rows."""
 
 from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,9 @@ from scipy import sparse
 
 from loadstone import _warnings
 from loadstone._arguments import Floats, require_memory
+from loadstone._frames import is_frame, label_mismatch, require_same_row_order
 from loadstone._input import read_table
+from loadstone._linear.faint import Span, readable, span_of_covariance
 from loadstone._linear.sample import Sample
 from loadstone._moments import Moments, require_few_features
 from loadstone._sources import Rows, open_rows
@@ -30,11 +33,7 @@ class Views:
     def __init__(self, first: Rows, y: Any) -> None:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
-        several = isinstance(y, list | tuple) and all(
-            len(getattr(own, "shape", ())) == 2 for own in y
-        )
-        self.first, self.is_flat = first, not several and np.asarray(y).ndim == 1
-        self.others = [read_target(own) for own in (y if several and len(y) else [y])]
+        self.first, (self.others, self.is_flat) = first, read_targets(y)
         self.sizes = [own.n_features for own in (first, *self.others)]
         for own in self.others:
             require_rows(own, first.n_rows if isinstance(first, Table) else self.others[0].n_rows)
@@ -103,13 +102,62 @@ def require_rows(y: Table, rows: int) -> None:
         )
 
 
-def read_target(y: Any) -> Table:
-    if not hasattr(y, "columns") and not sparse.issparse(y) and (y := np.asanyarray(y)).ndim == 1:
-        y = y[:, None]
+def _listed_views(y: Any) -> list[Any]:
+    several = isinstance(y, list | tuple) and all(len(getattr(own, "shape", ())) == 2 for own in y)
+    return list(y) if several and len(y) else [y]
+
+
+def read_targets(y: Any) -> tuple[list[Table], bool]:
+    """The table or tables of y, and whether it is one column of shape (n,)."""
+    tables, are_flat = zip(*map(_read_target, _listed_views(y)), strict=True)
+    return list(tables), are_flat[0]
+
+
+def _read_target(y: Any) -> tuple[Table, bool]:
+    name = None if is_frame(y) else getattr(y, "name", None)
+    if not (is_frame(y) or sparse.issparse(y) or hasattr(y, "to_frame")):
+        y = np.asanyarray(y)
+    if is_flat := len(y.shape) == 1:
+        y = y.to_frame() if hasattr(y, "to_frame") else np.asanyarray(y)[:, None]
     try:
-        return read_table(y)
+        table = read_table(y)
     except ValueError as error:
         raise ValueError(str(error).replace("X has", "y has")) from None
+    if is_flat:
+        table.names = None if name is None or name == "" else np.fromiter([name], object)
+    return table, is_flat
+
+
+def labels_of(tables: Sequence[Table]) -> list[Any]:
+    """Of all their columns, with None for a column that has no label."""
+    return [
+        label
+        for table in tables
+        for label in ([None] * table.n_features if table.names is None else table.names)
+    ]
+
+
+def require_same_labels(name: str, given: Sequence[Any], fitted: Sequence[Any]) -> None:
+    """Columns that have no labels, now or in the fit, go by position."""
+    is_labelled = not any(label is None for label in (*given, *fitted))
+    if is_labelled and (fault := label_mismatch(fitted, given)):
+        raise ValueError(
+            f"{name} has {fault}. The columns of {name} must be those of fit, in the same order."
+        )
+
+
+def require_paired_rows(X: Any, y: Any) -> None:
+    """Refuses pandas tables that have the same row labels in different orders."""
+    views = _listed_views(y)
+    for view in views:
+        require_same_row_order(X, view, "y")
+    for one, other in combinations(views, 2):
+        try:
+            require_same_row_order(one, other, "y")
+        except ValueError:
+            raise ValueError(
+                "The tables of y have the same row labels in different orders. Sort them alike."
+            ) from None
 
 
 def joint_moments(data: Views | Rows | Moments) -> Moments:
@@ -128,6 +176,23 @@ def joint_moments(data: Views | Rows | Moments) -> Moments:
         raise ValueError("Every column of X is constant.")
     _warnings.report_constant_columns(np.diag(moments.covariance), rows.names)
     return moments
+
+
+def complete_rows(data: Views | Rows | Moments, moments: Moments) -> Rows | None:
+    """Those behind these moments, if they have no holes and can be read once more."""
+    if isinstance(data, Views):
+        rows = data.joint() if readable(data.first) else None
+    else:
+        rows = readable(data)
+    return rows if rows and moments.kind == "complete" and not rows.has_holes() else None
+
+
+def span_of_view(moments: Moments, part: slice, rows: Rows | None) -> Span:
+    """Of these columns of the joint table. Its arrays are zero for all other columns."""
+    _, mean, covariance = moments._native()
+    own = np.zeros_like(covariance)
+    own[part, part] = covariance[part, part]
+    return span_of_covariance(own, mean, rows, moments.kind == "complete")
 
 
 def wide_sample(data: Views | Rows | Moments, least: int) -> tuple[Sample, Table] | None:
