@@ -12,8 +12,9 @@ from loadstone._arguments import Floats
 from loadstone._onnx import Graph
 from loadstone._table import Table
 
-# Past this ratio, the core's log densities have fewer than six decimals.
-MOST_RATIO = 1e9
+# Past the first of these ratios the core's log densities have fewer than six decimals, and past the
+# second so have its values for missing cells.
+MOST_RATIO, MOST_RATIO_FOR_HOLES = 1e9, 1e15
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class AxisGaussian:
     """Given variances along some axes, and one variance in all other directions."""
 
     mean: Floats  # (p,)
-    axes: Floats  # (q, p) orthonormal
+    axes: Floats  # (q, p) orthonormal, and zero for constant columns
     variances: Floats  # (q,)
     noise: float
     varying: Floats  # (p,) 1, or 0 for a constant column, which the density leaves out
@@ -37,11 +38,10 @@ class AxisGaussian:
 
     def whiten(self, centred: Floats) -> Floats:
         """Rows whose squares sum to the Mahalanobis distances."""
-        centred = centred * self.varying
-        scores = centred @ self.axes.T
         if not self._n_other:
-            return scores / np.sqrt(self.variances)
-        left = centred - scores @ self.axes
+            return centred @ (self.axes.T / np.sqrt(self.variances))
+        scores = centred @ self.axes.T
+        left = centred * self.varying - scores @ self.axes
         left -= left @ self.axes.T @ self.axes  # the rounding of the line above
         return np.hstack([scores / np.sqrt(self.variances), left / np.sqrt(self.noise)])
 
@@ -69,6 +69,10 @@ class AxisGaussian:
 
     def log_density(self, table: Table, into: Floats) -> None:
         for rows, cells in table.dense_pieces(np.arange(table.n_rows)):
+            with np.errstate(invalid="ignore"):
+                whitened = self.whiten(cells - self.mean)
+            into[rows] = self._log_peak - np.einsum("ij,ij->i", whitened, whitened) / 2
+        for rows, cells in table.dense_pieces(np.flatnonzero(~np.isfinite(into))):
             for _, column in np.argwhere(np.isinf(cells))[:1]:
                 table.refuse_infinity(column)
             into[rows] = np.where(np.isnan(cells).all(axis=1), 0, self.condition(cells)[0])

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loadstone._arguments import Floats
 from loadstone._moments import Moments
@@ -92,7 +93,7 @@ def span_of_few_rows(table: Table, centre: Floats, deviations: Floats, centred: 
     return Span(deviations, vectors[:, real], lengths[real])
 
 
-def is_real(lengths: Floats, vectors: Floats, noise: Floats) -> Floats:
+def is_real(lengths: Floats, vectors: Floats, noise: Floats) -> NDArray[np.bool_]:
     """Which singular values of the rows exceed rounding, which has these variances by column."""
     least = noise @ vectors**2 + (ARITHMETIC * lengths[0]) ** 2
     return lengths**2 > np.minimum(least, FAINT * lengths[0] ** 2)

@@ -24,7 +24,7 @@ from loadstone._input import expand, require_counts
 from loadstone._linear import faint
 from loadstone._linear.axes import Axes, is_graded, principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
-from loadstone._linear.density import MOST_RATIO, AxisGaussian
+from loadstone._linear.density import MOST_RATIO, MOST_RATIO_FOR_HOLES, AxisGaussian
 from loadstone._linear.sample import (
     Sample,
     solver_options,
@@ -289,9 +289,9 @@ class PCA(LinearScores, GaussianFactors):
         if reason := self._why_no_density():
             raise ValueError(reason)
 
-    def _graded_gaussian(self) -> AxisGaussian | None:
+    def _graded_gaussian(self, ratio: float = MOST_RATIO) -> AxisGaussian | None:
         """The density, if its variances differ by more than the core can bear."""
-        if not self._exact_noise or self._values[0] < MOST_RATIO * self._exact_noise:
+        if not self._exact_noise or self._values[0] < ratio * self._exact_noise:
             return None
         varying = np.ones(len(self.mean_))
         varying[list(self._constant)] = 0
@@ -309,7 +309,7 @@ class PCA(LinearScores, GaussianFactors):
             super()._score(table, **outputs)
 
     def _completed(self, table: Table) -> Floats:
-        if graded := self._graded_gaussian():
+        if graded := self._graded_gaussian(MOST_RATIO_FOR_HOLES):
             return graded.condition(table.cells)[1]
         return _imputation.impute(table, self._as_mixture(), with_std=False)[0]
 
@@ -373,10 +373,12 @@ def _variances_about_mean(sample: Sample, axes: Axes) -> Floats:
     variances = np.maximum(axes.values - (sample.mean @ axes.vectors) ** 2, 0)
     if (lost := variances < faint.FAINT * axes.values).any():
         vectors = axes.vectors[:, lost]
-        if sample.moments:
-            among = vectors.T @ sample.moments._native()[2] @ vectors
-        else:
-            among = faint.projected_covariance(sample.data, sample.mean, vectors)[0]
+        data = sample.moments or sample.data
+        among: Any = (
+            vectors.T @ data._native()[2] @ vectors
+            if isinstance(data, Moments)
+            else faint.projected_covariance(data, sample.mean, vectors)[0]
+        )
         variances[lost] = np.maximum(np.diag(among), 0)
     return variances
 

@@ -40,7 +40,7 @@ def canonical_variates(
     correlation, parts = covariance * scale * scale[:, None], split(sizes)
     eigenpairs = _within(correlation, parts)
     clear = sum(np.count_nonzero(values > FAINT * values[0]) for values, _ in eigenpairs)
-    may_hide = not ridge and clear < min(np.count_nonzero(np.diag(covariance)), n - 1)
+    may_hide = not ridge and clear < min(int(np.count_nonzero(np.diag(covariance))), n - 1)
     rows = complete_rows(data, moments) if may_hide else None
     spans = [span_of_view(moments, part, rows) for part in parts] if rows else []
     if not rows or sum(len(span.lengths) for span in spans) <= clear:

@@ -69,7 +69,8 @@ class _Canvas:
     """Axes with a box for each variable, which keeps the arrows' numbers from covering others."""
 
     def __init__(self, ax: "Axes", places: Places, latent: list[str]) -> None:
-        self.ax, self.places, self.boxes = ax, places, {}
+        self.ax, self.places = ax, places
+        self.boxes: dict[str, Any] = {}
         for name, (x, y) in places.items():
             shape = "round,pad=0.5,rounding_size=0.9" if name in latent else "square,pad=0.25"
             box = {"boxstyle": shape, "facecolor": "white", "linewidth": 0.8}
