@@ -18,7 +18,6 @@ from loadstone._warnings import DataWarning, warn
 from loadstone._weights import WeightSums
 
 _USUAL_CODE = re.compile(r"-9+(\.9+)?|-?(9+[6-9]|88+|77+)(\.9+)?")
-_FEWEST_ROWS = 8
 _SUMMARY_ROWS = 10  # the most that a file is expected to end in
 
 
@@ -47,9 +46,9 @@ class Inspection:
         if doubts_last_rows is not False:
             self.refuse_totals(p)
         strays = self.extremes.strays()
-        if len(strays) < 2 or self.n_rows < _FEWEST_ROWS or _report_code(strays, names):
+        if len(strays) < 2 or _report_code(strays, names):
             return
-        if (found := _stray_row(strays, p)) is None:
+        if (found := _stray_row(strays, self.n_rows, p)) is None:
             return
         row, columns = found
         is_last = row >= self.n_rows - _SUMMARY_ROWS
@@ -121,21 +120,31 @@ def _report_code(strays: list[Any], names: Names) -> bool:
         )
         if _USUAL_CODE.fullmatch(text):
             raise ValueError(message)
-        repeats = cells > 2 and (cells > len(own) or len({stray.row for stray in own}) > 1)
-        if repeats and max(stray.share for stray in own) < 0.3:
+        if _is_likely_code(value, own):
             warn(message, DataWarning)
             return True
     return False
 
 
-def _stray_row(strays: list[Any], p: int) -> tuple[int, list[int]] | None:
+def _is_likely_code(value: float, strays: list[Any]) -> bool:
+    """For a value that is not one of the usual codes, it takes more evidence."""
+    cells = sum(stray.count for stray in strays)
+    is_repeated = cells >= 5 and (cells > len(strays) or len({own.row for own in strays}) > 1)
+    # 8 and 9 are codes beside short scales, and 0 and -1 beside measurements.
+    least = 1 if value in (-1, 0, 8, 9) else 5
+    remote = [own for own in strays if _remoteness(own) >= least and own.share < 0.3]
+    return is_repeated and len(remote) >= max(2, len(strays) / 2)
+
+
+def _stray_row(strays: list[Any], n: int, p: int) -> tuple[int, list[int]] | None:
     """A row that by itself makes most of the variance of many columns, and those columns."""
     by_row = defaultdict(list)
     for stray in strays:
-        # The range of Gaussian cells is about six deviations. Heavier tails must reach further.
+        # The range of Gaussian cells is about six deviations. A row must lie further out among
+        # heavier tails, and among rows too few to show their tails.
         tails = (stray.rest_high - stray.rest_low) / max(6 * stray.rest_deviation, 1e-300)
-        is_remote = _remoteness(stray) > 10 * min(max(tails, 1), 100) ** 2
+        is_remote = _remoteness(stray) > 10 * max(min(tails, 100) ** 2, 150 / n, 1)
         if stray.count == 1 and stray.makes_most_variance and is_remote:
             by_row[stray.row].append(stray.column)
     row = max(by_row, key=lambda own: len(by_row[own]), default=0)
-    return (row, by_row[row]) if len(by_row[row]) >= max(2, p / 4) else None
+    return (row, by_row[row]) if len(by_row[row]) >= max(2 + (p > 2), p / 4) else None

@@ -146,7 +146,7 @@ void add_strays(const Extremes::Column& column, Index j, std::vector<Stray>& str
   const Rest rest(column, lows, highs);
   const auto add = [&](const Extremes::End& end, double sign, int k) {
     const double value = sign * end.values[k], count = end.counts[k], gap = value - column.mean;
-    strays.push_back({j, value, end.counts[k], end.rows[k], count / column.count, rest.low,
+    strays.push_back({j, value, end.counts[k], end.rows[k], 1 - rest.count / column.count, rest.low,
                       rest.high, std::sqrt(rest.squares / rest.count),
                       count * gap * gap > column.squares / 2});
   };

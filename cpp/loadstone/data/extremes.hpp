@@ -54,7 +54,7 @@ struct Stray {
   Index column;
   double value;
   Index count, row;
-  double share;  // of the column's observed cells
+  double share;  // of the column's observed cells that hold any stray value
   double rest_low, rest_high, rest_deviation;
   bool makes_most_variance;  // by itself
 };
