@@ -4,7 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import skl2onnx
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.stats import multivariate_normal
 
@@ -199,3 +199,12 @@ def test_ica_finds_a_faint_source_and_none_in_rounding():
 def test_sparse_pca_refuses_a_component_that_it_cannot_resolve():
     with pytest.raises(ValueError, match="beside that of column 1"):
         ls.SparsePCA(2).fit(noise(100, 4) * [1, 1e9, 1, 1])
+
+
+@pytest.mark.parametrize("alpha", [None, 1])
+@pytest.mark.parametrize("scale", [1e4, 1e6])
+def test_sparse_pca_finds_components_beside_a_column_that_dwarfs_them(alpha, scale):
+    blocks = np.kron(np.eye(2), np.ones(3))
+    X = np.c_[scale * noise(400, seed=2), noise(400, 2) @ blocks + 0.3 * noise(400, 6, seed=1)]
+    used = ls.SparsePCA(3, alpha=alpha).fit(X).components_[1:, 1:] != 0
+    assert_array_equal(used[np.argsort(used.argmax(axis=1))], blocks)

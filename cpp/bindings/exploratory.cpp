@@ -1,5 +1,6 @@
 #include "conversions.hpp"
 #include "loadstone/factor/spectrum.hpp"
+#include "loadstone/factor/validity.hpp"
 #include "loadstone/ordinal/polychoric.hpp"
 #include "loadstone/ordinal/posterior.hpp"
 #include "loadstone/rotation/rotate.hpp"
@@ -49,19 +50,22 @@ void bind_exploratory(py::module_& module) {
     });
   });
   // `lower` and `upper` have a row for each row, and so has each result.
-  module.def(
-      "ordinal_posteriors", [](const Doubles& components, const Doubles& noise,
-                               const Doubles& lower, const Doubles& upper, bool with_covariances) {
-        const factor::Parameters model{{}, to_transposed_matrix(components), to_vector(noise)};
-        const Matrix low = to_transposed_matrix(lower), high = to_transposed_matrix(upper);
-        for (Index columns : {noise.size(), low.rows(), high.rows()})
-          require_columns(columns, model.features());
-        if (low.cols() != high.cols()) throw py::value_error("The limits differ in their rows.");
-        const ordinal::Posteriors found =
-            released([&] { return ordinal::infer(model, low, high, with_covariances); });
-        return std::tuple(Matrix(found.means.transpose()), Matrix(found.covariances.transpose()),
-                          found.log_probabilities);
-      });
+  module.def("ordinal_posteriors",
+             [](const Doubles& components, const Doubles& noise, const Doubles& lower,
+                const Doubles& upper, bool with_covariances) {
+               const factor::Parameters model{Vector::Zero(noise.size()),
+                                              to_transposed_matrix(components), to_vector(noise)};
+               factor::require_valid(model);
+               const Matrix low = to_transposed_matrix(lower), high = to_transposed_matrix(upper);
+               for (Index columns : {low.rows(), high.rows()})
+                 require_columns(columns, model.features());
+               if (low.cols() != high.cols())
+                 throw py::value_error("The limits differ in their rows.");
+               const ordinal::Posteriors found =
+                   released([&] { return ordinal::infer(model, low, high, with_covariances); });
+               return std::tuple(Matrix(found.means.transpose()),
+                                 Matrix(found.covariances.transpose()), found.log_probabilities);
+             });
   module.def("leading_eigenvalues",
              [](const py::object& cells, const Weights& weights, Index count, int steps) {
                const Table table = to_table(cells, weights);

@@ -3,6 +3,7 @@
 #include "loadstone/factor/incomplete.hpp"
 #include "loadstone/factor/posterior.hpp"
 #include "loadstone/factor/scores.hpp"
+#include "loadstone/factor/validity.hpp"
 
 namespace loadstone::bindings {
 namespace {
@@ -14,14 +15,11 @@ factor::Parameters to_factor_parameters(const py::tuple& model) {
   factor::Parameters parameters{to_vector(model[0].cast<Doubles>()),
                                 to_transposed_matrix(model[1].cast<Doubles>()),
                                 to_vector(model[2].cast<Doubles>())};
-  const Index p = parameters.features();
-  if (parameters.mean.size() != p || parameters.noise_variance.size() != p) {
-    throw py::value_error("The model's arrays disagree on the number of features.");
-  }
+  factor::require_valid(parameters);
   return parameters;
 }
 
-factor::Options to_factor_options(const py::dict& given) {
+factor::Options to_factor_options(const py::dict& given, Index features) {
   factor::Options options;
   options.factors = given["factors"].cast<std::optional<Index>>();
   if (given["solver"].cast<std::string>() == "em") options.solver = factor::Solver::em;
@@ -35,18 +33,26 @@ factor::Options to_factor_options(const py::dict& given) {
   options.seed = given["seed"].cast<std::uint64_t>();
   if (!given["noise_variance"].is_none()) {
     options.initial_noise_variance = to_vector(given["noise_variance"].cast<Doubles>());
+    require_columns(features, options.initial_noise_variance.size());
+    factor::require_variances(options.initial_noise_variance);
   }
   if (!given["components"].is_none()) {
     options.initial_loadings = to_transposed_matrix(given["components"].cast<Doubles>());
     options.initial_mean = to_vector(given["mean"].cast<Doubles>());
+    factor::require_valid(
+        {options.initial_mean, options.initial_loadings, options.initial_noise_variance});
+    if (options.factors != options.initial_loadings.cols()) {
+      throw py::value_error("The model's arrays disagree on the number of factors.");
+    }
   }
   return options;
 }
 
 // Runs solve(options, monitor) without the GIL.
 template <class Solve>
-py::dict fit_factors(const py::dict& given, const py::object& callback, Solve&& solve) {
-  const factor::Options options = to_factor_options(given);
+py::dict fit_factors(Index features, const py::dict& given, const py::object& callback,
+                     Solve&& solve) {
+  const factor::Options options = to_factor_options(given, features);
   const auto monitor = to_monitor<factor::Parameters>(callback, from_factor_parameters);
   factor::Fit fit = released([&] { return solve(options, monitor); });
   py::dict result = from_summary(fit.summary);
@@ -73,21 +79,26 @@ void bind_factor(py::module_& module) {
     if (given.contains("past")) {
       past = {to_factor_parameters(given["past"]), given["past_weight"].cast<double>()};
       require_columns(source.columns(), past->model.features());
+      if (given["factors"].cast<Index>() != past->model.factors()) {
+        throw py::value_error("The model's arrays disagree on the number of factors.");
+      }
     }
-    return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
-      return past ? factor::fit_incomplete(source, options, past, monitor)
-                  : factor::fit_rows(source, options, monitor);
-    });
+    return fit_factors(source.columns(), given, callback,
+                       [&](const auto& options, const auto& monitor) {
+                         return past ? factor::fit_incomplete(source, options, past, monitor)
+                                     : factor::fit_rows(source, options, monitor);
+                       });
   });
-  module.def("fit_factors_to_moments",
-             [](const py::tuple& native, const py::dict& given, const py::object& callback) {
-               const Moments moments = to_moments(native);
-               return fit_factors(given, callback, [&](const auto& options, const auto& monitor) {
-                 factor::Fit fit = factor::fit_moments(moments, std::nullopt, options, monitor);
-                 fit.moments = {moments.weight, moments.mean, moments.variance, {}};
-                 return fit;
-               });
-             });
+  module.def("fit_factors_to_moments", [](const py::tuple& native, const py::dict& given,
+                                          const py::object& callback) {
+    const Moments moments = to_moments(native);
+    return fit_factors(
+        moments.mean.size(), given, callback, [&](const auto& options, const auto& monitor) {
+          factor::Fit fit = factor::fit_moments(moments, std::nullopt, options, monitor);
+          fit.moments = {moments.weight, moments.mean, moments.variance, {}};
+          return fit;
+        });
+  });
   module.def(
       "score_factors", [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {
         const factor::Parameters parameters = to_factor_parameters(model);

@@ -1,4 +1,5 @@
 #include "conversions.hpp"
+#include "loadstone/factor/validity.hpp"
 #include "loadstone/mixture/online.hpp"
 #include "loadstone/mixture/scores.hpp"
 #include "loadstone/mixture/signal.hpp"
@@ -12,6 +13,7 @@ mixture::Parameters to_mixture_parameters(const py::tuple& model) {
       to_vector(model[0].cast<Doubles>()), {}, to_vector(model[4].cast<Doubles>())};
   const auto means = model[1].cast<Doubles>(), components = model[2].cast<Doubles>(),
              noise = model[3].cast<Doubles>();
+  if (components.ndim() != 3) throw py::value_error("The model's components are not (K, q, p).");
   const Index count = parameters.size(), q = components.shape(1), p = components.shape(2);
   if (components.shape(0) != count || means.size() != count * p || noise.size() != count * p ||
       parameters.degrees_of_freedom.size() != count || parameters.occupied().empty()) {
@@ -21,6 +23,12 @@ mixture::Parameters to_mixture_parameters(const py::tuple& model) {
     parameters.components.push_back({Eigen::Map<const Vector>(means.data() + k * p, p),
                                      Eigen::Map<const Matrix>(components.data() + k * p * q, p, q),
                                      Eigen::Map<const Vector>(noise.data() + k * p, p)});
+    factor::require_valid(parameters.components.back());
+  }
+  factor::require_finite(parameters.weights);
+  if (parameters.weights.minCoeff() < 0 || !(parameters.degrees_of_freedom.array() > 0).all()) {
+    throw py::value_error(
+        "The model has a negative weight, or degrees of freedom that are not positive.");
   }
   return parameters;
 }

@@ -207,10 +207,13 @@ LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Rand
   const double n = sample.weight();
   Correlation& covariance = sample.correlation();
   Axes axes = principal_axes(covariance, *options.factors, {1e-3, 20}, random.split());
-  const Index q = (axes.values.array() > 1e-11 * axes.values[0]).count();
+  // An axis is judged beside the variance of its own columns, so that small units do not hide it.
+  const Vector own = axes.vectors.cwiseAbs2().transpose() * covariance.diagonal();
+  Index q = 1;
+  while (q < own.size() && axes.values[q] > std::max(1e-11 * own[q], 2e-14 * p)) ++q;
   axes.values.conservativeResize(q);
   axes.vectors.conservativeResize(p, q);
-  const double left = std::max(p - axes.values.sum(), 1e-6 * p);
+  const double left = std::max({p - axes.values.sum(), 1e-6 * q * axes.values[q - 1], 1e-14 * p});
   const double noise = left * n / std::max((n - q) * (p - q), n);
   const Vector lengths = axes.values.cwiseSqrt();
   const Matrix loadings = axes.vectors * lengths.asDiagonal(),
