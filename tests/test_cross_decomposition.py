@@ -237,3 +237,9 @@ def test_wilks_test_has_its_level_with_few_rows(n, p, t, perfect):
 
 def test_a_summary_says_why_wilks_test_is_withheld():
     assert "two more rows than columns" in ls.CCA(1).fit(X[:10], Y[:10]).summary().notes[-1]
+
+
+@pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
+def test_a_row_of_totals_is_refused(kind):
+    with pytest.raises(ValueError, match="row of totals"):
+        kind().fit(np.r_[X, [X.sum(axis=0)]], np.r_[Y, [Y.sum(axis=0)]])

@@ -1,6 +1,7 @@
 """Several tables about the same rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -56,7 +57,12 @@ class Views:
             or first.n_rows * sum(self.sizes) <= _PIECE_CELLS
             or sum(self.sizes) > 4096
         ):
-            rows: Rows = self.beside(first, 0)
+            rows: Rows = replace(
+                self.beside(first, 0),
+                weight_sums=first.weight_sums,
+                is_inspected=False,
+                doubts_last_rows=first.doubts_last_rows,
+            )
         else:
             pairs = lambda: ((own.cells, own.row_weights()) for own in self._pieces())  # noqa: E731
             weighted = not isinstance(first, Table) or first.weights is not None
