@@ -165,7 +165,7 @@ def test_honest_extremes_pass_unremarked(draw):
 def test_parts_add_up_to_the_strays_that_numpy_finds():
     X, found = blanked(coded(answers(3000), -99), 0.1), Inspection()
     for part in np.array_split(X, 11):
-        found.add(Inspection.of(Table(part)))
+        found.add_rows(Table(part))
     strays = found.extremes.strays()
     assert [(own.column, own.value) for own in strays] == [(j, -99) for j in range(8)]
     for own, column in zip(strays, X.T, strict=True):

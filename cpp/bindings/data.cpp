@@ -34,10 +34,11 @@ void bind_extremes(py::module_& module) {
       .def("add", &Extremes::add)
       .def("strays", &find_strays)
       .def("rows_of_sums", &rows_of_sums);
-  module.def("find_extremes", [](const py::object& cells, const Weights& weights) {
-    const Table table = to_table(cells, weights);
-    return released([&] { return find_extremes(table); });
-  });
+  module.def("find_extremes",
+             [](const py::object& cells, const Weights& weights, const Extremes& earlier) {
+               const Table table = to_table(cells, weights);
+               return released([&] { return find_extremes(table, earlier); });
+             });
   module.def("may_have_strays",
              [](const py::object& cells, const Weights& weights, const Vector& variance) {
                const Table table = to_table(cells, weights);

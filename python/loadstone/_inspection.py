@@ -9,7 +9,7 @@ named in a warning.
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from loadstone._arguments import Floats
 from loadstone._native import core
@@ -29,9 +29,10 @@ class Inspection:
     weight_sums: WeightSums = field(default_factory=WeightSums)
     n_rows: int = 0
 
-    @classmethod
-    def of(cls, table: Table) -> "Inspection":
-        return cls(core.find_extremes(*table.native), table.sum_weights(), table.n_rows)
+    def add_rows(self, table: Table) -> Self:
+        extremes = core.find_extremes(*table.native, self.extremes)
+        self.add(Inspection(extremes, table.sum_weights(), table.n_rows))
+        return self
 
     def add(self, later: "Inspection") -> None:
         self.extremes.add(later.extremes, self.n_rows)
@@ -84,7 +85,7 @@ def inspect_rows(rows: Any, variance: Floats | None = None) -> None:
         return
     rows.is_inspected = True
     if variance is None or core.may_have_strays(*rows.native, variance):
-        found = Inspection(core.find_extremes(*rows.native), n_rows=rows.n_rows)
+        found = Inspection(core.find_extremes(*rows.native, core.Extremes()), n_rows=rows.n_rows)
         found.report(rows.names, rows.n_features, rows.doubts_last_rows)
 
 

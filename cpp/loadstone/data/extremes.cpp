@@ -30,7 +30,7 @@ void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index first
   const double least = end.values.back();
   Index unmatched = count_if(cells, [&](double cell) { return sign * cell >= least; });
   std::array<Index, kKept> matches{};
-  for (int k = 0; k < kKept && unmatched > 0 && end.counts[k] > 0; ++k) {
+  for (int k = 0; k < kKept && unmatched > 0 && end.values[k] > -kInfinity; ++k) {
     const double value = sign * end.values[k];
     unmatched -= matches[k] = count_if(cells, [&](double cell) { return cell == value; });
   }
@@ -207,13 +207,20 @@ void Extremes::fields(Archive& archive) {
   }
 }
 
-Extremes find_extremes(const Table& table) {
+Extremes find_extremes(const Table& table, const Extremes& earlier) {
   if (table.density < kLeastDensity) return {};
   struct Sums : Extremes {
     Tile tile;
   };
   const ColumnReader reader(table);
-  const auto zero = [&] { return Sums{{std::vector<Extremes::Column>(table.columns)}, {}}; };
+  const auto zero = [&] {
+    Sums sums{{std::vector<Extremes::Column>(table.columns)}, {}};
+    for (Index j = 0; j < length(earlier.columns); ++j) {
+      sums.columns.at(j).low.values = earlier.columns[j].low.values;
+      sums.columns.at(j).high.values = earlier.columns[j].high.values;
+    }
+    return sums;
+  };
   return reduce(table, {kTileRows, 20, 39.0 * table.columns}, zero, [&](Range rows, Sums& sums) {
     reader.read(rows, sums.tile, [&](Index j, const Cells& cells) {
       Extremes::Column& column = sums.columns[j];

@@ -42,7 +42,8 @@ struct Extremes {
 
 // Of the rows of positive weight, each counted once. A table of mostly zeros gives no columns: its
 // values are counts or flags, whose rare large ones are no mistakes.
-Extremes find_extremes(const Table& table);
+// A result that is to be added to `earlier` need not hold what that outranks, which is quicker.
+Extremes find_extremes(const Table& table, const Extremes& earlier = {});
 
 // False if a sample of the rows shows that at most one column can have a stray value. `variance` is
 // that of all the rows. This costs a small part of a pass.

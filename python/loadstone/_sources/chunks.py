@@ -205,7 +205,7 @@ class ChunkStream(Stream):
                 if reduction.bad_column is not None:
                     return reduction.reply(), None
                 if inspects:
-                    found.add(Inspection.of(part))
+                    found.add_rows(part)
         return reduction.reply(), found if inspects else None
 
     def total(self, function: Callable[[Table], Any]) -> Any:

@@ -224,7 +224,7 @@ def _reduce_block(job: _Pass, number: int, block: Any, weights: Any) -> Any:
     cache = cache if cache and last == job.number - 1 else core.Cache()
     with _opened(number, block, weights, job.reading) as part:
         add_part(reduction, part.with_scaled_weights(*job.weighting), number, cache)
-        found = Inspection.of(part) if job.inspects else Inspection()
+        found = Inspection().add_rows(part) if job.inspects else Inspection()
         seen = part.n_rows, part.n_counted, core.checksum(*part.native)
     if cache.is_used:
         _caches.setdefault(job.fit, {})[number] = job.number, cache
