@@ -45,6 +45,9 @@ factor::Options to_factor_options(const py::dict& given, Index features) {
       throw py::value_error("The model's arrays disagree on the number of factors.");
     }
   }
+  if (given.contains("reliabilities")) {
+    options.reliabilities = to_vector(given["reliabilities"].cast<Doubles>());
+  }
   return options;
 }
 

@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
+from loadstone._arguments import Floats, seed_from
 from loadstone._factor_model import implied_variance, in_order
-from loadstone._few_rows import ENOUGH_ROWS, count_above_noise
 from loadstone._latent_model import Monitor
 from loadstone._moments import MOST_FEATURES, Moments
 from loadstone._native import core
+from loadstone._polychoric import PolychoricMoments, _stretch_means, _stretch_shares
 from loadstone._sources import Rows
 from loadstone._table import Table
 
@@ -29,22 +32,6 @@ def solve_factors(
     data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None = None
 ) -> tuple[dict[str, Any], Moments | None]:
     """The core's result, and the moments if they were formed."""
-    result, moments = _solve(data, options, monitor)
-    if options["factors"] is None and 2 <= result["weight"] < ENOUGH_ROWS:
-        data, chosen = moments or data, len(result["parameters"][1])
-        beats = result["beats_independence"]
-        count = count_above_noise(
-            data._native() if isinstance(data, Moments) else data.native, chosen
-        )
-        if max(count, 1) < chosen:
-            result = _solve(data, options | {"factors": max(count, 1)}, monitor)[0]
-        result["beats_independence"] = beats and count > 0
-    return result, moments
-
-
-def _solve(
-    data: Rows | Moments, options: dict[str, Any], monitor: Monitor | None
-) -> tuple[dict[str, Any], Moments | None]:
     if not isinstance(data, Moments) and options["method"] != "ml":
         if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
             data = Moments._of(data)  # in one pass, where a look for holes would take another
@@ -52,14 +39,7 @@ def _solve(
             data = Moments._through_holes(data)
     if isinstance(data, Moments):
         if options["factors"] is None and data._efficiency < 1:
-            # BIC would take the extra noise of these correlations for factors.
-            n, mean, covariance = data._native()
-            noisier = max(n * data._efficiency, 2), mean, covariance
-            choice = core.fit_factors_to_moments(
-                noisier, options | {"method": "ml", "starts": 1}, None
-            )
-            result = _solve(data, options | {"factors": len(choice["parameters"][1])}, monitor)[0]
-            return result | {"beats_independence": choice["beats_independence"]}, data
+            options = options | {"reliabilities": reliabilities(data)}
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(*data.native, options, monitor)
@@ -68,3 +48,18 @@ def _solve(
         result["variance"] = implied_variance(result["parameters"])
         result["parameters"] = in_order(result["parameters"], result["variance"])[0]
     return result, result["moments"] and Moments._from_native(result["moments"], data.names)
+
+
+def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, Moments | None]:
+    """The number that `FactorAnalysis` takes, whether the data support any, and any moments."""
+    result, moments = solve_factors(data, ROUGH | {"seed": seed_from(random_state)})
+    return len(result["parameters"][1]), result["beats_independence"], moments
+
+
+def reliabilities(moments: Moments) -> Floats:
+    """For each column, the share of a complete, continuous column's information that it keeps."""
+    kept = np.ones(len(moments.covariance))
+    if isinstance(moments, PolychoricMoments):
+        for j, cuts in enumerate(moments.thresholds):
+            kept[j] = 1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
+    return np.minimum(kept * np.sqrt(moments._efficiency) / kept.mean(), 1)

@@ -7,6 +7,7 @@
 #include "loadstone/factor/least_squares.hpp"
 #include "loadstone/factor/orientation.hpp"
 #include "loadstone/factor/restarts.hpp"
+#include "loadstone/factor/row_details.hpp"
 #include "loadstone/factor/selection.hpp"
 #include "loadstone/solver/starts.hpp"
 
@@ -26,8 +27,9 @@ void check_counts(const Options& options, Index p) {
 class Fitter {
  public:
   Fitter(const Moments& moments, const std::optional<Source>& source, const Options& options,
-         const Monitor<Parameters>& monitor)
+         const Monitor<Parameters>& monitor, const RowDetails* details = nullptr)
       : moments_(moments),
+        details_(details),
         source_(source),
         options_(options),
         correlation_(moments, source),
@@ -45,8 +47,10 @@ class Fitter {
               : options_.solver == Solver::em       ? by_em(ascent)
                                                     : by_newton(ascent);
     const Index p = correlation_.size();
-    fit.beats_independence = beats_independence(fit.summary.log_likelihood(), p, p, ascent.factors,
-                                                correlation_.weight());
+    fit.beats_independence = options_.factors
+                                 ? beats_independence(fit.summary.log_likelihood(), p, p,
+                                                      ascent.factors, correlation_.weight())
+                                 : choice_.any;
     const double jacobian = deviations_.array().log().sum();
     for (double& log_likelihood : fit.summary.log_likelihoods) log_likelihood -= jacobian;
     // With a handful of rows, columns match by chance.
@@ -57,6 +61,13 @@ class Fitter {
     }
     fit.dependent_columns = in_columns_of(correlation_, fit.dependent_columns);
     return fit;
+  }
+
+  // The choice alone, and its dispersion.
+  Choice choose() {
+    Ascent ascent = choosing_ascent();
+    choice_.dispersion = dispersion(ascent, correlation_, random_);
+    return choice_;
   }
 
  private:
@@ -100,10 +111,22 @@ class Fitter {
     return ascent;
   }
 
+  Ascent choosing_ascent() {
+    Ascent ascent = sampled_ascent(1);
+    if (options_.reliabilities.size() > 0) {
+      choice_ =
+          select_factors(correlation_, options_.reliabilities, options_.min_uniqueness, random_);
+    } else {
+      choice_ = details_ ? select_factors(ascent, correlation_, *details_, random_)
+                         : select_factors(ascent, correlation_, random_);
+    }
+    return ascent;
+  }
+
   Ascent first_ascent() {
     if (options_.factors) return sampled_ascent(std::min(*options_.factors, correlation_.size()));
-    Ascent ascent = sampled_ascent(1);
-    select_factors(ascent, correlation_, random_);
+    Ascent ascent = choosing_ascent();
+    ascent.factors = choice_.factors;
     if (!correlation_.is_stored()) return ascent;
     // Starting afresh is cheap here, and gives what asking for this number would.
     random_ = Random(options_.seed);
@@ -212,6 +235,7 @@ class Fitter {
   }
 
   const Moments& moments_;
+  const RowDetails* details_;
   const std::optional<Source>& source_;
   const Options& options_;
   Correlation correlation_;
@@ -219,7 +243,32 @@ class Fitter {
   Vector deviations_;
   std::optional<Dependence> dependence_;
   Monitor<Standardised> monitor_;
+  Choice choice_;
 };
+
+// Returns nothing as soon as a cell turns out not to be finite.
+std::optional<Fit> fit_if_complete(const Source& source, const Options& options,
+                                   const Monitor<Parameters>& monitor) {
+  const Second second = second_for(source, options);
+  std::optional<RowDetails> details;
+  if (!options.factors) {
+    details = details_if_complete(source, second);
+  } else if (std::optional<Moments> moments = moments_if_complete(source, second)) {
+    details.emplace().moments = std::move(*moments);
+  }
+  if (!details) return std::nullopt;
+  Fit fit = Fitter(details->moments, source, options, monitor, &*details).run();
+  fit.moments = std::move(details->moments);
+  return fit;
+}
+
+Choice choose_for_filled_rows(const Source& source, const Options& options) {
+  const Source rows = source.keeping(Keep::observed);
+  const Vector means = observed_moments({rows}).mean;
+  const std::optional<Source> filled = rows.filled(means);
+  const RowDetails details = details_if_complete(*filled, second_for(*filled, options)).value();
+  return Fitter(details.moments, filled, options, {}, &details).choose();
+}
 
 }  // namespace
 
@@ -230,20 +279,25 @@ Second second_for(const Source& source, const Options& options) {
 
 Fit fit_rows(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
   check_counts(options, source.columns());
-  std::optional<Moments> moments = moments_if_complete(source, second_for(source, options));
-  if (!moments && options.method != Method::likelihood) {
+  if (std::optional<Fit> fit = fit_if_complete(source, options, monitor)) return std::move(*fit);
+  if (options.method != Method::likelihood) {
     observed_moments({source});  // which throws unless the trouble is holes
     throw std::invalid_argument("Only maximum likelihood fits rows with holes.");
   }
-  if (!moments) return fit_incomplete(source, options, std::nullopt, monitor);
-  Fit fit = fit_moments(*moments, source, options, monitor);
-  fit.moments = std::move(*moments);
+  if (options.factors) return fit_incomplete(source, options, std::nullopt, monitor);
+  Options informed = options;
+  const Choice filled = informed.filled_choice = choose_for_filled_rows(source, options);
+  Fit fit = fit_incomplete(source, informed, std::nullopt, monitor);
+  if (filled.reduced && !filled.any) fit.beats_independence = false;
   return fit;
 }
 
 Fit fit_moments(const Moments& moments, const std::optional<Source>& source, const Options& options,
                 const Monitor<Parameters>& monitor) {
   check_counts(options, moments.mean.size());
+  if (options.reliabilities.size() > 0) {
+    require_columns(options.reliabilities.size(), moments.mean.size());
+  }
   return Fitter(moments, source, options, monitor).run();
 }
 

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "loadstone/data/moments.hpp"
+#include "loadstone/factor/choice.hpp"
 #include "loadstone/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
@@ -20,7 +21,7 @@ enum class Method { likelihood, least_squares, decomposition };
 enum class Solver { automatic, em };
 
 struct Options {
-  std::optional<Index> factors;  // by BIC if not given
+  std::optional<Index> factors;  // chosen as in selection.hpp if not given
   Method method = Method::likelihood;
   Solver solver = Solver::automatic;
   double min_uniqueness = 1e-6;  // a share of each feature's variance
@@ -31,13 +32,18 @@ struct Options {
   Vector initial_noise_variance;
   Matrix initial_loadings;
   Vector initial_mean;  // goes with the loadings
+  // For choosing the number of factors from estimated correlations, as in selection.hpp. It is
+  // empty for ordinary ones.
+  Vector reliabilities;
+  // For rows with holes: the choice with means in the holes, which fit_rows makes.
+  Choice filled_choice;
 };
 
 struct Fit {
   Parameters parameters;
   Summary summary;  // of the best start
   bool restarted = false;
-  bool beats_independence = true;  // by BIC
+  bool beats_independence = true;
   std::vector<Indices> dependent_columns;
   // From fit_rows. With holes, they are each column's mean and variance over its observed cells.
   Moments moments;

@@ -19,18 +19,24 @@ bool plainly_needs_all(const IncompleteProblem& problem, const Parameters& model
 }  // namespace
 
 Parameters select_factors(IncompleteProblem& problem) {
-  const StoppingRule rough{0.5 * factor_price(problem.varying, 1, problem.n()), 30};
+  const StoppingRule rough{0.2 * price_of_factors(problem.varying, 0, 1, problem.n()), 30};
+  const Choice& filled = problem.options.filled_choice;
+  const double share = (problem.deviations.array() > 0)
+                           .select(problem.observed.shares.array(), 0.0)
+                           .sum() /
+                       problem.varying;
   const auto score = [&](const Solution& solution) {
-    return 2 * problem.n() * solution.summary.log_likelihood() -
-           covariance_parameters(problem.varying, solution.model.factors()) * std::log(problem.n());
+    return 2 * solution.summary.log_likelihood() -
+           price_of_factors(problem.varying, 0, solution.model.factors(), problem.n(),
+                            filled.dispersion, share);
   };
   // A column that is observed about q times is fitted exactly, whatever it holds.
   Vector counts = problem.observed.shares * std::min<double>(problem.n(), problem.counted_rows);
   std::sort(counts.begin(), counts.end());
-  const Index most = most_factors(problem.varying, counts[counts.size() / 10] - 1);
-  Parameters start = problem.filled_start(std::nullopt, true);
-  if (start.factors() > most) start = problem.filled_start(most, true);
-  Solution best = problem.climb(std::move(start), rough);
+  Index most = most_factors(problem.varying, counts[counts.size() / 10] - 1);
+  // The likelihood would take back the factors of outlying rows and of coarse columns.
+  if (filled.reduced) most = std::min(most, filled.factors);
+  Solution best = problem.climb(problem.filled_start(std::min(filled.factors, most), true), rough);
   problem.untangle(best, rough);
   const Index first = best.model.factors();
   for (Index direction : {1, -1}) {

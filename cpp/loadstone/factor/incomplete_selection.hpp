@@ -1,5 +1,5 @@
-// The number of factors for rows with holes: BIC, from the number that the filled rows suggest, up
-// or down for as long as it falls.
+// The number of factors for rows with holes. From the number that the filled rows suggest, it goes
+// up or down by the likelihood of the observed cells, at the prices of selection.hpp.
 #pragma once
 
 #include "loadstone/factor/incomplete_problem.hpp"

@@ -1,16 +1,65 @@
 #include "loadstone/factor/selection.hpp"
 
+#include "loadstone/factor/outlying_rows.hpp"
 #include "loadstone/factor/restarts.hpp"
 #include "loadstone/linalg/tall.hpp"
 
 namespace loadstone::factor {
 namespace {
 
-// Enough spare solutions that a factor which BIC would take cannot hide from a few products.
+// Enough spare solutions that a factor which would pay cannot hide from a few products.
 constexpr Index kSpareSolutions = 6;
 constexpr Index kFirstWidth = 16;
 // Up to this size fits are cheap, and refitting changes much, so neighbours are always fitted.
 constexpr Index kAlwaysInDoubt = 64;
+
+constexpr Index kProbes = 16;
+
+// The eigenvalue that the k-th factor must pass, were the noise normal.
+double noise_edge(Index p, Index k, double n) {
+  const double a = p - k + 1, b = std::max(n - k, 1.0), s = std::sqrt(a) + std::sqrt(b);
+  const double quantile = 0.7 + 0.6 * std::log(std::max(n / 100, 1.0));
+  return (s * s + quantile * s * std::cbrt(1 / std::sqrt(a) + 1 / std::sqrt(b))) / b;
+}
+
+// What noise adds besides when the uniquenesses are refitted, to second order. They all shrink, and
+// with few rows they shrink unequally, which triples the gain.
+double refitting_gain(Index p, Index k, double n) {
+  const double a = p - k + 1;
+  return std::pow(noise_edge(p, k, n) - 1, 2) / (2 * a) * (1 + 2.3 * a / (a + n));
+}
+
+double dispersed(double price, double dispersion, double bic_price) {
+  return std::min(price * dispersion, std::max(price, bic_price));
+}
+
+// The sum of (gamma - 1)^2 over all but the ascent's factors. In a large problem, random probes
+// estimate it, and it is lowered by twice their standard error.
+double residual_squares(const Ascent& ascent, Correlation& correlation, Random& random) {
+  const Spectrum& spectrum = ascent.spectrum;
+  const Index p = correlation.size(), q = ascent.factors;
+  if (spectrum.is_whole() && spectrum.values().size() == p) {
+    return (spectrum.values().tail(p - q).array() - 1).square().sum();
+  }
+  const Vector roots = spectrum.uniquenesses().cwiseSqrt();
+  const Matrix units = roots.asDiagonal() * spectrum.vectors().leftCols(q);
+  const auto outside = [&](const Matrix& vectors) -> Matrix {
+    return vectors - product(units, inner_products(units, vectors));
+  };
+  const Matrix probes =
+      outside(Matrix::NullaryExpr(p, kProbes, [&] { return 2.0 * random.below(2) - 1; }));
+  Matrix images(p, kProbes);
+  correlation.apply(roots.cwiseInverse().asDiagonal() * probes, images);
+  const double error = std::sqrt(2 / (kProbes * std::min<double>(p, correlation.weight())));
+  return outside(roots.cwiseInverse().asDiagonal() * images - probes).squaredNorm() / kProbes /
+         (1 + 2 * error);
+}
+
+// Of those squares after q factors. It is 1 until they pass normal noise by two standard errors.
+double dispersion_of(double squares, Index p, Index q, double n) {
+  const double pairs = std::max(1.0 * (p - q) * (p - q) - p - q, 2.0);
+  return std::max(1.0, squares * (n - 1 - q) / pairs - 4 / std::sqrt(pairs));
+}
 
 class Selector {
  public:
@@ -43,7 +92,7 @@ class Selector {
     }
   }
 
-  // Fits neighbours in one direction for as long as BIC may fall.
+  // Fits neighbours in one direction for as long as one may be better.
   void walk(Ascent& best, Index direction) const {
     const int patience = direction > 0 ? 2 : 1;
     std::optional<Ascent> last;
@@ -63,31 +112,64 @@ class Selector {
         climb_roughly(fresh);
         if (fresh.log_likelihood() > next.log_likelihood()) next = std::move(fresh);
       }
-      misses = score(next) > score(best) ? 0 : misses + 1;
-      if (misses == 0) best = next;
+      const bool better = direction > 0 ? pays(best, next) : !pays(next, best);
+      // Factors that are still left out count as dispersion, so the walk goes on through them.
+      const bool hopeful = direction > 0 && p_ <= kAlwaysInDoubt &&
+                           gain(from, next) > price_of_factors(p_, from.factors, q, n_);
+      misses = better || hopeful ? 0 : misses + 1;
+      if (better) best = next;
       last = std::move(next);
     }
   }
 
- private:
-  double price(Index k) const { return factor_price(p_, k, n_); }
+  bool has_any(const Ascent& ascent) const {
+    return ascent.factors > 1 ||
+           pays(2 * ascent.log_likelihood() + p_ * (kLogTwoPi + 1), 0, ascent);
+  }
 
-  double score(const Ascent& ascent) const {
-    return 2 * n_ * ascent.log_likelihood() -
-           covariance_parameters(p_, ascent.factors) * std::log(n_);
+ private:
+  double price(Index k, double dispersion) const {
+    return dispersed(factor_gain(noise_edge(p_, k, n_)), dispersion, factor_price(p_, k, n_));
+  }
+
+  static double gain(const Ascent& fewer, const Ascent& more) {
+    return 2 * (more.log_likelihood() - fewer.log_likelihood());
+  }
+
+  bool pays(const Ascent& fewer, const Ascent& more) const {
+    return pays(gain(fewer, more), fewer.factors, more);
+  }
+
+  // The dispersion can cost a product, so it is measured only where it decides.
+  bool pays(double gain, Index fewer, const Ascent& more) const {
+    const auto passes = [&](double dispersion) {
+      return gain > price_of_factors(p_, fewer, more.factors, n_, dispersion);
+    };
+    return passes(kInfinity) || (passes(1) && passes(dispersion(more, correlation_, random_)));
   }
 
   bool take_paying_factors(Ascent& ascent) const {
     const Vector& values = ascent.spectrum.values();
     const Index before = ascent.factors;
+    const auto passes = [&](Index k, double dispersion) {
+      return k < std::min(most_, values.size()) &&
+             factor_gain(values[k]) > price(k + 1, dispersion);
+    };
     Index& q = ascent.factors;
-    while (q < std::min(most_, values.size()) && factor_gain(values[q]) > price(q + 1)) ++q;
+    while (passes(q, kInfinity)) ++q;
+    // Before a climb, the uniquenesses are too rough to judge the rest by.
+    if (q > before || ascent.summary.log_likelihoods.empty() || !passes(q, 1)) return q > before;
+    double squares = residual_squares(ascent, correlation_, random_);
+    for (Index k = before; passes(k, 1); ++k) {
+      squares -= std::pow(values[k] - 1, 2);
+      if (passes(k, dispersion_of(squares, p_, k + 1, n_))) q = k + 1;
+    }
     return q > before;
   }
 
   void climb_roughly(Ascent& ascent) const {
     ascent.summary = {};
-    ascent.climb({std::min(1e-3 * price(1), 0.1), 50});
+    ascent.climb({std::min(1e-3 * factor_price(p_, 1, n_), 0.1), 50});
   }
 
   // The change in the number of factors that refitting could favour; zero if there is none.
@@ -99,7 +181,7 @@ class Selector {
     const auto squares = ascent.spectrum.vectors().col(k - 1).array().square() *
                          ascent.spectrum.uniquenesses().array();
     const double spread = (1 - squares.square().sum()) * std::pow(1 - 1.0 * k / p_, 2);
-    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / price(k);
+    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / price(k, kInfinity);
     // At small uniquenesses the eigenvalue overstates what the factor adds.
     return ratio * spread < 1.5 || squares.maxCoeff() > 0.1 ? -1 : 0;
   }
@@ -111,7 +193,75 @@ class Selector {
   Index most_;
 };
 
+Ascent first_ascent(Correlation& correlation, double min_uniqueness, Random& random) {
+  const Index p = correlation.size();
+  const double start = Spectrum::solves_whole(p, spectrum_width(1)) ? 0.5 : 1;
+  return start_at(Vector::Constant(p, start), correlation, 1, min_uniqueness, random.split());
+}
+
+Choice select_by_matrix(Matrix correlations, double n, double min_uniqueness, Index most,
+                        Random& random) {
+  const Index p = correlations.rows();
+  correlations.diagonal().setOnes();
+  Correlation correlation({n, Vector::Zero(p), Vector::Ones(p), std::move(correlations)}, {});
+  Ascent ascent = first_ascent(correlation, min_uniqueness, random);
+  return select_factors(ascent, correlation, random, most);
+}
+
+Matrix standardised(const Matrix& rows, const Moments& moments, const Indices& columns) {
+  return standardiser_of(moments).scale(columns).asDiagonal() *
+         (rows.colwise() - moments.mean)(columns, Eigen::all);
+}
+
+// A large problem counts which of its factors still pay. A small one starts again, since outliers
+// may have crowded real factors out, and again after that, since they may have hidden each other.
+Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& columns,
+                        const RowDetails& details, Random& random) {
+  constexpr int kRounds = 3;
+  const Index p = length(columns);
+  const Matrix& rows = details.far_rows;
+  const double n = details.moments.weight;
+  Vector weights = details.far_weights;
+  auto shrinkage =
+      shrink_outliers(ascent, standardised(rows, details.moments, columns), weights, n);
+  if (!shrinkage) return choice;
+  if (p > kAlwaysInDoubt || !details.moments.has_covariance()) {
+    Index q = 0;
+    while (q < ascent.factors &&
+           factor_gain(shrinkage->values[q]) > factor_gain(noise_edge(p, q + 1, n))) {
+      ++q;
+    }
+    return {std::max<Index>(q, 1), choice.any && q > 0};
+  }
+  Moments moments = details.moments;
+  for (int round = 0; round < kRounds && shrinkage; ++round) {
+    moments = without(std::move(moments), rows, shrinkage->lost);
+    weights -= shrinkage->lost;
+    // Rounding is all that is left of a column whose outliers were vast enough.
+    if ((moments.variance(columns).array() < 1e-13 * details.moments.variance(columns).array())
+            .any()) {
+      break;
+    }
+    Correlation correlation(moments, {});
+    if (correlation.columns() != columns) break;
+    Ascent next = first_ascent(correlation, ascent.min_uniqueness, random);
+    choice = select_factors(next, correlation, random);
+    shrinkage = shrink_outliers(next, standardised(rows, moments, columns), weights, moments.weight);
+  }
+  return choice;
+}
+
 }  // namespace
+
+double price_of_factors(Index p, Index fewer, Index more, double n, double dispersion,
+                        double share) {
+  double price = 0;
+  for (Index k = fewer + 1; k <= more; ++k) {
+    const double noise = factor_gain(noise_edge(p, k, share * n)) + refitting_gain(p, k, share * n);
+    price += dispersed(share * noise, dispersion, factor_price(p, k, n));
+  }
+  return price;
+}
 
 Index most_factors(Index p, double n) {
   const double identified = (2 * p + 1 - std::sqrt(8.0 * p + 1)) / 2;
@@ -155,17 +305,47 @@ Index promising_factors(const Ascent& ascent, double n) {
   return best;
 }
 
-void select_factors(Ascent& ascent, Correlation& correlation, Random& random, Index most) {
+Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random, Index most) {
   const Selector selector(correlation, random, most);
   selector.grow(ascent);
   selector.walk(ascent, +1);
   selector.walk(ascent, -1);
   ascent.summary = {};
+  return {ascent.factors, selector.has_any(ascent)};
+}
+
+Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails& details,
+                      Random& random) {
+  const Indices& columns = correlation.columns();
+  const Choice plain = select_factors(ascent, correlation, random);
+  if (length(columns) < 3) return plain;
+  Choice choice = without_outliers(plain, ascent, columns, details, random);
+  if (choice.factors > 1 && !details.tallies.empty()) {
+    if (auto linear = linear_part(correlation.matrix(), details.tallies, columns)) {
+      choice = select_by_matrix(std::move(*linear), correlation.weight(), ascent.min_uniqueness,
+                                choice.factors, random);
+    }
+  }
+  choice.reduced = choice.factors < plain.factors || choice.any < plain.any;
+  return choice;
+}
+
+// Shrinking each column's correlations keeps the factors, and makes the noise that of n rows.
+Choice select_factors(Correlation& correlation, const Vector& reliabilities, double min_uniqueness,
+                      Random& random) {
+  const Vector roots = reliabilities(correlation.columns()).cwiseSqrt();
+  return select_by_matrix(roots.asDiagonal() * correlation.matrix() * roots.asDiagonal(),
+                          correlation.weight(), min_uniqueness, correlation.size(), random);
+}
+
+double dispersion(const Ascent& ascent, Correlation& correlation, Random& random) {
+  return dispersion_of(residual_squares(ascent, correlation, random), correlation.size(),
+                       ascent.factors, correlation.weight());
 }
 
 bool beats_independence(double log_likelihood, double cells, Index p, Index q, double n) {
   const double independent = -0.5 * cells * (kLogTwoPi + 1);
-  return 2 * n * (log_likelihood - independent) > (covariance_parameters(p, q) - p) * std::log(n);
+  return 2 * (log_likelihood - independent) > price_of_factors(p, 0, q, n, 1, cells / p);
 }
 
 }  // namespace loadstone::factor

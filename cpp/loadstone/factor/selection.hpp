@@ -1,22 +1,40 @@
-// The number of factors, by BIC, without a fit for every number.
+// The number of factors: those that stand out from noise, found without a fit for every number.
 //
-// At fixed uniquenesses, factor k adds n (gamma_k - 1 - log gamma_k) to twice the log-likelihood,
-// for p - k + 1 more parameters. Refitting can only add to that, so every eigenvalue that pays for
-// its parameters is taken at once; the model is refitted, and the count repeated. That finds weak
-// factors, which stand out only once the strong ones have been taken out of the uniquenesses.
-// Neighbouring numbers are then fitted where the eigenvalues leave room for doubt.
+// At fixed uniquenesses, factor k adds gamma_k - 1 - log gamma_k to twice the log-likelihood of a
+// row. Its price is what noise would add. After k - 1 factors, noise has a = p - k + 1 dimensions
+// and b = n - k degrees of freedom, and its largest eigenvalue is (Johnstone, 2001)
+//
+//     (s^2 + t s (1 / sqrt a + 1 / sqrt b)^(1/3)) / b,    s = sqrt a + sqrt b,
+//
+// where t has the Tracy-Widom distribution. The t that is asked for grows with log n, so that false
+// factors die out. Heavy tails, coarse values and a model that does not quite hold all leave larger
+// residual correlations than normal noise does. The price is multiplied by that dispersion, but not
+// beyond the price that BIC asks.
+//
+// Refitting can only add to a factor's gain, so every eigenvalue that pays is taken at once; the
+// model is refitted, and the count repeated. That finds weak factors, which stand out only once the
+// strong ones have been taken out of the uniquenesses. Neighbouring numbers are then fitted where
+// the eigenvalues leave room for doubt.
+//
+// Where the rows are known, factors are not counted that only a few outlying rows give
+// (outlying_rows.hpp), or only the coarseness of the columns (coarse_columns.hpp).
 
 #pragma once
 
 #include "loadstone/factor/ascent.hpp"
+#include "loadstone/factor/choice.hpp"
 
 namespace loadstone::factor {
 
-// The free parameters of the covariance.
-inline double covariance_parameters(Index p, Index q) { return p + p * q - 0.5 * q * (q - 1); }
+struct RowDetails;
 
 // What BIC asks the k-th factor to add to twice the log-likelihood of a row.
 inline double factor_price(Index p, Index k, double n) { return (p - k + 1) * std::log(n) / n; }
+
+// The same for this rule, and for all the factors after `fewer`, up to `more`. `share` of the cells
+// are observed.
+double price_of_factors(Index p, Index fewer, Index more, double n, double dispersion = 1,
+                        double share = 1);
 
 // The most factors that are considered: identified, and well below the number of rows, where the
 // likelihood grows without limit.
@@ -25,12 +43,23 @@ Index most_factors(Index p, double n);
 // How many of the spare solutions might pay as factors, once the uniquenesses have made room.
 Index promising_factors(const Ascent& ascent, double n);
 
-// Moves the ascent to the best number of factors, at least one, and near its maximum.
-void select_factors(Ascent& ascent, Correlation& correlation, Random& random,
-                    Index most = std::numeric_limits<Index>::max());
+// By the correlations alone. Moves the ascent to that number of factors, and near its maximum.
+Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random,
+                      Index most = std::numeric_limits<Index>::max());
 
-// Whether BIC prefers this model to independent features. `cells` is the mean number that a row
-// shows.
+// The same, allowing for what is known of the rows. The ascent keeps any factors that this rejects.
+Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails& details,
+                      Random& random);
+
+// For estimated correlations, such as polychoric ones. The estimate for columns i and j is as exact
+// as an ordinary correlation of n * reliabilities[i] * reliabilities[j] rows.
+Choice select_factors(Correlation& correlation, const Vector& reliabilities, double min_uniqueness,
+                      Random& random);
+
+// The mean square of the ascent's residual correlations, as a multiple of that of normal noise.
+double dispersion(const Ascent& ascent, Correlation& correlation, Random& random);
+
+// Whether q factors together pay their price. `cells` is the mean number that a row shows.
 bool beats_independence(double log_likelihood, double cells, Index p, Index q, double n);
 
 }  // namespace loadstone::factor

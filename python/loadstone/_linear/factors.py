@@ -15,7 +15,7 @@ from loadstone._arguments import (
     require_room_for_factors,
 )
 from loadstone._factor_model import FactorModel, implied_variance, in_order
-from loadstone._few_rows import ENOUGH_ROWS
+from loadstone._factor_solver import count_factors
 from loadstone._input import require_counts
 from loadstone._linear.base import check_solver_settings
 from loadstone._linear.penalised import Penalised
@@ -24,19 +24,31 @@ from loadstone._moments import Moments
 
 # The gain that EM forecasts is for at most this many steps.
 _HORIZON = 30
+# With fewer rows, Bayesian PCA takes noise for components.
+_ENOUGH_ROWS = 20
 
 
 class _Regularised(FactorModel):
     scores = "regression"
 
-    def _sample(self, X: Any, sample_weight: Any, scaling: Scaling) -> Sample:
+    def _sample(
+        self, X: Any, sample_weight: Any, scaling: Scaling
+    ) -> tuple[Sample, int | None]:
+        """And the number of factors, which is that of `FactorAnalysis` unless it was given."""
         count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
         data = self._open_for_fit(X, sample_weight)
         require_at_most(count, self.n_features_in_, "feature(s) of X")
         require_room_for_factors(count, self.n_features_in_)
-        sample = Sample(data, scaling, 4 * (count or 16)).without_constants()
+        moments, self._beats_independence = None, True
+        if not count and scaling == "each":
+            count, self._beats_independence, moments = count_factors(data, self.random_state)
+        sample = Sample(moments or data, scaling, 4 * (count or 16)).without_constants()
+        if not isinstance(data, Moments):
+            sample.names = data.names
         require_counts(sample.n)
-        return sample
+        if not count and sample.n < _ENOUGH_ROWS:
+            count, self._beats_independence = sample.count_factors(self.random_state)
+        return sample, count or None
 
     def _record(self, sample: Sample, result: dict[str, Any], method: str) -> Any:
         """Returns the order that it gave the factors."""
@@ -68,7 +80,8 @@ class BayesianFactorAnalysis(_Regularised):
     Parameters
     ----------
     n_components : int or None, default None
-        The most factors that it may keep.
+        The most factors that it may keep. With diagonal noise, None is the number that
+        `FactorAnalysis` takes.
     prior : {"ard", "spike_and_slab"}, default "ard"
         Each factor's loadings are Gaussian with a variance of their own, or are that for a share of
         the features and zero for the rest.
@@ -130,14 +143,11 @@ class BayesianFactorAnalysis(_Regularised):
         check_solver_settings(self)
         spike, isotropic = self.prior != "ard", self.noise == "isotropic"
         with self._drafting() as draft:
-            sample = draft._sample(X, sample_weight, "common" if isotropic else "each")
+            sample, most = draft._sample(X, sample_weight, "common" if isotropic else "each")
             options = solver_options(self, _HORIZON)
-            most, has_factors = self.n_components, True
-            if most is None and sample.n < ENOUGH_ROWS:
-                most, has_factors = sample.count_factors(self.random_state)
             result = sample.native.fit_bayes(most, spike, isotropic, options)
             draft._is_isotropic = isotropic
-            draft._beats_independence = has_factors and result["has_factors"]
+            draft._beats_independence &= result["has_factors"]
             draft._bound = 0.0 if isotropic else 1e-6
             order = draft._record(sample, result, "bayes")
             draft.lower_bounds_ = [bound + result["log_jacobian"] for bound in result["bounds"]]
@@ -168,7 +178,7 @@ class SparseFactorAnalysis(Penalised, _Regularised):
     Parameters
     ----------
     n_components : int or "auto", default "auto"
-        "auto" is the number that BIC takes with no penalty.
+        "auto" is the number that `FactorAnalysis` takes.
     alpha : float, optional
         By default, the set of loadings along a path that has the lowest BIC is fitted with no
         penalty, so that nothing is shrunk.
@@ -221,12 +231,8 @@ class SparseFactorAnalysis(Penalised, _Regularised):
         check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
         self._check_penalty()
         with self._drafting() as draft:
-            sample = draft._sample(X, sample_weight, "each")
+            sample, count = draft._sample(X, sample_weight, "each")
             options = solver_options(self, _HORIZON)
-            count = None if self.n_components == "auto" else self.n_components
-            draft._beats_independence = True
-            if count is None and (sample.has_holes or sample.n < ENOUGH_ROWS):
-                count, draft._beats_independence = sample.count_factors(self.random_state)
             result = sample.native.fit_lasso(
                 count, self.alpha, self.l1_ratio, self.min_uniqueness, options
             )

@@ -5,7 +5,7 @@ from typing import Any, Literal
 import numpy as np
 
 from loadstone._arguments import Floats, require_memory, seed_from
-from loadstone._factor_solver import ROUGH, solve_factors
+from loadstone._factor_solver import ROUGH, count_factors, solve_factors
 from loadstone._moments import Moments
 from loadstone._native import core
 from loadstone._sources import Rows
@@ -73,9 +73,8 @@ class Sample:
 
     def count_factors(self, random_state: Any) -> tuple[int, bool]:
         """As `FactorAnalysis` would, and whether the data support any."""
-        options = ROUGH | {"seed": seed_from(random_state)}
-        result = solve_factors(self.moments or self.data, options)[0]
-        return len(result["parameters"][1]), result["beats_independence"]
+        rows = self.data if isinstance(self.data, Table) else self.moments or self.data
+        return count_factors(rows, random_state)[:2]
 
     def dependent_columns(self) -> list[list[int]]:
         """Those that `FactorAnalysis` would name."""

@@ -1,0 +1,16 @@
+// What the choice of the number of factors found.
+
+#pragma once
+
+#include "loadstone/types.hpp"
+
+namespace loadstone::factor {
+
+struct Choice {
+  Index factors = 1;      // at least one
+  bool any = true;        // whether the data support even that one
+  bool reduced = false;   // whether outlying rows or coarse columns gave more
+  double dispersion = 1;  // of the residuals; it is measured only for rows with holes
+};
+
+}  // namespace loadstone::factor

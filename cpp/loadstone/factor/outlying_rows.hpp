@@ -1,0 +1,30 @@
+// Rows that lie so far out that a few of them make a factor.
+//
+// A row z adds z z' / n to the correlations, which is a factor of its own if it is long enough. The
+// fit then explains it well, so its residual does not show it, but its factor scores do. A row is
+// therefore measured twice: within the factors' span, and outside it. If either squared distance
+// passes a limit, the row's weight shrinks to bring it back there (as in Huber's M-estimator). The
+// limits lie beyond normal rows, and well below what makes a factor. So a factor that many rows
+// share remains, however heavy its tails.
+
+#pragma once
+
+#include "loadstone/factor/ascent.hpp"
+#include "loadstone/factor/row_details.hpp"
+
+namespace loadstone::factor {
+
+struct Shrinkage {
+  Vector lost;    // the weight that each far row loses
+  Vector values;  // the factors' eigenvalues without that weight, descending
+};
+
+// `rows` has a column for each far row, standardised as the ascent's correlations are, and their
+// `weights` are part of n. Returns nothing if no row is plainly an outlier.
+std::optional<Shrinkage> shrink_outliers(const Ascent& ascent, const Matrix& rows,
+                                         const Vector& weights, double n);
+
+// The moments that are left when these rows lose these weights.
+Moments without(Moments moments, const Matrix& rows, const Vector& lost);
+
+}  // namespace loadstone::factor
