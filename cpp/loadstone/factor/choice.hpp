@@ -10,7 +10,9 @@ struct Choice {
   Index factors = 1;      // at least one
   bool any = true;        // whether the data support even that one
   bool reduced = false;   // whether outlying rows or coarse columns gave more
-  double dispersion = 1;  // of the residuals; it is measured only for rows with holes
+  // As in Prices. The dispersion is measured only for rows with holes.
+  double least_gain = 0;
+  double dispersion = 1;
 };
 
 }  // namespace loadstone::factor

@@ -19,16 +19,15 @@ bool plainly_needs_all(const IncompleteProblem& problem, const Parameters& model
 }  // namespace
 
 Parameters select_factors(IncompleteProblem& problem) {
-  const StoppingRule rough{0.2 * price_of_factors(problem.varying, 0, 1, problem.n()), 30};
   const Choice& filled = problem.options.filled_choice;
   const double share = (problem.deviations.array() > 0)
                            .select(problem.observed.shares.array(), 0.0)
                            .sum() /
                        problem.varying;
+  const Prices prices{problem.varying, problem.n(), share, filled.least_gain, filled.dispersion};
+  const StoppingRule rough{0.25 * prices.of_factors(0, 1), 30};
   const auto score = [&](const Solution& solution) {
-    return 2 * solution.summary.log_likelihood() -
-           price_of_factors(problem.varying, 0, solution.model.factors(), problem.n(),
-                            filled.dispersion, share);
+    return 2 * solution.summary.log_likelihood() - prices.of_factors(0, solution.model.factors());
   };
   // A column that is observed about q times is fitted exactly, whatever it holds.
   Vector counts = problem.observed.shares * std::min<double>(problem.n(), problem.counted_rows);

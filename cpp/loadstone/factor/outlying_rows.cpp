@@ -28,16 +28,17 @@ std::optional<Shrinkage> shrink_outliers(const Ascent& ascent, const Matrix& row
           .cwiseMax(0.0);
   const ArrayXd by_residual = (distance_limit(p - q, p, n) / residuals).min(1.0);
 
+  const Vector strengths = spectrum.values().head(q);
+  const Moments all{n, Vector::Zero(q), strengths, strengths.asDiagonal()};
   ArrayXd kept = ArrayXd::Ones(rows.cols());
   Shrinkage shrinkage{Vector::Zero(rows.cols()), {}};
   for (int step = 0; step < kMostSteps; ++step) {
-    Matrix spread = -weighted_inner_products(scores, shrinkage.lost / n, scores);
-    spread.diagonal() += spectrum.values().head(q);
-    const auto [values, vectors] = eigensystem(spread);
+    const Moments left = without(all, scores.transpose(), shrinkage.lost);
+    const auto [values, vectors] = eigensystem(left.covariance * (left.weight / n));
     shrinkage.values = values;
     // No direction is narrower than the noise, so a rare value cannot shrink itself to nothing.
     const Vector distances =
-        product(scores, vectors).cwiseAbs2() * values.cwiseMax(1.0).cwiseInverse();
+        product(scores.rowwise() - left.mean.transpose(), vectors).cwiseAbs2() * values.cwiseMax(1.0).cwiseInverse();
     const ArrayXd next = (distance_limit(q, p, n) / distances.array()).min(by_residual);
     if ((next > 0.97 * kept).all()) break;
     kept = next;

@@ -29,8 +29,13 @@ double refitting_gain(Index p, Index k, double n) {
   return std::pow(noise_edge(p, k, n) - 1, 2) / (2 * a) * (1 + 2.3 * a / (a + n));
 }
 
-double dispersed(double price, double dispersion, double bic_price) {
-  return std::min(price * dispersion, std::max(price, bic_price));
+double raised(double noise_price, const Prices& prices, Index k) {
+  const double wanted = std::max(noise_price * prices.dispersion, prices.share * prices.least_gain);
+  return std::max(noise_price, std::min(wanted, factor_price(prices.p, k, prices.n)));
+}
+
+double least_gain(double first_value) {
+  return factor_gain(1 + std::min(0.5, 0.1 * (first_value - 1)));
 }
 
 // The sum of (gamma - 1)^2 over all but the ascent's factors. In a large problem, random probes
@@ -115,7 +120,7 @@ class Selector {
       const bool better = direction > 0 ? pays(best, next) : !pays(next, best);
       // Factors that are still left out count as dispersion, so the walk goes on through them.
       const bool hopeful = direction > 0 && p_ <= kAlwaysInDoubt &&
-                           gain(from, next) > price_of_factors(p_, from.factors, q, n_);
+                           gain(from, next) > prices(next).of_factors(from.factors, q);
       misses = better || hopeful ? 0 : misses + 1;
       if (better) best = next;
       last = std::move(next);
@@ -128,8 +133,8 @@ class Selector {
   }
 
  private:
-  double price(Index k, double dispersion) const {
-    return dispersed(factor_gain(noise_edge(p_, k, n_)), dispersion, factor_price(p_, k, n_));
+  Prices prices(const Ascent& ascent) const {
+    return {p_, n_, 1, least_gain(ascent.spectrum.values()[0])};
   }
 
   static double gain(const Ascent& fewer, const Ascent& more) {
@@ -143,7 +148,7 @@ class Selector {
   // The dispersion can cost a product, so it is measured only where it decides.
   bool pays(double gain, Index fewer, const Ascent& more) const {
     const auto passes = [&](double dispersion) {
-      return gain > price_of_factors(p_, fewer, more.factors, n_, dispersion);
+      return gain > prices(more).at(dispersion).of_factors(fewer, more.factors);
     };
     return passes(kInfinity) || (passes(1) && passes(dispersion(more, correlation_, random_)));
   }
@@ -153,7 +158,7 @@ class Selector {
     const Index before = ascent.factors;
     const auto passes = [&](Index k, double dispersion) {
       return k < std::min(most_, values.size()) &&
-             factor_gain(values[k]) > price(k + 1, dispersion);
+             factor_gain(values[k]) > prices(ascent).at(dispersion).of_eigenvalue(k + 1);
     };
     Index& q = ascent.factors;
     while (passes(q, kInfinity)) ++q;
@@ -181,7 +186,7 @@ class Selector {
     const auto squares = ascent.spectrum.vectors().col(k - 1).array().square() *
                          ascent.spectrum.uniquenesses().array();
     const double spread = (1 - squares.square().sum()) * std::pow(1 - 1.0 * k / p_, 2);
-    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / price(k, kInfinity);
+    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / prices(ascent).at(kInfinity).of_eigenvalue(k);
     // At small uniquenesses the eigenvalue overstates what the factor adds.
     return ratio * spread < 1.5 || squares.maxCoeff() > 0.1 ? -1 : 0;
   }
@@ -226,12 +231,10 @@ Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& colu
       shrink_outliers(ascent, standardised(rows, details.moments, columns), weights, n);
   if (!shrinkage) return choice;
   if (p > kAlwaysInDoubt || !details.moments.has_covariance()) {
+    const Prices prices{p, n, 1, least_gain(shrinkage->values[0])};
     Index q = 0;
-    while (q < ascent.factors &&
-           factor_gain(shrinkage->values[q]) > factor_gain(noise_edge(p, q + 1, n))) {
-      ++q;
-    }
-    return {std::max<Index>(q, 1), choice.any && q > 0};
+    while (q < ascent.factors && factor_gain(shrinkage->values[q]) > prices.of_eigenvalue(q + 1)) ++q;
+    return {std::max<Index>(q, 1), choice.any && q > 0, false, prices.least_gain};
   }
   Moments moments = details.moments;
   for (int round = 0; round < kRounds && shrinkage; ++round) {
@@ -253,12 +256,15 @@ Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& colu
 
 }  // namespace
 
-double price_of_factors(Index p, Index fewer, Index more, double n, double dispersion,
-                        double share) {
+double Prices::of_eigenvalue(Index k) const {
+  return raised(share * factor_gain(noise_edge(p, k, share * n)), *this, k);
+}
+
+double Prices::of_factors(Index fewer, Index more) const {
   double price = 0;
   for (Index k = fewer + 1; k <= more; ++k) {
     const double noise = factor_gain(noise_edge(p, k, share * n)) + refitting_gain(p, k, share * n);
-    price += dispersed(share * noise, dispersion, factor_price(p, k, n));
+    price += raised(share * noise, *this, k);
   }
   return price;
 }
@@ -311,7 +317,7 @@ Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random, 
   selector.walk(ascent, +1);
   selector.walk(ascent, -1);
   ascent.summary = {};
-  return {ascent.factors, selector.has_any(ascent)};
+  return {ascent.factors, selector.has_any(ascent), false, least_gain(ascent.spectrum.values()[0])};
 }
 
 Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails& details,
@@ -345,7 +351,7 @@ double dispersion(const Ascent& ascent, Correlation& correlation, Random& random
 
 bool beats_independence(double log_likelihood, double cells, Index p, Index q, double n) {
   const double independent = -0.5 * cells * (kLogTwoPi + 1);
-  return 2 * (log_likelihood - independent) > price_of_factors(p, 0, q, n, 1, cells / p);
+  return 2 * (log_likelihood - independent) > Prices{p, n, cells / p}.of_factors(0, q);
 }
 
 }  // namespace loadstone::factor

@@ -7,9 +7,10 @@
 //     (s^2 + t s (1 / sqrt a + 1 / sqrt b)^(1/3)) / b,    s = sqrt a + sqrt b,
 //
 // where t has the Tracy-Widom distribution. The t that is asked for grows with log n, so that false
-// factors die out. Heavy tails, coarse values and a model that does not quite hold all leave larger
-// residual correlations than normal noise does. The price is multiplied by that dispersion, but not
-// beyond the price that BIC asks.
+// factors die out. Two things raise the price, though not beyond what BIC asks. Heavy tails and
+// coarse values leave larger residual correlations than normal noise does, so it is multiplied by
+// their dispersion. And real tables have any number of minor factors, so it is at least the gain of
+// an eigenvalue a tenth as far above 1 as the first, or of 1.5 if that is less.
 //
 // Refitting can only add to a factor's gain, so every eigenvalue that pays is taken at once; the
 // model is refitted, and the count repeated. That finds weak factors, which stand out only once the
@@ -31,10 +32,20 @@ struct RowDetails;
 // What BIC asks the k-th factor to add to twice the log-likelihood of a row.
 inline double factor_price(Index p, Index k, double n) { return (p - k + 1) * std::log(n) / n; }
 
-// The same for this rule, and for all the factors after `fewer`, up to `more`. `share` of the cells
-// are observed.
-double price_of_factors(Index p, Index fewer, Index more, double n, double dispersion = 1,
-                        double share = 1);
+// What this rule asks.
+struct Prices {
+  // Of the k-th factor, at fixed uniquenesses.
+  double of_eigenvalue(Index k) const;
+  // Of all the factors after `fewer`, up to `more`, with the uniquenesses refitted.
+  double of_factors(Index fewer, Index more) const;
+  Prices at(double other_dispersion) const { return {p, n, share, least_gain, other_dispersion}; }
+
+  Index p;
+  double n;
+  double share = 1;       // of the cells that are observed
+  double least_gain = 0;  // below it, a factor is a minor one
+  double dispersion = 1;
+};
 
 // The most factors that are considered: identified, and well below the number of rows, where the
 // likelihood grows without limit.
