@@ -64,9 +64,12 @@ def polychoric(X: Floats, q: int) -> Case:
     return ls.polychoric(X), q
 
 
-def heavy_tails(rng: Generator) -> Case:
+def wide(rng: Generator) -> tuple[Floats, int]:
+    return scales(rng, (15, 30, 60, 100), (2, 6), (55, 120), (0.3, 0.7))
+
+
+def student(rng: Generator, X: Floats, q: int) -> Case:
     """Student's t, with one scale for each row or for each cell."""
-    X, q = scales(rng)
     freedom = rng.choice([3, 4, 5, 8])
     shape = X.shape if rng.random() < 0.3 else (len(X), 1)
     return X / np.sqrt(rng.chisquare(freedom, shape) / freedom), q
@@ -96,15 +99,17 @@ FAMILIES: dict[str, Callable[[Generator], Case]] = {
     "weak": lambda rng: scales(rng, items=(5, 10), loading=(0.25, 0.45), correlation=(0, 0.2)),
     "correlated": lambda rng: scales(rng, factors=(2, 5), correlation=(0.5, 0.8)),
     "short_scales": lambda rng: scales(rng, ROWS[1:-1], (6, 12), (3, 4), (0.5, 0.7)),
+    "many_scales": lambda rng: scales(rng, ROWS[3:-2], (15, 30), (4, 6), (0.55, 0.75)),
     "likert": likert,
     "binary": binary,
     "likert_polychoric": lambda rng: polychoric(*likert(rng)),
     "binary_polychoric": lambda rng: polychoric(*binary(rng)),
-    "heavy_tails": heavy_tails,
+    "heavy_tails": lambda rng: student(rng, *scales(rng)),
     "outliers": outliers,
+    "wide_heavy_tails": lambda rng: student(rng, *wide(rng)),
     "no_factors": no_factors,
     "holes": holes,
-    "wide": lambda rng: scales(rng, (15, 30, 60, 100), (2, 6), (55, 120), (0.3, 0.7)),
+    "wide": wide,
 }
 
 

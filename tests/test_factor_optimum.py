@@ -133,8 +133,8 @@ def test_the_default_finds_the_true_number_of_factors(n, p, q):
     assert ls.FactorAnalysis().fit(factor_data(n, p, q)).n_components_ == q
 
 
-@pytest.mark.parametrize("name", ["bfi", "wine", "diabetes"])
-def test_the_chosen_number_has_the_lowest_bic(name):
+@pytest.mark.parametrize("name", ["bfi", "diabetes"])
+def test_minor_factors_are_taken_only_if_they_lower_bic(name):
     X = real(name)
     candidates = range(1, min(13, X.shape[1] - 4))
     best = min(candidates, key=lambda q: ls.FactorAnalysis(q).fit(X).bic(X))

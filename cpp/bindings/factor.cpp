@@ -45,6 +45,7 @@ factor::Options to_factor_options(const py::dict& given, Index features) {
       throw py::value_error("The model's arrays disagree on the number of factors.");
     }
   }
+  if (given.contains("width")) options.unknown_width = given["width"].cast<Index>();
   if (given.contains("reliabilities")) {
     options.reliabilities = to_vector(given["reliabilities"].cast<Doubles>());
   }

@@ -52,7 +52,9 @@ def solve_factors(
 
 def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, Moments | None]:
     """The number that `FactorAnalysis` takes, whether the data support any, and any moments."""
-    result, moments = solve_factors(data, ROUGH | {"seed": seed_from(random_state)})
+    # The fit that follows has wide products, and so gains more from the moments than this one does.
+    options = ROUGH | {"seed": seed_from(random_state), "max_iter": 1, "width": 64}
+    result, moments = solve_factors(data, options)
     return len(result["parameters"][1]), result["beats_independence"], moments
 
 

@@ -9,6 +9,7 @@ from scipy.linalg import eigvalsh_tridiagonal
 
 from loadstone._arguments import Floats, check_count, require_memory, seed_from
 from loadstone._factor_analysis import FactorAnalysis
+from loadstone._factor_solver import count_factors
 from loadstone._input import read_table
 from loadstone._moments import Moments
 from loadstone._native import core
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MOST_DENSE_FEATURES = 256
+_MOST_TESTED_FEATURES = 2048
 _CRITERIA = ("parallel", "map", "bic", "held_out")
 
 
@@ -47,11 +49,12 @@ def suggest_n_factors(
     n_draws: int = 100,
     random_state: Any = 0,
 ) -> Suggestion:
-    """Parallel analysis, Velicer's MAP, BIC and held-out likelihood.
+    """Parallel analysis, Velicer's MAP, the choice of `FactorAnalysis` and held-out likelihood.
 
-    It recommends BIC's number, which is right when a factor model holds. If the chi-square test
-    rejects that model or does not hold, BIC may be counting minor factors, and it recommends that
-    of parallel analysis. The number is 0 if the data support no factor.
+    It recommends the choice of `FactorAnalysis`, which the table calls "bic". If the chi-square
+    test rejects that model or does not hold, it recommends the number of parallel analysis, unless
+    that is 0 or includes factors that only outlying rows or coarse columns give. The number is 0 if
+    the data support no factor.
 
     Parallel analysis takes `n_draws` sets of noise. `random_state` seeds those, and the rows that
     are held out. A row with a `sample_weight` of 3 counts three times.
@@ -93,11 +96,8 @@ class _Study:
         self.best, self.table, self.moments = best, table, best._moments
         self.n, self.p = best._n_samples, best._n_varying()
         self.holes = table is not None and self.moments is None and table.has_holes()
-        if (
-            table is not None
-            and self.holes
-            and best.n_features_in_ <= min(_MOST_DENSE_FEATURES, self.n - 1)
-        ):
+        widest = min(_MOST_DENSE_FEATURES if self.holes else _MOST_TESTED_FEATURES, self.n - 1)
+        if table is not None and self.moments is None and best.n_features_in_ <= widest:
             self.moments = Moments.from_data(table.cells, table.weights)
         self.values = self.vectors = None
         if self.moments:
@@ -114,21 +114,28 @@ class _Study:
 
     def parallel(self, n_draws: int, generator: np.random.Generator) -> None:
         """The leading eigenvalues that exceed the 95th percentile of those of noise."""
-        values = self.values
-        if values is None and self.table is not None and not self.holes:
-            values = core.leading_eigenvalues(self.table.cells, self.table.weights, self.most, 8)
-        if values is not None:
-            self.curves["eigenvalue"] = values = values[: min(max(self.most, 50), int(self.n) - 1)]
-        if values is None:
+        if self.values is None and self.holes:
             self.withheld["parallel"] = "too many features to complete the correlations"
-        else:
-            efficiency = self.moments._efficiency if self.moments else 1
+            return
+        rank = max(min(self.p, int(self.n) - 1), 1)
+        efficiency = self.moments._efficiency if self.moments else 1
+        count = self.most if self.values is None else max(self.most, 50)
+        while True:
+            values = self._leading_eigenvalues(min(count, rank))
             n = max(round(self.n * efficiency), len(values) + 1)
-            noise = np.quantile(
-                _noise_eigenvalues(n, self.p, len(values), n_draws, generator), 0.95, axis=0
-            )
-            self.curves["noise_eigenvalue"] = noise
-            self.numbers["parallel"] = int(np.cumprod(values > noise).sum())
+            draws = _noise_eigenvalues(n, self.p, len(values), n_draws, generator)
+            noise = np.quantile(draws, 0.95, axis=0)
+            if count >= rank or (values <= noise).any():
+                break
+            count *= 2
+        self.curves["eigenvalue"], self.curves["noise_eigenvalue"] = values, noise
+        self.numbers["parallel"] = int(np.cumprod(values > noise).sum())
+
+    def _leading_eigenvalues(self, count: int) -> Floats:
+        if self.values is not None:
+            return self.values[:count]
+        assert self.table is not None
+        return core.leading_eigenvalues(self.table.cells, self.table.weights, count, 8)[:count]
 
     def average_partial(self) -> None:
         """The number of components that leaves the smallest partial correlations."""
@@ -137,7 +144,9 @@ class _Study:
             return
         axes = self.vectors * np.sqrt(self.values)
         rest, averages = axes @ axes.T, []
-        for axis in axes.T[: min(self.p - 1, max(2 * self.most, 20))]:
+        for axis in axes.T[:-1]:
+            if len(averages) >= max(2 * self.most, 20) and 2 * np.argmin(averages) < len(averages):
+                break
             precisions = 1 / np.maximum(np.diag(rest), 1e-12)
             averages.append(
                 (precisions @ np.square(rest) @ precisions - self.p) / (self.p * (self.p - 1))
@@ -177,7 +186,7 @@ class _Study:
 
     def _fit_every_number(self, cells: Floats, weights: Floats) -> list[FactorAnalysis]:
         """From none on. Where fits are dear, they are the leading factors of the largest."""
-        refits = self.best._moments is not None and self.p <= 64
+        refits = self.p <= 64
         largest = FactorAnalysis(
             self.most, n_init=1, max_iter=100 if self.p <= 256 else 5, tol=1e-4
         )
@@ -185,7 +194,8 @@ class _Study:
         models = []
         for q in range(self.most + 1):
             if refits and q > 0:
-                models.append(FactorAnalysis(q, n_init=1, tol=1e-5).fit(largest._moments))
+                model, moments = FactorAnalysis(q, n_init=1, tol=1e-5), largest._moments
+                models.append(model.fit(moments) if moments else model.fit(cells, None, weights))
                 continue
             kept, dropped = np.split(largest.components_, [q])
             noise = largest.noise_variance_ + np.square(dropped).sum(axis=0)
@@ -198,15 +208,29 @@ class _Study:
         indices: dict[str, float] = {}
         if self.best._moments:
             indices = self.best.fit_indices_
-        elif self.moments and self.table is not None:
+        elif self.moments:
             indices = self.best._indices_of(self.moments, self.best.loglike_[-1])
+        chosen, parallel = self.numbers["bic"], self.numbers.get("parallel", 0)
         # With no more rows than features there is no test, and little danger of minor factors.
-        untested = 0 if self.moments and self.n > self.p else 1
-        doubted = indices.get("pvalue_bartlett", indices.get("pvalue", untested)) < 0.001
-        if doubted and 0 < self.numbers.get("parallel", 0) < self.numbers["bic"]:
-            reason = "No test upholds BIC's model, and parallel analysis counts the major factors."
-            return self.numbers["parallel"], reason
-        return self.numbers["bic"], "It has the lowest BIC."
+        testable = self.moments is not None and self.n > self.p
+        p_value = indices.get("pvalue_bartlett", indices.get("pvalue"))
+        upheld = not testable or (p_value is not None and p_value >= 0.001)
+        if parallel == chosen:
+            return chosen, "FactorAnalysis and parallel analysis agree."
+        counts = f"FactorAnalysis takes {chosen}, and parallel analysis finds {parallel}."
+        if upheld or parallel == 0:
+            return chosen, f"{counts} The first is right more often."
+        if parallel > chosen and self._set_factors_aside():
+            return chosen, f"{counts} The others come from outlying rows or coarse columns."
+        verdict = "does not hold for these data" if p_value is None else "rejects the first"
+        return parallel, f"{counts} The chi-square test {verdict}."
+
+    def _set_factors_aside(self) -> bool:
+        """Whether the rows give fewer factors than their correlations alone."""
+        if self.table is None or self.moments is None:
+            return False
+        count, supported, _ = count_factors(self.moments, self.best.random_state)
+        return count * supported > self.numbers["bic"]
 
 
 def _noise_eigenvalues(

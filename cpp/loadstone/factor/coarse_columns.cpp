@@ -8,7 +8,7 @@ namespace loadstone::factor {
 namespace {
 
 constexpr Index kMostValues = 11;
-constexpr Index kSampledRows = 2048;  // or a sixteenth of the rows, if that is more
+constexpr Index kSampledRows = 2048;  // or one row in 32, if that is more
 constexpr Index kTerms = 8;
 
 using Terms = Eigen::Array<double, kTerms, 1>;
@@ -94,7 +94,7 @@ std::vector<Tally> tally_values(Table table) {
   table.fill = nullptr;
   Random random(0);
   const Index p = table.columns, counted = counted_rows(table);
-  const Table sample = sample_rows(table, std::max(kSampledRows, counted / 16), 1, random);
+  const Table sample = sample_rows(table, std::max(kSampledRows, counted / 32), 1, random);
   const double scale = 1.0 * counted / sample.rows;
   const Standardiser as_given = Standardiser::centring(Vector::Zero(p));
   std::vector<Tally> tallies(p);

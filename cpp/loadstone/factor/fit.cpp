@@ -14,9 +14,6 @@
 namespace loadstone::factor {
 namespace {
 
-// The width that the cost model assumes while the number of factors is unknown.
-constexpr Index kUnknownWidth = 32;
-
 void check_counts(const Options& options, Index p) {
   const Index q = options.factors.value_or(1);
   if (std::min({q, options.starts.value_or(1), options.rule.max_iterations}) < 1 || q > p) {
@@ -273,7 +270,7 @@ Choice choose_for_filled_rows(const Source& source, const Options& options) {
 }  // namespace
 
 Second second_for(const Source& source, const Options& options) {
-  const Index width = options.factors ? spectrum_width(*options.factors) : kUnknownWidth;
+  const Index width = options.factors ? spectrum_width(*options.factors) : options.unknown_width;
   return worth_storing(source, width) ? Second::full : Second::diagonal;
 }
 

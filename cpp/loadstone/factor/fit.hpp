@@ -35,6 +35,8 @@ struct Options {
   // For choosing the number of factors from estimated correlations, as in selection.hpp. It is
   // empty for ordinary ones.
   Vector reliabilities;
+  // The width of products that decides whether to form the covariance, if `factors` is not given.
+  Index unknown_width = 32;
   // For rows with holes: the choice with means in the holes, which fit_rows makes.
   Choice filled_choice;
 };

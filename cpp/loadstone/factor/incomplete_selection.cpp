@@ -20,10 +20,9 @@ bool plainly_needs_all(const IncompleteProblem& problem, const Parameters& model
 
 Parameters select_factors(IncompleteProblem& problem) {
   const Choice& filled = problem.options.filled_choice;
-  const double share = (problem.deviations.array() > 0)
-                           .select(problem.observed.shares.array(), 0.0)
-                           .sum() /
-                       problem.varying;
+  const double share =
+      (problem.deviations.array() > 0).select(problem.observed.shares.array(), 0.0).sum() /
+      problem.varying;
   const Prices prices{problem.varying, problem.n(), share, filled.least_gain, filled.dispersion};
   const StoppingRule rough{0.25 * prices.of_factors(0, 1), 30};
   const auto score = [&](const Solution& solution) {

@@ -1,5 +1,7 @@
 #include "loadstone/factor/outlying_rows.hpp"
 
+#include <numeric>
+
 #include "loadstone/linalg/tall.hpp"
 
 namespace loadstone::factor {
@@ -8,6 +10,7 @@ namespace {
 using Eigen::ArrayXd;
 
 constexpr int kMostSteps = 50;
+constexpr double kPlainOutlier = 0.7;  // a row that keeps less of its weight
 
 // Normal rows pass the first bound about once in 1,000. A factor takes about 2 sqrt(n p).
 double distance_limit(double dimensions, double p, double n) {
@@ -15,39 +18,94 @@ double distance_limit(double dimensions, double p, double n) {
          std::max(3 * std::sqrt(2 * dimensions) + 6, 0.2 * std::sqrt(n * std::min(n, p)));
 }
 
+// The far rows, as the ascent's factors see them.
+struct FarRows {
+  FarRows(const Ascent& ascent, const Matrix& rows, const Vector& row_weights, double n)
+      : p(rows.rows()),
+        q(ascent.factors),
+        weights(row_weights),
+        scores(inner_products(ascent.spectrum.vectors().leftCols(q), rows)),
+        lengths((rows.cwiseAbs2().transpose() * ascent.spectrum.uniquenesses().cwiseInverse())),
+        all{n, Vector::Zero(q), ascent.spectrum.values().head(q),
+            ascent.spectrum.values().head(q).asDiagonal()} {}
+
+  Vector lost(const ArrayXd& kept) const { return weights.array() * (1 - kept); }
+
+  // The share of its weight that each row keeps, which is no more than `most`.
+  ArrayXd shrink(ArrayXd most) const {
+    const Vector residuals = (lengths - scores.colwise().squaredNorm().transpose()).cwiseMax(1e-9);
+    most = most.min(distance_limit(p - q, p, all.weight) / residuals.array());
+    ArrayXd kept = most;
+    for (int step = 0; step < kMostSteps; ++step) {
+      const Moments left = without(all, scores, lost(kept));
+      const auto [values, vectors] = eigensystem(left.covariance);
+      // No direction is narrower than the noise, so a rare value cannot shrink itself to nothing.
+      const Vector distances = inner_products(scores.colwise() - left.mean, vectors).cwiseAbs2() *
+                               values.cwiseMax(1.0).cwiseInverse();
+      const ArrayXd next = most.min(distance_limit(q, p, all.weight) / distances.array());
+      if ((next > 0.97 * kept).all()) break;
+      kept = next;
+    }
+    return kept;
+  }
+
+  // Or the least of these rows', if they are fewer than half of all.
+  double median_length() const {
+    Indices order(lengths.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.end(),
+              [&](Index a, Index b) { return lengths[a] > lengths[b]; });
+    double passed = 0;
+    for (Index row : order) {
+      if ((passed += weights[row]) >= all.weight / 2) return lengths[row];
+    }
+    return lengths[order.back()];
+  }
+
+  // Whether a long row makes most of some factor by itself.
+  bool has_lone_row() const {
+    const Vector leverages = scores.cwiseAbs2().transpose() * all.variance.cwiseInverse();
+    return (leverages.array() > 0.7 * all.weight && lengths.array() > 2 * median_length()).any();
+  }
+
+  Index p, q;
+  const Vector& weights;
+  Matrix scores;   // a column for each row
+  Vector lengths;  // squared, in units of the noise
+  Moments all;     // of the scores of all the rows
+};
+
 }  // namespace
 
-std::optional<Shrinkage> shrink_outliers(const Ascent& ascent, const Matrix& rows,
-                                         const Vector& weights, double n) {
-  const Spectrum& spectrum = ascent.spectrum;
-  const Index p = rows.rows(), q = ascent.factors;
-  const Matrix scores = inner_products(rows, spectrum.vectors().leftCols(q));
-  const ArrayXd residuals =
-      (rows.cwiseAbs2().transpose() * spectrum.uniquenesses().cwiseInverse() -
-       scores.rowwise().squaredNorm())
-          .cwiseMax(0.0);
-  const ArrayXd by_residual = (distance_limit(p - q, p, n) / residuals).min(1.0);
+std::optional<Vector> weights_to_lose(const Ascent& ascent, const Matrix& rows,
+                                      const Vector& weights, double n) {
+  const FarRows seen(ascent, rows, weights, n);
+  const ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
+  if (kept.minCoeff() > kPlainOutlier) return std::nullopt;
+  return seen.lost(kept);
+}
 
-  const Vector strengths = spectrum.values().head(q);
-  const Moments all{n, Vector::Zero(q), strengths, strengths.asDiagonal()};
-  ArrayXd kept = ArrayXd::Ones(rows.cols());
-  Shrinkage shrinkage{Vector::Zero(rows.cols()), {}};
-  for (int step = 0; step < kMostSteps; ++step) {
-    const Moments left = without(all, scores.transpose(), shrinkage.lost);
-    const auto [values, vectors] = eigensystem(left.covariance * (left.weight / n));
-    shrinkage.values = values;
-    // No direction is narrower than the noise, so a rare value cannot shrink itself to nothing.
-    const Vector distances =
-        product(scores.rowwise() - left.mean.transpose(), vectors).cwiseAbs2() * values.cwiseMax(1.0).cwiseInverse();
-    const ArrayXd next = (distance_limit(q, p, n) / distances.array()).min(by_residual);
-    if ((next > 0.97 * kept).all()) break;
-    kept = next;
-    shrinkage.lost = weights.array() * (1 - kept);
+std::optional<Vector> values_without_outliers(const Ascent& ascent, const Matrix& rows,
+                                              const Vector& weights, double n) {
+  const FarRows seen(ascent, rows, weights, n);
+  if (seen.shrink(ArrayXd::Ones(rows.cols())).minCoeff() > kPlainOutlier && !seen.has_lone_row()) {
+    return std::nullopt;
   }
-  if (kept.minCoeff() > 0.5) return std::nullopt;
-  const double noise = 1 - (shrinkage.lost.array() * residuals).sum() / (n * (p - q));
-  shrinkage.values /= std::max(noise, 0.1);
-  return shrinkage;
+  const Vector lost =
+      seen.lost(seen.shrink((seen.median_length() / seen.lengths.array()).min(10.0)));
+  const Moments left = without(seen.all, seen.scores, lost);
+  Vector values = eigensystem(left.covariance).values;
+  double noise =
+      (n * ascent.spectrum.uniquenesses().cwiseInverse().sum() - lost.dot(seen.lengths)) /
+          left.weight -
+      left.mean.squaredNorm() - values.sum();
+  for (Index k = seen.q - 1; k >= 0; --k) {
+    // With few rows, even a direction of noise is a good part of the noise.
+    const double value = values[k];
+    values[k] *= (seen.p - k) / (noise + std::min(value, noise / std::max(n - 2 - k, 1.0) + 1));
+    noise += value;
+  }
+  return values;
 }
 
 Moments without(Moments moments, const Matrix& rows, const Vector& lost) {
@@ -55,7 +113,8 @@ Moments without(Moments moments, const Matrix& rows, const Vector& lost) {
   const double left = moments.weight - lost.sum();
   const Vector shift = -centred.transpose() * lost / left;
   moments.covariance =
-      (moments.weight * moments.covariance - weighted_inner_products(centred, lost, centred)) / left;
+      (moments.weight * moments.covariance - weighted_inner_products(centred, lost, centred)) /
+      left;
   moments.covariance -= shift * shift.transpose();
   moments.variance = moments.covariance.diagonal();
   moments.mean += shift;

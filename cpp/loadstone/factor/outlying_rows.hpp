@@ -14,15 +14,18 @@
 
 namespace loadstone::factor {
 
-struct Shrinkage {
-  Vector lost;    // the weight that each far row loses
-  Vector values;  // the factors' eigenvalues without that weight, descending
-};
+// For both, `rows` has a column for each far row, standardised as the ascent's correlations are,
+// and their `weights` are part of n. Both return nothing if no row is plainly an outlier.
 
-// `rows` has a column for each far row, standardised as the ascent's correlations are, and their
-// `weights` are part of n. Returns nothing if no row is plainly an outlier.
-std::optional<Shrinkage> shrink_outliers(const Ascent& ascent, const Matrix& rows,
-                                         const Vector& weights, double n);
+// The weight that each row loses.
+std::optional<Vector> weights_to_lose(const Ascent& ascent, const Matrix& rows,
+                                      const Vector& weights, double n);
+
+// For many columns, with no new fit: the factors' eigenvalues once the rows have lost that weight,
+// each as a multiple of the noise that the stronger ones leave. Here any row that is somewhat
+// longer than most makes a factor, so rows are weighted to the median length.
+std::optional<Vector> values_without_outliers(const Ascent& ascent, const Matrix& rows,
+                                              const Vector& weights, double n);
 
 // The moments that are left when these rows lose these weights.
 Moments without(Moments moments, const Matrix& rows, const Vector& lost);

@@ -14,6 +14,9 @@ constexpr Index kFirstWidth = 16;
 constexpr Index kAlwaysInDoubt = 64;
 
 constexpr Index kProbes = 16;
+// Many factors of like strength are looked for up to this size, down to this share of the first.
+constexpr Index kMostForLeap = 512;
+constexpr double kLikeStrength = 0.05;
 
 // The eigenvalue that the k-th factor must pass, were the noise normal.
 double noise_edge(Index p, Index k, double n) {
@@ -30,7 +33,9 @@ double refitting_gain(Index p, Index k, double n) {
 }
 
 double raised(double noise_price, const Prices& prices, Index k) {
-  const double wanted = std::max(noise_price * prices.dispersion, prices.share * prices.least_gain);
+  // Among many columns, uneven noise raises the top of the spectrum more than its bulk.
+  const double multiple = std::pow(prices.dispersion, prices.p > kAlwaysInDoubt ? 2 : 1);
+  const double wanted = std::max(noise_price * multiple, prices.share * prices.least_gain);
   return std::max(noise_price, std::min(wanted, factor_price(prices.p, k, prices.n)));
 }
 
@@ -75,7 +80,8 @@ class Selector {
         n_(correlation.weight()),
         most_(std::min(most, most_factors(p_, n_))) {}
 
-  void grow(Ascent& ascent) const {
+  // If `boldly`, the dispersion is ignored.
+  void grow(Ascent& ascent, bool boldly = false) const {
     for (;;) {
       const Index followed = ascent.spectrum.values().size();
       const bool full = ascent.factors == followed;
@@ -91,10 +97,25 @@ class Selector {
       if (ascent.spectrum.values().size() < std::min(p_, ascent.factors + 1)) {
         ascent.spectrum.move_to(Vector(ascent.spectrum.uniquenesses()));
       }
-      if (take_paying_factors(ascent) && !ascent.spectrum.is_whole()) continue;
+      if (take_paying_factors(ascent, boldly) && !ascent.spectrum.is_whole()) continue;
       climb_roughly(ascent);
-      if (!take_paying_factors(ascent)) return;
+      if (!take_paying_factors(ascent, boldly)) return;
     }
+  }
+
+  // Many factors of like strength look like dispersion until all are taken, so they are tried
+  // together. In a small problem the walk finds them.
+  void leap(Ascent& ascent) const {
+    const Vector& values = ascent.spectrum.values();
+    const Index q = ascent.factors;
+    if (p_ <= kAlwaysInDoubt || p_ > kMostForLeap || q >= std::min(most_, values.size()) ||
+        values[q] - 1 < kLikeStrength * (values[0] - 1) ||
+        factor_gain(values[q]) < prices(ascent).of_eigenvalue(q + 1)) {
+      return;
+    }
+    Ascent bold = ascent;
+    grow(bold, true);
+    if (pays(ascent, bold)) ascent = std::move(bold);
   }
 
   // Fits neighbours in one direction for as long as one may be better.
@@ -153,7 +174,7 @@ class Selector {
     return passes(kInfinity) || (passes(1) && passes(dispersion(more, correlation_, random_)));
   }
 
-  bool take_paying_factors(Ascent& ascent) const {
+  bool take_paying_factors(Ascent& ascent, bool boldly) const {
     const Vector& values = ascent.spectrum.values();
     const Index before = ascent.factors;
     const auto passes = [&](Index k, double dispersion) {
@@ -161,7 +182,7 @@ class Selector {
              factor_gain(values[k]) > prices(ascent).at(dispersion).of_eigenvalue(k + 1);
     };
     Index& q = ascent.factors;
-    while (passes(q, kInfinity)) ++q;
+    while (passes(q, boldly ? 1 : kInfinity)) ++q;
     // Before a climb, the uniquenesses are too rough to judge the rest by.
     if (q > before || ascent.summary.log_likelihoods.empty() || !passes(q, 1)) return q > before;
     double squares = residual_squares(ascent, correlation_, random_);
@@ -186,7 +207,8 @@ class Selector {
     const auto squares = ascent.spectrum.vectors().col(k - 1).array().square() *
                          ascent.spectrum.uniquenesses().array();
     const double spread = (1 - squares.square().sum()) * std::pow(1 - 1.0 * k / p_, 2);
-    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) / prices(ascent).at(kInfinity).of_eigenvalue(k);
+    const double ratio = factor_gain(ascent.spectrum.values()[k - 1]) /
+                         prices(ascent).at(kInfinity).of_eigenvalue(k);
     // At small uniquenesses the eigenvalue overstates what the factor adds.
     return ratio * spread < 1.5 || squares.maxCoeff() > 0.1 ? -1 : 0;
   }
@@ -227,19 +249,21 @@ Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& colu
   const Matrix& rows = details.far_rows;
   const double n = details.moments.weight;
   Vector weights = details.far_weights;
-  auto shrinkage =
-      shrink_outliers(ascent, standardised(rows, details.moments, columns), weights, n);
-  if (!shrinkage) return choice;
+  const Matrix scaled = standardised(rows, details.moments, columns);
   if (p > kAlwaysInDoubt || !details.moments.has_covariance()) {
-    const Prices prices{p, n, 1, least_gain(shrinkage->values[0])};
+    const auto values = values_without_outliers(ascent, scaled, weights, n);
+    if (!values) return choice;
+    // These values are not refitted, so they get a margin.
+    const Prices prices{p, n, 1, least_gain((*values)[0]), 1.15};
     Index q = 0;
-    while (q < ascent.factors && factor_gain(shrinkage->values[q]) > prices.of_eigenvalue(q + 1)) ++q;
+    while (q < ascent.factors && factor_gain((*values)[q]) > prices.of_eigenvalue(q + 1)) ++q;
     return {std::max<Index>(q, 1), choice.any && q > 0, false, prices.least_gain};
   }
   Moments moments = details.moments;
-  for (int round = 0; round < kRounds && shrinkage; ++round) {
-    moments = without(std::move(moments), rows, shrinkage->lost);
-    weights -= shrinkage->lost;
+  std::optional<Vector> lost = weights_to_lose(ascent, scaled, weights, n);
+  for (int round = 0; round < kRounds && lost; ++round) {
+    moments = without(std::move(moments), rows, *lost);
+    weights -= *lost;
     // Rounding is all that is left of a column whose outliers were vast enough.
     if ((moments.variance(columns).array() < 1e-13 * details.moments.variance(columns).array())
             .any()) {
@@ -249,7 +273,7 @@ Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& colu
     if (correlation.columns() != columns) break;
     Ascent next = first_ascent(correlation, ascent.min_uniqueness, random);
     choice = select_factors(next, correlation, random);
-    shrinkage = shrink_outliers(next, standardised(rows, moments, columns), weights, moments.weight);
+    lost = weights_to_lose(next, standardised(rows, moments, columns), weights, moments.weight);
   }
   return choice;
 }
@@ -314,6 +338,7 @@ Index promising_factors(const Ascent& ascent, double n) {
 Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random, Index most) {
   const Selector selector(correlation, random, most);
   selector.grow(ascent);
+  selector.leap(ascent);
   selector.walk(ascent, +1);
   selector.walk(ascent, -1);
   ascent.summary = {};

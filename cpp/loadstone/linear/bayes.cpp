@@ -223,7 +223,8 @@ BayesFit fit_bayes(Sample& sample, const BayesOptions& options, Random random) {
   const Index most = std::max<Index>(std::min(options.most_factors.value_or(p), possible), 1);
   BayesEm em{sample, Indices(options.isotropic ? p : 0, 0), false};
 
-  // It starts with a few more factors than stand out from noise, and with more if it needs them all.
+  // It starts with a few more factors than stand out from noise, and with more if it needs them
+  // all.
   std::optional<Search> search;
   for (Index spare = kSpareFactors;; spare *= 3) {
     Parameters start = options.isotropic

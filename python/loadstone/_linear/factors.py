@@ -31,9 +31,7 @@ _ENOUGH_ROWS = 20
 class _Regularised(FactorModel):
     scores = "regression"
 
-    def _sample(
-        self, X: Any, sample_weight: Any, scaling: Scaling
-    ) -> tuple[Sample, int | None]:
+    def _sample(self, X: Any, sample_weight: Any, scaling: Scaling) -> tuple[Sample, int | None]:
         """And the number of factors, which is that of `FactorAnalysis` unless it was given."""
         count = int(self.n_components) if isinstance(self.n_components, int | np.integer) else 0
         data = self._open_for_fit(X, sample_weight)
