@@ -66,7 +66,15 @@ mixture::Options to_mixture_options(const py::dict& given) {
   if (!given["initial"].is_none()) options.initial = to_mixture_parameters(given["initial"]);
   if (!given["prior"].is_none()) {
     const py::tuple prior = given["prior"];
-    options.initial_prior = {0, to_vector(prior[0].cast<Doubles>()), prior[1].cast<double>()};
+    options.initial_prior = {0, to_vector(prior[0].cast<Doubles>()),
+                             to_vector(prior[1].cast<Doubles>())};
+  }
+  if (!given["ties"].is_none()) {
+    const auto [grid, values, extra] = given["ties"].cast<std::tuple<Vector, Matrix, Matrix>>();
+    require_columns(values.cols(), grid.size());
+    require_columns(extra.cols(), grid.size());
+    require_columns(extra.rows(), values.rows());
+    options.initial_ties = {grid, values, extra};
   }
   return options;
 }
@@ -80,6 +88,7 @@ void bind_mixture(py::module_& module) {
     const Source& source = input.source();
     const mixture::Options options = to_mixture_options(given);
     if (options.initial) require_columns(source.columns(), options.initial->features());
+    if (options.initial_ties) require_columns(source.columns(), options.initial_ties->grid.size());
     const auto monitor = to_monitor<mixture::Parameters>(callback, from_mixture_parameters);
     const auto memory = given["memory"].cast<std::optional<std::pair<double, double>>>();
     const mixture::Fit fit = released([&] {
@@ -89,7 +98,9 @@ void bind_mixture(py::module_& module) {
     py::dict result = from_summary(fit.summary);
     result["parameters"] = from_mixture_parameters(fit.parameters);
     result["objectives"] = fit.objectives;
-    result["prior"] = py::make_tuple(Vector(fit.prior.within), fit.prior.quiet_share);
+    result["prior"] = py::make_tuple(Vector(fit.prior.within), Vector(fit.prior.quiet_share));
+    result["ties"] =
+        py::make_tuple(Vector(fit.ties.grid), Matrix(fit.ties.values), Matrix(fit.ties.extra));
     result["weight"] = fit.weight;
     result["dependent_columns"] = fit.dependent_columns;
     return result;

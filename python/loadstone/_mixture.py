@@ -24,6 +24,8 @@ from loadstone._sources import Rows
 from loadstone._table import Names
 
 _FORGETTING = 0.3
+# A model with no record of ties takes them from each batch, and keeps those of a batch this large.
+_ROWS_TO_SHOW_TIES = 200
 
 
 class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, MixtureModel):
@@ -217,12 +219,14 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
         seen = self._n_samples
         weight = seen * (self._first_weight / seen) ** _FORGETTING
         forgotten = 1 - weight / self._held_weight if self._online else 0
-        options = self._options(resumes=True) | {"memory": (weight, forgotten)}
+        options = self._options(resumes=True) | {"memory": (weight, forgotten), "ties": self._ties}
         with rows:
             result = core.fit_mixture(*rows.native, options, None)
         if result["weight"] > 0:
             self._set_parameters(result["parameters"])
             self._record(result)
+            if self.noise_prior > 0 and (self._ties or result["weight"] >= _ROWS_TO_SHOW_TIES):
+                self._ties = result["ties"]
             self._online, self._held_weight = True, weight + result["weight"]
             self._n_samples += seen
 

@@ -31,8 +31,16 @@ from loadstone._table import Names, Table
 Labels = NDArray[np.intp]
 
 
+def _is_share(value: Any, sizes: rule.Sizes) -> bool:
+    """Files of formats 1 and 2 have one share for all the columns."""
+    return rule.amount(value, sizes) or rule.array("p", least=0)(value, sizes)
+
+
 class MixtureModel(Iterated):
-    _prior: tuple[Floats, float] | None = None
+    # Each column's variance within components, and the share of it that a row of the prior adds.
+    _prior: tuple[Floats, Floats | float] | None = None
+    # The blur of each column's cells, its commonest values, and their further blur, if measured.
+    _ties: tuple[Floats, Floats, Floats] | None = None
     _online = False
     _SAVED: ClassVar = {
         "weights_": rule.array("K", least=0),
@@ -43,7 +51,10 @@ class MixtureModel(Iterated):
         "lower_bounds_": rule.maybe(rule.each(rule.number)),
         "lower_bound_": rule.maybe(rule.number),
         "_form": rule.together(rule.one_of("diagonal", "shared", "isotropic"), rule.flag),
-        "_prior": rule.maybe(rule.together(rule.array("p", least=0), rule.amount)),
+        "_prior": rule.maybe(rule.together(rule.array("p", least=0), _is_share)),
+        "_ties": rule.maybe(
+            rule.together(rule.array("p", least=0), rule.array("Tp"), rule.array("Tp", least=0))
+        ),
         "_online": rule.flag,
         "_first_weight": rule.maybe(rule.amount),
     }
@@ -106,6 +117,7 @@ class MixtureModel(Iterated):
             result = core.fit_mixture(*rows.native, self._options(resumes), monitor)
         self._set_parameters(result["parameters"])
         self._record(result)
+        self._ties = result["ties"] if self.noise_prior > 0 else None
         self._online, self._first_weight = False, self._n_samples
         self._report(result, rows.names)
 
@@ -139,7 +151,8 @@ class MixtureModel(Iterated):
             "max_iter": self.max_iter,
             "seed": seed_from(self.random_state),
             "initial": self._as_mixture() if resumes else None,
-            "prior": self._prior if resumes else None,
+            "prior": np.broadcast_arrays(*self._prior) if resumes and self._prior else None,
+            "ties": None,
             "memory": None,
         }
 

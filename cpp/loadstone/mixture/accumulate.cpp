@@ -9,13 +9,23 @@ namespace {
 constexpr double kNegligibleLogShare = -35;
 
 struct Sums {
-  explicit Sums(Index components) {
+  explicit Sums(Index components) : blurs(components) {
     statistics.components.resize(components);
     statistics.log_scales = statistics.margins = Vector::Zero(components);
   }
-  void operator+=(const Sums& other) { statistics += other.statistics; }
+  void operator+=(const Sums& other) {
+    statistics += other.statistics;
+    for (Index k = 0; k < length(blurs); ++k) {
+      if (blurs[k].size() == 0) {
+        blurs[k] = other.blurs[k];
+      } else if (other.blurs[k].size() > 0) {
+        blurs[k] += other.blurs[k];
+      }
+    }
+  }
 
   Em::Statistics statistics;
+  std::vector<Vector> blurs;  // for each component, as Blur::add leaves it
   Block block;
   factor::Statistics::Scratch scratch;
 };
@@ -36,28 +46,44 @@ class Accumulator {
     for (const factor::Parameters& component : parameters.components) {
       offsets_.push_back(component.mean - problem.centring.centre);
     }
+    if (!problem.ties.any()) return;
+    blur_.emplace(problem.ties, reading_, parameters.size());
+    for_each_occupied(
+        [&](Index k) { blur_->prepare(k, parameters.components[k], density_.posterior(k)); });
   }
 
   // The log-likelihoods are totals.
   Em::Statistics run() const {
     const bool grouped = pass_ == Pass::pruned || pass_ == Pass::labelled;
-    Em::Statistics statistics = grouped ? in_groups() : in_order();
+    Sums sums = grouped ? in_groups() : in_order();
+    Em::Statistics& statistics = sums.statistics;
     for (Index k : occupied_) statistics.components[k].finish(reading_, offsets_[k]);
-    return statistics;
+    if (blur_) {
+      for_each_occupied([&](Index k) {
+        blur_->finish(sums.blurs[k], density_.posterior(k), statistics.components[k]);
+      });
+    }
+    statistics.evaluation.log_likelihood += statistics.blur_cost;
+    statistics.exact_log_likelihood += statistics.blur_cost;
+    statistics.strays.finish(table_);
+    return std::move(statistics);
   }
 
  private:
-  Em::Statistics in_order() const {
-    return reduce(table_, {kLanes, work_per_cell(length(occupied_)), sum_size(occupied_.size())},
-                  zero(),
-                  [&](Range rows, Sums& sums) {
-                    sums.block.candidates = occupied_;
-                    add(rows, sums);
-                  })
-        .statistics;
+  void for_each_occupied(const std::function<void(Index)>& body) const {
+    const double work = sum_size(occupied_.size()) * (parameters_.factors() + 20);
+    parallel_for(length(occupied_), work, [&](Index c, int) { body(occupied_[c]); });
   }
 
-  Em::Statistics in_groups() const {
+  Sums in_order() const {
+    return reduce(table_, {kLanes, work_per_cell(length(occupied_)), sum_size(occupied_.size())},
+                  zero(), [&](Range rows, Sums& sums) {
+                    sums.block.candidates = occupied_;
+                    add(rows, sums);
+                  });
+  }
+
+  Sums in_groups() const {
     if (length(occupied_) < parameters_.size()) {
       for (Support& support : supports_) support.keep_occupied(parameters_.weights);
     }
@@ -76,8 +102,7 @@ class Accumulator {
                             list_candidates(supports_, rows, extra, sums.block.candidates);
                           }
                           add(rows, sums);
-                        })
-        .statistics;
+                        });
   }
 
   std::function<Sums()> zero() const {
@@ -104,7 +129,8 @@ class Accumulator {
     const auto total = [&](const Lane& values) { return (weights * values).head(rows.size).sum(); };
     statistics.weight += weights.sum();
 
-    density_.evaluate(block);
+    density_.evaluate(block, blur_ ? &*blur_ : nullptr);
+    if (blur_ && problem_.reports_likelihood) statistics.blur_cost += total(cost_of_blur(block));
     if (pass_ != Pass::pruned) {
       normalise(block, kNegligibleLogShare);
       statistics.exact_log_likelihood += total(block.log_density);
@@ -119,6 +145,7 @@ class Accumulator {
       }
     }
     statistics.evaluation.log_likelihood += total(block.log_density);
+    if (problem_.seeks_strays) statistics.strays.note(block, rows, weights);
 
     for (Index c = 0; c < block.count(); ++c) {
       const Lane r = block.responsibilities.col(c).array() * weights;
@@ -129,6 +156,7 @@ class Accumulator {
 
       const Lane w = std::isinf(degrees) ? r : Lane(r * expected_scale(degrees, inference));
       statistics.components[k].add(block.rows, offsets_[k], inference, r, w, sums.scratch);
+      if (blur_) blur_->add(block.rows, block.blurred, w, sums.blurs[k]);
       if (problem_.fits_degrees) {
         statistics.log_scales[k] +=
             (r * expected_log_scale(degrees, inference)).head(rows.size).sum();
@@ -145,6 +173,7 @@ class Accumulator {
   Density density_;
   Indices occupied_;
   std::vector<Vector> offsets_;
+  std::optional<Blur> blur_;
 };
 
 struct MixtureJob {
@@ -160,7 +189,7 @@ struct MixtureJob {
   }
   void fields(Archive& archive) {
     archive(problem.centring.centre, problem.centring.scale, problem.fits_degrees, problem.is_full,
-            parameters, pass);
+            problem.seeks_strays, problem.reports_likelihood, problem.ties, parameters, pass);
   }
 
   Problem problem;
@@ -173,6 +202,8 @@ struct MixtureJob {
 void Em::Statistics::operator+=(const Statistics& more) {
   evaluation.log_likelihood += more.evaluation.log_likelihood;
   exact_log_likelihood += more.exact_log_likelihood;
+  blur_cost += more.blur_cost;
+  strays += more.strays;
   weight += more.weight;
   log_scales += more.log_scales;
   margins += more.margins;
@@ -186,6 +217,7 @@ Em::Statistics Em::accumulate(const Parameters& parameters) {
   Evaluation& evaluation = statistics.evaluation;
   evaluation.log_likelihood /= statistics.weight;
   statistics.exact_log_likelihood /= statistics.weight;
+  statistics.blur_cost /= statistics.weight;
   // Distances cancel up to six digits where the noise is at its floor.
   evaluation.rounding = 1e-9 * source.columns() + (pass == Pass::exact ? 0 : 4 * kSmallestShare);
   // A ridge is no step towards the maximum, and may lower the objective.
@@ -196,7 +228,7 @@ Em::Statistics Em::accumulate(const Parameters& parameters) {
 
 void Em::apply_prior(const Parameters& parameters, Statistics& statistics) const {
   statistics.evaluation.objective =
-      statistics.evaluation.log_likelihood +
+      statistics.evaluation.log_likelihood - statistics.blur_cost +
       problem->prior.log_density(parameters, problem->noise, problem->is_full) / statistics.weight;
 }
 

@@ -13,20 +13,30 @@ Density::Density(const Parameters& parameters, const Vector& centre)
   });
 }
 
-void Density::evaluate(Block& block) const {
+void Density::evaluate(Block& block, const Blur* blur) const {
   if (length(block.inferences) < block.count()) {
     block.inferences.resize(block.count());
     block.log_joint.resize(kLanes, block.count());
     block.responsibilities.resize(kLanes, block.count());
+  }
+  if (blur) {
+    blur->read(block.rows, block.blurred);
+    block.sharp_joint.resize(kLanes, block.log_joint.cols());
   }
   for (Index c = 0; c < block.count(); ++c) {
     const Index k = block.candidates[c];
     factor::Inference& inference = block.inferences[c];
     posteriors_[k]->infer(block.rows, inference);
     const double degrees = parameters_.degrees_of_freedom[k];
-    block.log_joint.col(c) =
-        std::log(parameters_.weights[k]) +
-        (std::isinf(degrees) ? inference.log_density() : student_log_density(degrees, inference));
+    const auto log_joint = [&, log_weight = std::log(parameters_.weights[k])]() -> Lane {
+      return log_weight + (std::isinf(degrees) ? inference.log_density()
+                                               : student_log_density(degrees, inference));
+    };
+    if (blur) {
+      block.sharp_joint.col(c) = log_joint();
+      inference.distance += blur->distances(k, block.rows, block.blurred);
+    }
+    block.log_joint.col(c) = log_joint();
   }
 }
 
@@ -54,6 +64,17 @@ void normalise(Block& block, double cutoff) {
   block.responsibilities.leftCols(block.count()).array().colwise() *= Lane(total.inverse());
   block.log_density = top + total.log();
   block.rows.require_finite(block.log_density);
+}
+
+Lane cost_of_blur(const Block& block) {
+  const auto log_sum = [&](const Lanes& terms) -> Lane {
+    const Lane top = terms.leftCols(block.count()).rowwise().maxCoeff();
+    Lane total = Lane::Zero();
+    for (Index c = 0; c < block.count(); ++c)
+      total += (terms.col(c).array() - top).max(-60.0).exp();
+    return top + total.log();
+  };
+  return log_sum(block.sharp_joint) - log_sum(block.log_joint);
 }
 
 }  // namespace loadstone::mixture

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "loadstone/factor/posterior.hpp"
+#include "loadstone/mixture/blur.hpp"
 #include "loadstone/mixture/parameters.hpp"
 
 namespace loadstone::mixture {
@@ -19,6 +20,8 @@ struct Block {
   Lanes log_joint;  // log(weight * density)
   Lanes responsibilities;
   Lane log_density;  // of the candidates together
+  BlurredRows blurred;
+  Lanes sharp_joint;  // with a blur, what `log_joint` would be without it
 };
 
 class Density {
@@ -26,8 +29,8 @@ class Density {
   // For rows that were read less `centre`. It refers to the parameters.
   Density(const Parameters& parameters, const Vector& centre);
 
-  // Fills `inferences` and `log_joint`.
-  void evaluate(Block& block) const;
+  // Fills `inferences` and `log_joint`. A blur counts in both, and fills its own two members.
+  void evaluate(Block& block, const Blur* blur = nullptr) const;
   // For scoring: reads rows, evaluates the candidates and normalises.
   void infer(const Reading& reading, Range rows, const Indices& candidates, Block& block) const;
   const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
@@ -40,5 +43,8 @@ class Density {
 // Fills `responsibilities` and `log_density`. A share of the largest below exp(cutoff) becomes
 // zero. The default avoids numbers so small that arithmetic on them is slow. Throws NotFinite.
 void normalise(Block& block, double cutoff = -600);
+
+// How much the blur lowers the log density of the candidates together.
+Lane cost_of_blur(const Block& block);
 
 }  // namespace loadstone::mixture

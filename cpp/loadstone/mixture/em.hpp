@@ -4,18 +4,29 @@
 // pooling of the noise, its prior, and the degrees of freedom. Under heavy tails it also frees the
 // mean a of the scales u, and divides the covariances by it; without that, scale and u would trade
 // places at the slow rate p / (nu + p).
+//
+// The objective is the log-likelihood with tied cells blurred (blur.hpp), plus the prior.
 
 #pragma once
 
 #include "loadstone/data/source.hpp"
 #include "loadstone/mixture/prior.hpp"
 #include "loadstone/mixture/pruning.hpp"
+#include "loadstone/mixture/strays.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone::mixture {
 
 // What is being fitted, whatever the rows.
 struct Problem {
+  // For a component or two that are fitted to their own rows, apart from the others.
+  Problem for_some_components() const {
+    Problem problem = *this;
+    if (noise == Noise::shared) problem.noise = Noise::held;
+    problem.seeks_strays = false;
+    return problem;
+  }
+
   Standardiser centring;  // its scale is 1, or 0 for a constant column
   Vector variance;
   double row_weight = 1;  // what one row counts for, if weights are not counts
@@ -24,7 +35,11 @@ struct Problem {
   double ridge = 0;      // added to every variance after each step
   bool fits_degrees = false;
   bool on_sample = false;  // the rows are a sample of those to be fitted
+  bool seeks_strays = false;
+  // Without this, a pass gives the blurred log-likelihood for the true one, and is quicker.
+  bool reports_likelihood = true;
   Prior prior;
+  Ties ties;
 };
 
 enum class Pass {
@@ -38,16 +53,18 @@ struct Em {
   struct Statistics {
     void operator+=(const Statistics& more);
     void fields(Archive& archive) {
-      archive(evaluation.log_likelihood, exact_log_likelihood, weight, components, log_scales,
-              margins);
+      archive(evaluation.log_likelihood, exact_log_likelihood, blur_cost, weight, components,
+              log_scales, margins, strays);
     }
 
     Evaluation evaluation;            // a lower bound, unless the pass was exact
     double exact_log_likelihood = 0;  // if the pass was exact or searching
+    double blur_cost = 0;             // how far those two exceed the blurred log-likelihood
     double weight = 0;
     std::vector<factor::Statistics> components;
     Vector log_scales;  // sum(r E[log u])
     Vector margins;     // what the rows of each component would lose without it; needs supports
+    Strays strays;
   };
 
   // An exact pass renews the supports only if there are any. The others need them. A stream keeps

@@ -24,6 +24,9 @@ constexpr int kRecoveries = 3;
 constexpr Index kFewestGuidedColumns = 48;
 constexpr Index kGuideFactors = 8;
 constexpr double kMostCopiedCells = 8e6;
+// With fewer rows, splits see every row of their component.
+constexpr Index kFewestRowsForStrays = 2000;
+constexpr Index kStepsWithNewcomer = 4;
 
 class MixtureFitter {
  public:
@@ -40,7 +43,8 @@ class MixtureFitter {
     problem_.is_full = options.is_full;
     problem_.ridge = options.ridge;
     problem_.fits_degrees = !options.degrees_of_freedom;
-    problem_.prior = options.initial_prior.value_or(Prior{0, problem_.variance});
+    problem_.prior =
+        options.initial_prior.value_or(Prior{0, problem_.variance, Vector::Ones(source.columns())});
     problem_.prior.strength = options.noise_prior * problem_.row_weight;
     prior_is_fixed_ = options.initial_prior.has_value();
 
@@ -62,6 +66,7 @@ class MixtureFitter {
         [](const Fit& a, const Fit& b) { return a.objectives.back() > b.objectives.back(); });
     best.parameters = oriented(std::move(best.parameters));
     best.prior = problem_.prior;
+    best.ties = problem_.ties;
     best.weight = moments_.weight;
     for (const Indices& set : find_dependence()) {
       // Clusters that lie very far apart make all columns look alike.
@@ -84,6 +89,19 @@ class MixtureFitter {
     if (has_holes_) source_ = source_.keeping(Keep::observed);
     moments_ = complete ? std::move(*complete) : Moments(observed_moments({source_}));
     rows_ = source_.counted_rows();
+  }
+
+  // Once, for all the starts. The sample must be the same whatever the source.
+  void find_ties(const std::function<Table()>& sample) {
+    if (problem_.ties.grid.size() > 0) return;
+    problem_.ties = Ties::none(source_.columns());
+    if (options_.noise_prior == 0) return;
+    MeasuredTies measured =
+        measure_ties(source_, sample(), varying_columns(moments_), problem_.row_weight);
+    problem_.ties = std::move(measured.ties);
+    // Otherwise a rare flag would be a huge distance to k-means.
+    problem_.variance += measured.mean_variance;
+    if (!prior_is_fixed_) problem_.prior.within = problem_.variance;
   }
 
   // All the rows, or of a stream a few times as many as a search takes.
@@ -135,6 +153,7 @@ class MixtureFitter {
   }
 
   State resume(Parameters parameters) {
+    find_ties([&] { return source_.table() ? source_.take(ranks_at_hand()) : rows_at_hand(); });
     // Which columns are constant is for these rows to say.
     const auto varying = problem_.centring.scale.array();
     for (factor::Parameters& component : parameters.components) {
@@ -255,6 +274,8 @@ class MixtureFitter {
     Table sample = search_rows();
     // Scattered rows of a table that is stored by columns are slow to read again and again.
     if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
+    find_ties([&] { return sample; });
+    problem_.reports_likelihood = false;
     State state =
         start_from(guide_for(sample), sample, problem_, {options_.factors, degrees}, random_);
     for (int step = 1; step < kLabelledSteps; ++step) {
@@ -274,12 +295,37 @@ class MixtureFitter {
     problem_.on_sample = false;
     renew_prior(state);
 
+    problem_.seeks_strays = moves && rows_ >= kFewestRowsForStrays;
     if (moves && sampled) {
       with_rows_at_hand(state, [&](Pass own) { review_moves(state, own, tolerance_, random_); });
     } else {
       turn_to_all_rows(state);
     }
+    for (Index k = 1; k < options_.components && adopt_strays(state); ++k) renew_prior(state);
+    problem_.seeks_strays = false;
+    problem_.reports_likelihood = true;
     return state;
+  }
+
+  // Gives the rows that lie far from every component one of their own, if that pays.
+  bool adopt_strays(State& state) {
+    Newcomer newcomer = fit_strays(state);
+    if (newcomer.gain < tolerance_ * moments_.weight) return false;
+    State trial = state;
+    if (trial.statistics.margins.isZero(0)) {
+      if (source_.table()) trial.em.supports.resize(source_.table()->rows);
+      trial.evaluate(Pass::searching);
+    }
+    if (!make_room(trial, std::move(newcomer))) return false;
+    trial.em.supports = {};
+    const Pass pass = survey(trial);
+    trial.climb(pass, {tolerance_, kStepsWithNewcomer});
+    // The present fit gets a step too. A stream's supports are the trial's until they are renewed.
+    state.step(source_.table() || pass_ == Pass::exact ? pass_ : Pass::searching);
+    if (trial.merit() < state.merit() + tolerance_) return false;
+    state = std::move(trial);
+    pass_ = pass;
+    return true;
   }
 
   // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead, though not

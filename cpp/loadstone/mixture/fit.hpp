@@ -11,6 +11,7 @@
 
 #include "loadstone/data/source.hpp"
 #include "loadstone/mixture/prior.hpp"
+#include "loadstone/mixture/ties.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::mixture {
@@ -19,9 +20,9 @@ struct Options {
   Index components = 1;
   Index factors = 1;
   Noise noise = Noise::diagonal;
-  bool is_full = false;  // Gaussians with any covariance, pooled as `noise` says; q must be p
-  double ridge = 0;      // added to every variance after each step
-  double noise_prior = 2;
+  bool is_full = false;    // Gaussians with any covariance, pooled as `noise` says; q must be p
+  double ridge = 0;        // added to every variance after each step
+  double noise_prior = 2;  // zero is pure likelihood, in which tied cells are not blurred either
   std::optional<double> degrees_of_freedom = kInfinity;  // fitted if not given
   Index starts = 1;
   bool moves = true;
@@ -33,13 +34,15 @@ struct Options {
   // EM goes on from these, with no search. The prior's strength is still `noise_prior`.
   std::optional<Parameters> initial;
   std::optional<Prior> initial_prior;
+  std::optional<Ties> initial_ties;  // only for a mini-batch step; a fit measures its own
 };
 
 struct Fit {
   Parameters parameters;
   Summary summary;                 // pruned steps give lower bounds, but the last entry is exact
-  std::vector<double> objectives;  // the same, with the prior
+  std::vector<double> objectives;  // the same, with the blur and the prior
   Prior prior;
+  Ties ties;
   double weight = 0;
   std::vector<Indices> dependent_columns;
 };

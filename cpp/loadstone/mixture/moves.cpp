@@ -98,12 +98,19 @@ Index fill_vacancies(State& state, Pass pass, Prospects& prospects, Random& rand
   return filled;
 }
 
+// About what the objective would lose without each component, if the others stayed as they are.
+Vector losses(const State& state) {
+  Vector loss = state.statistics.margins;
+  for (Index k : state.parameters.occupied())
+    loss[k] -= state.statistics.components[k].weight + state.unearned(k);
+  return loss;
+}
+
 // Two components that share a cluster both look spare, so a victim's main heir is left alone.
 Indices choose_victims(const State& state, Index count, std::vector<bool> spared) {
   const Supports& supports = state.em.supports;
   Indices order = state.parameters.occupied(), victims;
-  Vector loss = state.statistics.margins;
-  for (Index k : order) loss[k] -= state.statistics.components[k].weight + state.unearned(k);
+  const Vector loss = losses(state);
   std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return loss[a] < loss[b]; });
   const Grouping grouping(supports, state.parameters.size());
   for (Index k : order) {
@@ -233,6 +240,20 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
     failures = paid ? 0 : failures + 1;
     spared[victims[0]] = !paid;
   }
+}
+
+bool make_room(State& state, Newcomer newcomer) {
+  Index victim;
+  const double loss = losses(state).minCoeff(&victim);
+  if (loss > newcomer.gain && stands_apart(state, victim)) return false;
+  Parameters& parameters = state.parameters;
+  const double share = newcomer.weight / state.statistics.weight;
+  parameters.weights[victim] = 0;
+  if (!(parameters.weights.sum() > 0 && share < 1)) return false;
+  parameters.weights *= (1 - share) / parameters.weights.sum();
+  parameters.weights[victim] = share;
+  parameters.components[victim] = std::move(newcomer.component);
+  return true;
 }
 
 bool has_collapsed(const State& state) { return !collapsed(state).empty(); }

@@ -21,6 +21,10 @@ void make_moves(State& state, Pass pass, double tolerance, Random& random,
 // A move is tried only if a split promises more than the tolerance.
 void review_moves(State& state, Pass pass, double tolerance, Random& random);
 
+// Puts a newcomer in the place of the component that would be missed least, unless that plainly
+// cannot pay. It needs the margins, and leaves the statistics out of date.
+bool make_room(State& state, Newcomer newcomer);
+
 // Whether a component has less than half a row.
 bool has_collapsed(const State& state);
 

@@ -15,6 +15,7 @@ struct Memory {
 };
 
 // `options.initial` is the present model. The log-likelihood is the batch's, before the step.
+// Without `options.initial_ties`, the ties are those of the batch.
 Fit step_online(const Source& batch, const Options& options, Memory memory);
 
 }  // namespace loadstone::mixture

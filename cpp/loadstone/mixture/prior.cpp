@@ -22,6 +22,9 @@ namespace {
 constexpr double kQuietRows = 0.02;
 // A component this much wider than the usual one holds outliers.
 constexpr double kStrayScatter = 1e4;
+// A component with this many rows shows its own width. A row of the prior then adds at most this
+// share to its squares.
+constexpr double kTellingRows = 9.5, kMostWidening = 0.05;
 
 using Weighted = std::vector<std::pair<double, double>>;
 
@@ -95,13 +98,20 @@ Prior estimate_prior(double strength, double row_weight, const Vector& variance,
   // Copies of one row say nothing of the noise, nor do rows so few that the factors fit them.
   const double spent = row_weight * (parameters.factors() + 1);
   Weighted shares;
+  Eigen::ArrayXd most = Eigen::ArrayXd::Ones(within.size());
   for (const factor::Regression& fit : fits) {
     const double weight = fit.counts.maxCoeff();
     const Vector noise = fit.residual.cwiseQuotient(fit.counts.cwiseMax(1e-300));
     const double share = relative_mean(noise, within) * weight / (weight - spent);
     if (weight > spent + 1.5 * row_weight && share > 1e-10) shares.emplace_back(share, weight);
+
+    const double allowed = kMostWidening / row_weight;
+    const auto tells = fit.counts.array() > kTellingRows * row_weight && fit.scatter.array() > 0;
+    most = tells.select(most.min(allowed * fit.scatter.array() / within.array()), most);
+    if (weight > 2 * spent + kTellingRows * row_weight && share > 1e-10)
+      most = most.min(allowed * share * (weight - spent));
   }
-  return {strength, within, std::min(weighted_quantile(shares, kQuietRows, 1), 1.0)};
+  return {strength, within, most.min(weighted_quantile(shares, kQuietRows, 1))};
 }
 
 }  // namespace loadstone::mixture

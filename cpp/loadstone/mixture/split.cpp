@@ -120,8 +120,7 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
   for (Index i = 0; i < rows.size; ++i) weight += whole.weight(rows[i]);
   if (length(chosen) < 2) return {};
   const Table table = select_rows(whole, std::move(chosen));
-  Problem problem = *state.em.problem;
-  if (problem.noise == Noise::shared) problem.noise = Noise::held;
+  const Problem problem = state.em.problem->for_some_components();
 
   State parent{{table, &problem, Pass::exact, {}}, state.parameters.copies_of(k, 1), {}};
   parent.evaluate(Pass::exact);

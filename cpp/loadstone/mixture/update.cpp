@@ -38,6 +38,9 @@ class Updater {
         return;
       }
       factor::Regression regression = regress(next_.components[k], own);
+      // Loadings that no cell bears out would only add to the cost of the blur.
+      if (own.has_holes() && problem_.ties.any())
+        regression.loadings.array().colwise() *= regression.counts.array().sign().abs();
       next_.components[k].mean = std::move(regression.mean);
       next_.components[k].loadings = std::move(regression.loadings);
       residuals_[k] = std::move(regression.residual);
