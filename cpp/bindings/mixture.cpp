@@ -46,7 +46,16 @@ py::tuple from_mixture_parameters(const mixture::Parameters& parameters) {
                         Vector(parameters.degrees_of_freedom));
 }
 
-mixture::Options to_mixture_options(const py::dict& given) {
+// Ties travel as (grid, values, extra).
+mixture::Ties to_ties(const py::handle& given, Index columns) {
+  const auto [grid, values, extra] = given.cast<std::tuple<Vector, Matrix, Matrix>>();
+  for (Index size : {grid.size(), values.cols(), extra.cols()}) require_columns(columns, size);
+  if (values.rows() != extra.rows())
+    throw py::value_error("The model's arrays disagree on its size.");
+  return {grid, values, extra};
+}
+
+mixture::Options to_mixture_options(const py::dict& given, Index columns) {
   mixture::Options options;
   options.components = given["components"].cast<Index>();
   options.factors = given["factors"].cast<Index>();
@@ -69,13 +78,7 @@ mixture::Options to_mixture_options(const py::dict& given) {
     options.initial_prior = {0, to_vector(prior[0].cast<Doubles>()),
                              to_vector(prior[1].cast<Doubles>())};
   }
-  if (!given["ties"].is_none()) {
-    const auto [grid, values, extra] = given["ties"].cast<std::tuple<Vector, Matrix, Matrix>>();
-    require_columns(values.cols(), grid.size());
-    require_columns(extra.cols(), grid.size());
-    require_columns(extra.rows(), values.rows());
-    options.initial_ties = {grid, values, extra};
-  }
+  if (!given["ties"].is_none()) options.initial_ties = to_ties(given["ties"], columns);
   return options;
 }
 
@@ -86,9 +89,8 @@ void bind_mixture(py::module_& module) {
                                const py::dict& given, const py::object& callback) {
     const Input input(cells, weights);
     const Source& source = input.source();
-    const mixture::Options options = to_mixture_options(given);
+    const mixture::Options options = to_mixture_options(given, source.columns());
     if (options.initial) require_columns(source.columns(), options.initial->features());
-    if (options.initial_ties) require_columns(source.columns(), options.initial_ties->grid.size());
     const auto monitor = to_monitor<mixture::Parameters>(callback, from_mixture_parameters);
     const auto memory = given["memory"].cast<std::optional<std::pair<double, double>>>();
     const mixture::Fit fit = released([&] {
@@ -104,6 +106,14 @@ void bind_mixture(py::module_& module) {
     result["weight"] = fit.weight;
     result["dependent_columns"] = fit.dependent_columns;
     return result;
+  });
+  module.def("blur_cost", [](const py::object& cells, const Weights& weights,
+                             const py::tuple& model, const py::tuple& given) {
+    const Input input(cells, weights);
+    const mixture::Parameters parameters = to_mixture_parameters(model);
+    require_columns(input.source().columns(), parameters.features());
+    const mixture::Ties ties = to_ties(given, parameters.features());
+    return released([&] { return mixture::blur_cost(input.source(), parameters, ties); });
   });
   module.def("estimate_signal",
              [](const py::tuple& model, const py::object& cells, const py::dict& arrays) {

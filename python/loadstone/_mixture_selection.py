@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from loadstone._arguments import check_choice, check_number, seed_from
 from loadstone._input import read_table, require_counts
 from loadstone._mixture import MixtureOfFactorAnalyzers
+from loadstone._native import core
 from loadstone._sources import open_rows
 from loadstone._table import Table
 from loadstone._warnings import silencing, warn
@@ -53,6 +54,10 @@ def select_mixture(
     `settings` go to every `MixtureOfFactorAnalyzers`. The table has the columns `n_components`,
     `n_factors`, `n_parameters`, `log_likelihood` (per fitted row), `converged`, and the criterion.
     Only the chosen model's warnings are shown.
+
+    If X has tied values, a larger model could win just by drawing closer round them. The table then
+    has one more column, `blurred_bic` or `blurred_held_out`, which decides. It is the criterion
+    with tied cells blurred, as they are in the fit.
     """
     import pandas as pd
 
@@ -81,13 +86,21 @@ def select_mixture(
         kept[order[: int(np.ceil(held_out_share * len(order)))]] = 0
         fitted, held_out = kept, weights - kept
 
-    records, best = [], None
+    records, best, ties, deciding = [], None, None, str(criterion)
     while candidates:
         model = candidates.pop(0)
         with silencing(Warning) as caught:
             model.fit(X, sample_weight=fitted)
         value = model.bic(X, fitted) if criterion == "bic" else model.score(X, None, held_out)
-        loss = value if criterion == "bic" else -value
+        values = {str(criterion): value}
+        if not records and model._ties and (model._ties[0].any() or model._ties[2].any()):
+            ties, deciding = model._ties, f"blurred_{criterion}"
+        if ties:
+            judged = rows if criterion == "bic" else open_rows(X, held_out, one_pass=False)
+            with judged:
+                cost = core.blur_cost(*judged.native, model._as_mixture(), ties)
+            values[deciding] = value + cost * (2 * model._n_samples if criterion == "bic" else -1)
+        loss = values[deciding] if criterion == "bic" else -values[deciding]
         if best is None or loss < best[0]:
             best = loss, model, caught
         records.append(
@@ -97,7 +110,7 @@ def select_mixture(
                 "n_parameters": model._n_parameters(),
                 "log_likelihood": model.loglike_[-1] / model._n_samples,
                 "converged": model.converged_,
-                criterion: value,
+                **values,
             }
         )
 
@@ -109,6 +122,6 @@ def select_mixture(
         for warning in caught:
             warn(*warning)
     ranked = pd.DataFrame(records).sort_values(
-        criterion, ascending=criterion == "bic", kind="stable"
+        deciding, ascending=criterion == "bic", kind="stable"
     )
     return MixtureSelection(model, ranked.reset_index(drop=True))

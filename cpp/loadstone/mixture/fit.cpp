@@ -301,6 +301,7 @@ class MixtureFitter {
     } else {
       turn_to_all_rows(state);
     }
+    if (moves && sampled) renew_prior(state);  // a tight cluster may be too small for the sample
     for (Index k = 1; k < options_.components && adopt_strays(state); ++k) renew_prior(state);
     problem_.seeks_strays = false;
     problem_.reports_likelihood = true;
@@ -310,7 +311,7 @@ class MixtureFitter {
   // Gives the rows that lie far from every component one of their own, if that pays.
   bool adopt_strays(State& state) {
     Newcomer newcomer = fit_strays(state);
-    if (newcomer.gain < tolerance_ * moments_.weight) return false;
+    if (newcomer.gain <= tolerance_ * moments_.weight) return false;
     State trial = state;
     if (trial.statistics.margins.isZero(0)) {
       if (source_.table()) trial.em.supports.resize(source_.table()->rows);
@@ -393,6 +394,16 @@ Fit fit(const Source& source, const Options& options, const Monitor<Parameters>&
     throw std::invalid_argument("A count among the mixture's options is out of range.");
   }
   return MixtureFitter(source, options, monitor).run();
+}
+
+double blur_cost(const Source& source, const Parameters& parameters, const Ties& ties) {
+  Problem problem;
+  problem.centring = Standardiser::centring(parameters.mean());
+  problem.prior = {0, parameters.variance(), Vector::Ones(source.columns())};
+  problem.ties = ties;
+  return Em{source.keeping(Keep::observed), &problem, Pass::exact, {}}
+      .accumulate(parameters)
+      .blur_cost;
 }
 
 }  // namespace loadstone::mixture

@@ -50,4 +50,7 @@ struct Fit {
 // Throws std::invalid_argument if no column varies, or fewer rows differ than there are components.
 Fit fit(const Source& source, const Options& options, const Monitor<Parameters>& monitor = {});
 
+// How much blurring the tied cells lowers the mean log-likelihood of these rows.
+double blur_cost(const Source& source, const Parameters& parameters, const Ties& ties);
+
 }  // namespace loadstone::mixture

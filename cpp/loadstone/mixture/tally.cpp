@@ -41,7 +41,8 @@ struct TallyJob {
   Tallies of_dense(const Table& table) const {
     const Index p = table.columns;
     const Standardiser as_given = Standardiser::centring(Vector::Zero(p));
-    const Blocking blocking{std::clamp<Index>(100'000 / p, 16, 512), 100};
+    const Blocking blocking{std::clamp<Index>(100'000 / p, 16, 512), 100,
+                            1.0 * most * length(columns)};
     return reduce(
         table, blocking, [&] { return zero(); },
         [&](Range rows, Tallies& tallies) {
@@ -109,7 +110,7 @@ Tally::Entry& Tally::slot_of(double value) {
 
 void Tally::grow() {
   const std::vector<Entry> held = entries();
-  shift_ -= 2;
+  --shift_;
   slots_.assign(std::size_t{1} << (64 - shift_), {});
   for (const Entry& entry : held) slot_of(entry.value) = entry;
 }

@@ -33,7 +33,7 @@ class Tally {
 
   Index most_;
   Index size_ = 0;
-  int shift_ = 64;
+  int shift_ = 63;            // of a hash, to give a place among the slots
   std::vector<Entry> slots_;  // a hash table, in which free slots have no weight
 };
 

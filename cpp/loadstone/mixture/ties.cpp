@@ -9,13 +9,14 @@ namespace {
 constexpr double kBlur = 0.1;
 // A value is tied if this many rows have it, or this many copies of one row.
 constexpr double kFewestRows = 2.5, kFewestCopies = 11.5;
-// A component could gain little from a value with a smaller share than this, so it is not listed.
-constexpr double kSmallestListedShare = 0.0099;
+// A component could gain little from rare values. A column has ties if one value has the first
+// share, and lists those that have the second. In a sample, the third raises a suspicion.
+constexpr double kCommonShare = 0.0199, kListedShare = 0.0099, kSuspectShare = 0.008;
 constexpr Index kMostListed = 8;
 // The farthest tenth of the other cells may be outliers, and never counts.
 constexpr double kNearestShare = 0.9;
 // These bound the memory of the tallies: the rows or values for a column, and for all columns.
-constexpr Index kMostScreened = 700, kMostValues = 12'000, kMostEntries = 2'000'000;
+constexpr Index kMostScreened = 700, kMostValues = 12'000, kMostEntries = 1'000'000;
 
 using Entries = std::vector<Tally::Entry>;
 
@@ -44,13 +45,15 @@ double mean_squared_distance(const Entries& entries, Index i, double weight) {
 }
 
 ColumnTies ties_of(Entries entries, double row_weight) {
-  double total = 0, tied = 0;
+  double total = 0, tied = 0, commonest = 0;
   for (const Tally::Entry& entry : entries) {
     total += entry.weight;
-    if (is_tied(entry, row_weight)) tied += entry.weight;
+    if (!is_tied(entry, row_weight)) continue;
+    tied += entry.weight;
+    commonest = std::max(commonest, entry.weight);
   }
   ColumnTies ties;
-  if (tied == 0 || entries.size() < 2) return ties;
+  if (commonest < kCommonShare * total || entries.size() < 2) return ties;
   std::sort(entries.begin(), entries.end(),
             [](const auto& a, const auto& b) { return a.value < b.value; });
   if (tied > 0.499 * total) {
@@ -63,7 +66,7 @@ ColumnTies ties_of(Entries entries, double row_weight) {
 
   Indices common;
   for (Index i = 0; i < length(entries); ++i) {
-    if (is_tied(entries[i], row_weight) && entries[i].weight > kSmallestListedShare * total)
+    if (is_tied(entries[i], row_weight) && entries[i].weight > kListedShare * total)
       common.push_back(i);
   }
   std::stable_sort(common.begin(), common.end(),
@@ -95,20 +98,23 @@ Index most_values(const Indices& columns) {
   return std::clamp<Index>(kMostEntries / length(columns), 300, kMostValues);
 }
 
-// The columns in which a few rows of the sample repeat a value, or have none to show.
+// The columns in which some rows of the sample repeat a value, or have too few cells to tell.
 Indices screen(const Table& sample, const Indices& columns, double row_weight) {
   Random random(0);
-  const Index rows = std::clamp<Index>(kMostEntries / 8 / length(columns), 100, kMostScreened);
+  const Index rows = std::clamp<Index>(kMostEntries / 4 / length(columns), 100, kMostScreened);
   const std::vector<Tally> tallies =
       tally_columns(sample_rows(sample, rows, 1, random), columns, rows);
+  const Index rows_seen = std::min(rows, counted_rows(sample));
   Indices suspects;
   for (Index c = 0; c < length(columns); ++c) {
     const Entries entries = tallies[c].entries();
-    const auto repeats = [&](const Tally::Entry& entry) {
-      return entry.weight > row_weight * (entry.is_shared ? 0 : kFewestRows);
-    };
-    if (length(entries) < 10 || std::any_of(entries.begin(), entries.end(), repeats))
-      suspects.push_back(columns[c]);
+    double total = 0, commonest = 0;
+    for (const Tally::Entry& entry : entries) {
+      total += entry.weight;
+      commonest = std::max(commonest, entry.weight);
+    }
+    const double least = std::max(kSuspectShare * total, kFewestRows * row_weight);
+    if (commonest > least || length(entries) < rows_seen / 10) suspects.push_back(columns[c]);
   }
   return suspects;
 }
