@@ -104,8 +104,10 @@ def test_isotropic_noise_on_one_component_is_probabilistic_pca():
 
 @pytest.mark.filterwarnings("ignore::loadstone.DataWarning")
 @pytest.mark.parametrize("seed", range(3))
-def test_on_digits_the_prior_does_as_well_as_a_floor_of_one_percent(seed):
-    train, test = np.split(np.random.default_rng(seed).permutation(load_digits().data), [1400])
+def test_on_dequantised_digits_the_prior_does_as_well_as_a_floor_of_one_percent(seed):
+    rng = np.random.default_rng(seed)
+    digits = rng.permutation(load_digits().data)
+    train, test = np.split(digits + rng.uniform(size=digits.shape), [1400])
     model = Mixture(10, 4).fit(train)
 
     varying = train.std(axis=0) > 0

@@ -28,7 +28,10 @@ def assert_em_follows_reference(model, X, weights=None, steps=3):
         within, quiet_share = model._prior
         squares = model.noise_prior * quiet_share * within
         fits_degrees = model.degrees_of_freedom == "fit"
-        expected = reference.em_step(expected, rows, counts, model.noise, squares, fits_degrees)
+        blur = reference.blur_of(model, rows)
+        expected = reference.em_step(
+            expected, rows, counts, model.noise, squares, fits_degrees, blur
+        )
         assert_allclose(model.weights_, expected.weights, rtol=1e-8)
         assert_allclose(model.degrees_of_freedom_, expected.degrees, rtol=1e-8)
         for ours, theirs in zip(reference.of(model).components, expected.components, strict=True):
@@ -40,7 +43,8 @@ def assert_em_follows_reference(model, X, weights=None, steps=3):
         penalties = [np.sum(squares / component[2]) / 2 for component in expected.components]
         penalty = penalties[0] if model.noise == "shared" else sum(penalties)
         assert_allclose(model.loglike_, [total], rtol=1e-10)
-        assert_allclose(model.lower_bound_, (total - penalty) / counts.sum(), rtol=1e-10)
+        blurred = counts @ reference.log_density(expected, rows, blur)
+        assert_allclose(model.lower_bound_, (blurred - penalty) / counts.sum(), rtol=1e-10)
 
 
 @pytest.mark.parametrize("noise", ["diagonal", "shared", "isotropic"])
@@ -52,6 +56,18 @@ def test_em_equals_the_reference(noise, degrees, prior, p, q):
     model = random_mixture(3, p, q, degrees=degrees and 5)
     model.set_params(noise=noise, noise_prior=prior, degrees_of_freedom=degrees)
     assert_em_follows_reference(model, X, np.random.default_rng(0).integers(0, 4, len(X)) * 1.5)
+
+
+@pytest.mark.parametrize("noise", ["diagonal", "shared", "isotropic"])
+@pytest.mark.parametrize("degrees", [None, 5, "fit"])
+@pytest.mark.parametrize(("p", "q"), [(3, 0), (7, 2), (45, 6)])
+def test_em_on_tied_values_equals_the_reference(noise, degrees, p, q):
+    X = random_mixture(3, p, q, degrees=6).sample(500)[0]
+    X[:, ::3], X[:, 1::3] = X[:, ::3].round(), X[:, 1::3].clip(-1, 2)
+    model = random_mixture(3, p, q, degrees=degrees and 5)
+    model.set_params(noise=noise, degrees_of_freedom=degrees)
+    assert_em_follows_reference(model, X, np.random.default_rng(0).integers(0, 4, len(X)))
+    assert reference.blur_of(model, X)[:, :2].any(axis=0).all()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

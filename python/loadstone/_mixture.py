@@ -42,7 +42,8 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
         (a mixture of probabilistic PCA, which depends on the columns' units).
     noise_prior : float, default 2
         Keeps noise variances from collapsing, by adding the squared noise of this many quiet rows
-        to each component. 0 is pure likelihood.
+        to each component. Any positive value also blurs tied cells (flags, counts, Likert answers),
+        so that no component gains by settling on them. 0 is pure likelihood.
     degrees_of_freedom : float, "fit" or None, default None
         Makes the components Student-t, so that outliers weigh little. None is Gaussian.
     n_init : int, default 1
@@ -71,7 +72,7 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
         The total log-likelihood after each step. Pruned steps give a lower bound, but the last
         entry is exact.
     lower_bounds_ : list of float
-        The same per row, with the prior: the objective that EM raises.
+        The same per row, with the blur and the prior: the objective that EM raises.
     lower_bound_ : float
         The last of those.
     n_iter_ : int

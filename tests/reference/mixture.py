@@ -22,28 +22,41 @@ def of(estimator):
     )
 
 
-def component_log_density(component, degrees, X):
+def blur_of(estimator, X):
+    """The variance that the fit gave each cell of X."""
+    if estimator._ties is None:
+        return np.zeros(X.shape)
+    grid, values, extra = estimator._ties
+    return ~np.isnan(X) * (grid + np.sum((X[:, None] == values) * extra, axis=1))
+
+
+def _added_distance(component, blur):
+    return 0 if blur is None else blur @ np.linalg.inv(factor.covariance(component)).diagonal()
+
+
+def component_log_density(component, degrees, X, blur=None):
+    added = _added_distance(component, blur)
     if np.isinf(degrees):
-        return factor.log_density(component, X)
-    p, distance = X.shape[1], factor.distance(component, X)
+        return factor.log_density(component, X) - added / 2
+    p, distance = X.shape[1], factor.distance(component, X) + added
     log_determinant = np.linalg.slogdet(np.pi * degrees * factor.covariance(component))[1]
     constant = gammaln((degrees + p) / 2) - gammaln(degrees / 2) - log_determinant / 2
     return constant - (degrees + p) / 2 * np.log1p(distance / degrees)
 
 
-def log_joint(model, X):
+def log_joint(model, X, blur=None):
     pairs = zip(model.components, model.degrees, strict=True)
     return np.log(model.weights) + np.column_stack(
-        [component_log_density(*pair, X) for pair in pairs]
+        [component_log_density(*pair, X, blur) for pair in pairs]
     )
 
 
-def log_density(model, X):
-    return logsumexp(log_joint(model, X), axis=1)
+def log_density(model, X, blur=None):
+    return logsumexp(log_joint(model, X, blur), axis=1)
 
 
-def responsibilities(model, X):
-    return softmax(log_joint(model, X), axis=1)
+def responsibilities(model, X, blur=None):
+    return softmax(log_joint(model, X, blur), axis=1)
 
 
 def fold(coefficients, second, weight):
@@ -54,29 +67,34 @@ def fold(coefficients, second, weight):
     return coefficients[:, 0] + slopes @ factor_mean, slopes @ np.linalg.cholesky(factor_covariance)
 
 
-def _regress(component, X, r, u):
-    """Regresses the rows on (1, f)."""
+def _regress(component, X, r, u, blur):
+    """Regresses the rows on (1, f), on average over noise of the variances `blur`."""
+    noise = (r * u) @ blur
+    slopes = np.linalg.solve(factor.covariance(component), component[1])
     means, spread = factor.posterior(component, X)
     regressors = np.column_stack([np.ones(len(X)), means])
     second = regressors.T @ ((r * u)[:, None] * regressors)
-    second[1:, 1:] += r.sum() * spread
+    second[1:, 1:] += r.sum() * spread + slopes.T * noise @ slopes
     cross = X.T @ ((r * u)[:, None] * regressors)
+    cross[:, 1:] += noise[:, None] * slopes
     coefficients = np.linalg.solve(second, cross.T).T
-    residual = (r * u) @ X**2 - np.sum(coefficients * cross, axis=1)
+    residual = (r * u) @ X**2 + noise - np.sum(coefficients * cross, axis=1)
     return *fold(coefficients, second, r.sum()), residual, np.full(X.shape[1], r.sum())
 
 
-def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False):
+def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False, blur=None):
     """One step of parameter-expanded EM."""
     count, p = len(model.weights), X.shape[1]
-    r = (responsibilities(model, X) * weights[:, None]).T
+    blur = np.zeros(X.shape) if blur is None else blur
+    r = (responsibilities(model, X, blur) * weights[:, None]).T
     u, log_u = np.ones_like(r), np.zeros_like(r)
     heavy = np.isfinite(model.degrees[0])
     for k in range(count if heavy else 0):
         shape = (model.degrees[k] + p) / 2
-        rate = (model.degrees[k] + factor.distance(model.components[k], X)) / 2
+        own = model.components[k]
+        rate = (model.degrees[k] + factor.distance(own, X) + _added_distance(own, blur)) / 2
         u[k], log_u[k] = shape / rate, digamma(shape) - np.log(rate)
-    fits = [_regress(model.components[k], X, r[k], u[k]) for k in range(count)]
+    fits = [_regress(model.components[k], X, r[k], u[k], blur) for k in range(count)]
     return finish_step(model, fits, r, u, log_u if fit_degrees else None, noise, pseudo_squares)
 
 

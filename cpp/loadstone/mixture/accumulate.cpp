@@ -9,23 +9,14 @@ namespace {
 constexpr double kNegligibleLogShare = -35;
 
 struct Sums {
-  explicit Sums(Index components) : blurs(components) {
+  explicit Sums(Index components) {
+    statistics.blurs.resize(components);
     statistics.components.resize(components);
     statistics.log_scales = statistics.margins = Vector::Zero(components);
   }
-  void operator+=(const Sums& other) {
-    statistics += other.statistics;
-    for (Index k = 0; k < length(blurs); ++k) {
-      if (blurs[k].size() == 0) {
-        blurs[k] = other.blurs[k];
-      } else if (other.blurs[k].size() > 0) {
-        blurs[k] += other.blurs[k];
-      }
-    }
-  }
+  void operator+=(const Sums& other) { statistics += other.statistics; }
 
   Em::Statistics statistics;
-  std::vector<Vector> blurs;  // for each component, as Blur::add leaves it
   Block block;
   factor::Statistics::Scratch scratch;
 };
@@ -55,18 +46,17 @@ class Accumulator {
   // The log-likelihoods are totals.
   Em::Statistics run() const {
     const bool grouped = pass_ == Pass::pruned || pass_ == Pass::labelled;
-    Sums sums = grouped ? in_groups() : in_order();
-    Em::Statistics& statistics = sums.statistics;
+    Em::Statistics statistics = (grouped ? in_groups() : in_order()).statistics;
     for (Index k : occupied_) statistics.components[k].finish(reading_, offsets_[k]);
     if (blur_) {
       for_each_occupied([&](Index k) {
-        blur_->finish(sums.blurs[k], density_.posterior(k), statistics.components[k]);
+        blur_->finish(statistics.blurs[k], density_.posterior(k), statistics.components[k]);
       });
     }
     statistics.evaluation.log_likelihood += statistics.blur_cost;
     statistics.exact_log_likelihood += statistics.blur_cost;
     statistics.strays.finish(table_);
-    return std::move(statistics);
+    return statistics;
   }
 
  private:
@@ -156,7 +146,7 @@ class Accumulator {
 
       const Lane w = std::isinf(degrees) ? r : Lane(r * expected_scale(degrees, inference));
       statistics.components[k].add(block.rows, offsets_[k], inference, r, w, sums.scratch);
-      if (blur_) blur_->add(block.rows, block.blurred, w, sums.blurs[k]);
+      if (blur_) blur_->add(block.rows, block.blurred, w, statistics.blurs[k]);
       if (problem_.fits_degrees) {
         statistics.log_scales[k] +=
             (r * expected_log_scale(degrees, inference)).head(rows.size).sum();
@@ -207,7 +197,14 @@ void Em::Statistics::operator+=(const Statistics& more) {
   weight += more.weight;
   log_scales += more.log_scales;
   margins += more.margins;
-  for (Index k = 0; k < length(components); ++k) components[k] += more.components[k];
+  for (Index k = 0; k < length(components); ++k) {
+    components[k] += more.components[k];
+    if (blurs[k].size() == 0) {
+      blurs[k] = more.blurs[k];
+    } else if (more.blurs[k].size() > 0) {
+      blurs[k] += more.blurs[k];
+    }
+  }
 }
 
 Em::Statistics Em::accumulate(const Parameters& parameters) {

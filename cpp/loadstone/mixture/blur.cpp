@@ -81,7 +81,7 @@ void Blur::add(const RowLanes& rows, const BlurredRows& blurred, const Lane& w, 
   }
 }
 
-void Blur::finish(const Vector& sum, const factor::Posterior& posterior,
+void Blur::finish(Vector& sum, const factor::Posterior& posterior,
                   factor::Statistics& statistics) const {
   if (statistics.weight == 0) return;
   Vector total = Vector::Zero(ties_.grid.size());
@@ -91,6 +91,7 @@ void Blur::finish(const Vector& sum, const factor::Posterior& posterior,
   statistics.squares += total;
   statistics.cross.rightCols(q) += weighted;
   add_inner_products(statistics.second.bottomRightCorner(q, q), regression, weighted);
+  sum = std::move(total);
 }
 
 }  // namespace loadstone::mixture

@@ -38,8 +38,8 @@ class Blur {
   Lane distances(Index k, const RowLanes& rows, const BlurredRows& blurred) const;
   // Adds to a component's sum(w D), which may start empty.
   void add(const RowLanes& rows, const BlurredRows& blurred, const Lane& w, Vector& sum) const;
-  // Adds the noise to statistics that are finished.
-  void finish(const Vector& sum, const factor::Posterior& posterior,
+  // Adds the noise to statistics that are finished. The sum then has an entry for every feature.
+  void finish(Vector& sum, const factor::Posterior& posterior,
               factor::Statistics& statistics) const;
 
  private:

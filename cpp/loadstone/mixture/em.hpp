@@ -54,7 +54,7 @@ struct Em {
     void operator+=(const Statistics& more);
     void fields(Archive& archive) {
       archive(evaluation.log_likelihood, exact_log_likelihood, blur_cost, weight, components,
-              log_scales, margins, strays);
+              log_scales, margins, strays, blurs);
     }
 
     Evaluation evaluation;            // a lower bound, unless the pass was exact
@@ -65,6 +65,7 @@ struct Em {
     Vector log_scales;  // sum(r E[log u])
     Vector margins;     // what the rows of each component would lose without it; needs supports
     Strays strays;
+    std::vector<Vector> blurs;  // the blur's part in each component's squares; empty if it has none
   };
 
   // An exact pass renews the supports only if there are any. The others need them. A stream keeps

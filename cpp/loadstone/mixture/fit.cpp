@@ -21,6 +21,7 @@ constexpr Index kFewestPrunedComponents = 12;
 constexpr double kLargestTruncation = 5e-3;
 constexpr Index kStepsBetweenSearches = 40;
 constexpr int kRecoveries = 3;
+constexpr int kMostPriorRounds = 6;
 constexpr Index kFewestGuidedColumns = 48;
 constexpr Index kGuideFactors = 8;
 constexpr double kMostCopiedCells = 8e6;
@@ -144,12 +145,22 @@ class MixtureFitter {
     return Pass::exact;
   }
 
-  void renew_prior(State& state) {
+  void renew_prior(State& state, bool spares_tight = false) {
     if (prior_is_fixed_) return;
-    problem_.prior =
-        estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
-                       problem_.is_full, state.parameters, state.statistics.components);
+    problem_.prior = estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
+                                    problem_.is_full, spares_tight, state.parameters,
+                                    state.statistics.components, state.statistics.blurs);
     state.em.apply_prior(state.parameters, state.statistics);
+  }
+
+  // Tight components shed other rows as the prior lets them narrow, which lowers it further.
+  void settle_prior(State& state) {
+    for (int round = 0; round < kMostPriorRounds; ++round) {
+      const Vector before = problem_.prior.pseudo_squares();
+      renew_prior(state, true);
+      if (!(problem_.prior.pseudo_squares().array() < 0.5 * before.array()).any()) return;
+      state.climb(pass_, {tolerance_, 3});
+    }
   }
 
   State resume(Parameters parameters) {
@@ -177,7 +188,7 @@ class MixtureFitter {
     if (foreign) prior_is_fixed_ = false;
     State state{{source_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
     pass_ = survey(state);
-    renew_prior(state);
+    renew_prior(state, true);
     return state;
   }
 
@@ -301,9 +312,11 @@ class MixtureFitter {
     } else {
       turn_to_all_rows(state);
     }
-    if (moves && sampled) renew_prior(state);  // a tight cluster may be too small for the sample
-    for (Index k = 1; k < options_.components && adopt_strays(state); ++k) renew_prior(state);
+    for (Index k = 1; k < options_.components; ++k) {
+      if (!adopt_strays(state)) break;
+    }
     problem_.seeks_strays = false;
+    settle_prior(state);
     problem_.reports_likelihood = true;
     return state;
   }

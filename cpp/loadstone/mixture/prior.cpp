@@ -22,9 +22,10 @@ namespace {
 constexpr double kQuietRows = 0.02;
 // A component this much wider than the usual one holds outliers.
 constexpr double kStrayScatter = 1e4;
-// A component with this many rows shows its own width. A row of the prior then adds at most this
-// share to its squares.
-constexpr double kTellingRows = 9.5, kMostWidening = 0.05;
+// A row of the prior may add this share to the squares of a tight component.
+constexpr double kMostWidening = 0.05;
+// Fewer rows than this, beyond those that its factors take up, do not show a component's width.
+constexpr double kTellingRows = 4.5;
 
 using Weighted = std::vector<std::pair<double, double>>;
 
@@ -75,12 +76,24 @@ factor::Regression regress_on_others(const factor::Parameters& component,
           Vector::Constant(mean.size(), statistics.weight)};
 }
 
+// For each feature, the largest quiet share that leaves a component its width. Chance alone takes
+// the variance of m rows below 10^(-8 / (m - 1)) of the usual one about once in 3,000 times.
+Eigen::ArrayXd share_that_spares(const factor::Regression& fit, const Vector& within,
+                                 double row_weight) {
+  const Eigen::ArrayXd rows = fit.counts / row_weight;
+  const Eigen::ArrayXd squares = fit.scatter.array() / (row_weight * within.array());
+  const auto is_tight =
+      rows > kTellingRows && squares > 0 && (squares / rows).log10() * (rows - 1) < -8;
+  return is_tight.select(kMostWidening * squares, 1.0);
+}
+
 }  // namespace
 
 Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
-                     const Parameters& parameters,
-                     const std::vector<factor::Statistics>& statistics) {
-  std::vector<factor::Regression> fits;
+                     bool spares_tight, const Parameters& parameters,
+                     const std::vector<factor::Statistics>& statistics,
+                     const std::vector<Vector>& blurs) {
+  std::vector<factor::Regression> fits, unblurred;
   for (Index k = 0; k < parameters.size(); ++k) {
     if (statistics[k].weight == 0) continue;
     factor::Regression& fit = fits.emplace_back(
@@ -92,8 +105,12 @@ Prior estimate_prior(double strength, double row_weight, const Vector& variance,
     const Vector rounding = 1e-12 * own + 1e-28 * statistics[k].weight * variance;
     fit.scatter = (fit.scatter.array() > rounding.array()).select(fit.scatter, 0.0);
     fit.residual = fit.residual.cwiseMin(fit.scatter);
+    // The wide blur of a distant tie says nothing of the other components' scale.
+    Vector& bare = unblurred.emplace_back(fit).scatter;
+    if (blurs[k].size() > 0)
+      bare = ((bare - blurs[k]).array() > rounding.array()).select(bare - blurs[k], 0.0);
   }
-  const Vector within = variance_within(fits, variance);
+  const Vector within = variance_within(unblurred, variance);
 
   // Copies of one row say nothing of the noise, nor do rows so few that the factors fit them.
   const double spent = row_weight * (parameters.factors() + 1);
@@ -104,12 +121,11 @@ Prior estimate_prior(double strength, double row_weight, const Vector& variance,
     const Vector noise = fit.residual.cwiseQuotient(fit.counts.cwiseMax(1e-300));
     const double share = relative_mean(noise, within) * weight / (weight - spent);
     if (weight > spent + 1.5 * row_weight && share > 1e-10) shares.emplace_back(share, weight);
-
-    const double allowed = kMostWidening / row_weight;
-    const auto tells = fit.counts.array() > kTellingRows * row_weight && fit.scatter.array() > 0;
-    most = tells.select(most.min(allowed * fit.scatter.array() / within.array()), most);
+    if (!spares_tight) continue;
+    most = most.min(share_that_spares(fit, within, row_weight));
+    // A component may also be thin across its factors, with no one feature tight.
     if (weight > 2 * spent + kTellingRows * row_weight && share > 1e-10)
-      most = most.min(allowed * share * (weight - spent));
+      most = most.min(kMostWidening * share * (weight - spent) / row_weight);
   }
   return {strength, within, most.min(weighted_quantile(shares, kQuietRows, 1))};
 }

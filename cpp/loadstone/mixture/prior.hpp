@@ -7,8 +7,9 @@
 // No fixed share of the features' variances can serve as the scale. Flat patches of a photograph
 // have true noise of a ten-thousandth of theirs. So the
 // scale is read from the fit's start, and then held: it is each feature's variance within
-// components, times the share of it that is noise in the quieter components. That share is
-// lowered where it would widen a tight component that has rows enough to show its own width.
+// components, times the share of it that is noise in the quieter components. Once the search is
+// over, that share is lowered where it would widen a tight component that has rows enough to show
+// its own width.
 
 #pragma once
 
@@ -28,9 +29,10 @@ struct Prior {
   Vector quiet_share;
 };
 
-// `variance` is that of the whole data.
+// `variance` is that of the whole data, and `blurs` are as in Em::Statistics.
 Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
-                     const Parameters& parameters,
-                     const std::vector<factor::Statistics>& statistics);
+                     bool spares_tight, const Parameters& parameters,
+                     const std::vector<factor::Statistics>& statistics,
+                     const std::vector<Vector>& blurs);
 
 }  // namespace loadstone::mixture

@@ -6,6 +6,9 @@
 namespace loadstone::mixture {
 namespace {
 
+// Growing a tally takes longer than filling it, so a small sample gets all its room at once.
+constexpr Index kReservedValues = 700;
+
 std::uint64_t scrambled(double value) {
   std::uint64_t bits;
   std::memcpy(&bits, &value, sizeof bits);
@@ -36,7 +39,11 @@ struct TallyJob {
   }
   void fields(Archive& archive) { archive(columns, most); }
 
-  Tallies zero() const { return {std::vector<Tally>(columns.size(), Tally(most))}; }
+  Tallies zero(Index expected = 0) const {
+    Tallies tallies{std::vector<Tally>(columns.size(), Tally(most))};
+    for (Tally& tally : tallies.each) tally.reserve(expected);
+    return tallies;
+  }
 
   Tallies of_dense(const Table& table) const {
     const Index p = table.columns;
@@ -44,7 +51,7 @@ struct TallyJob {
     const Blocking blocking{std::clamp<Index>(100'000 / p, 16, 512), 100,
                             1.0 * most * length(columns)};
     return reduce(
-        table, blocking, [&] { return zero(); },
+        table, blocking, [&] { return zero(std::min({table.rows, most, kReservedValues})); },
         [&](Range rows, Tallies& tallies) {
           Matrix cells(p, rows.size);
           read_block(table, rows, {0, p}, as_given, cells);
@@ -108,16 +115,16 @@ Tally::Entry& Tally::slot_of(double value) {
   return slots_[place];
 }
 
-void Tally::grow() {
+void Tally::reserve(Index values) {
   const std::vector<Entry> held = entries();
-  --shift_;
+  while (4 * values > 3 * (Index{1} << (64 - shift_))) --shift_;
   slots_.assign(std::size_t{1} << (64 - shift_), {});
   for (const Entry& entry : held) slot_of(entry.value) = entry;
 }
 
 void Tally::add(const Entry& entry) {
   if (gave_up() || !(entry.weight > 0) || std::isnan(entry.value)) return;
-  if (4 * size_ >= 3 * length(slots_)) grow();
+  if (4 * size_ >= 3 * length(slots_)) reserve(size_ + 1);
   const double value = entry.value + 0.0;  // minus zero becomes zero
   Entry& slot = slot_of(value);
   if (slot.weight > 0) {
@@ -136,6 +143,7 @@ void Tally::operator+=(const Tally& more) {
 
 std::vector<Tally::Entry> Tally::entries() const {
   std::vector<Entry> held;
+  held.reserve(size_);
   std::copy_if(slots_.begin(), slots_.end(), std::back_inserter(held),
                [](const Entry& entry) { return entry.weight > 0; });
   return held;

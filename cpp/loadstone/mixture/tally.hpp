@@ -20,6 +20,8 @@ class Tally {
   // It gives up, and is empty from then on, once it has met more than `most` values.
   explicit Tally(Index most = 0) : most_(most) {}
 
+  // Makes room for this many values.
+  void reserve(Index values);
   void add(const Entry& entry);
   void operator+=(const Tally& more);
   bool gave_up() const { return size_ > most_; }
@@ -29,7 +31,6 @@ class Tally {
 
  private:
   Entry& slot_of(double value);
-  void grow();
 
   Index most_;
   Index size_ = 0;
