@@ -277,9 +277,14 @@ def test_a_small_tight_cluster_stays_tight():
     assert np.sqrt(Mixture(2, 0).fit(X).noise_variance_.min(axis=0)).max() < 2e-3
 
 
-def test_selection_by_bic_refuses_weights_that_are_not_counts():
-    with pytest.raises(ValueError, match="Weights count rows"):
-        ls.select_mixture(three_blobs()[0], [1, 2], [0], sample_weight=1 / 900)
+@pytest.mark.parametrize("criterion", ["bic", "held_out"])
+def test_selection_goes_only_by_the_ratios_of_sampling_weights(criterion):
+    X, weights = three_blobs()[0].round(), np.random.default_rng(0).uniform(1, 3, 900)
+    small, large = (
+        ls.select_mixture(X, [1, 3], [0], criterion=criterion, sample_weight=scale * weights).table
+        for scale in (1e-4, 100)
+    )
+    assert_allclose(small.astype(float), large.astype(float), rtol=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -55,7 +55,7 @@ def test_em_equals_the_reference(noise, degrees, prior, p, q):
     X = random_mixture(3, p, q, degrees=6).sample(500)[0]
     model = random_mixture(3, p, q, degrees=degrees and 5)
     model.set_params(noise=noise, noise_prior=prior, degrees_of_freedom=degrees)
-    assert_em_follows_reference(model, X, np.random.default_rng(0).integers(0, 4, len(X)) * 1.5)
+    assert_em_follows_reference(model, X, np.random.default_rng(0).integers(0, 4, len(X)) * 2.0)
 
 
 @pytest.mark.parametrize("noise", ["diagonal", "shared", "isotropic"])

@@ -86,7 +86,8 @@ def select_mixture(
         kept[order[: int(np.ceil(held_out_share * len(order)))]] = 0
         fitted, held_out = kept, weights - kept
 
-    records, best, ties, deciding = [], None, None, str(criterion)
+    records: list[dict[str, Any]] = []
+    best, ties, deciding = None, None, str(criterion)
     while candidates:
         model = candidates.pop(0)
         with silencing(Warning) as caught:
