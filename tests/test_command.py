@@ -70,6 +70,7 @@ def test_fit_prints_the_librarys_summary_and_lists_what_it_left_out(run):
 @pytest.mark.parametrize("target", ["csv", "parquet"])
 def test_score_and_impute_keep_the_order_and_the_identifiers(run, source, target, monkeypatch):
     monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
+    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 2**14)
     ls.save(model := ls.FactorAnalysis(2).fit(FEATURES.iloc[:, ::-1]), "m")
     run(f"score m data.{source} --output s.{target}")
     run(f"impute m data.{source} --output i.{target}")
@@ -118,6 +119,14 @@ def test_a_mixture_on_chosen_columns_of_an_array(run):
         ("score m data.csv --output s.xlsx", "must end in"),
         ("score m late.csv --output data.csv", "'oops' in row 301"),
         ("impute m data.csv", "--output"),
+        ("score m data.csv --output=~/data.csv", "overwrite"),
+        ("score m 'd*.csv' --output linked.csv", "overwrite"),
+        ("fit data.csv --columns v0 v1 v2 --save ~/r.html --report r.html", "overwrite"),
+        ("score m -o data.csv data.parquet", "holds data"),
+        ("score m data.csv -o data.parquet", "holds data"),
+        ("impute m -o data.parquet data.csv", "holds data"),
+        ("impute m -o quoted.csv data.csv", "holds data"),
+        ("score m data.csv -o s.csv --exclude v0", "needs the column 'v0'"),
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(run, line, message, monkeypatch):
@@ -126,6 +135,9 @@ def test_a_mistake_gets_one_line_and_changes_no_file(run, line, message, monkeyp
     pd.concat([FEATURES, FEATURES.sum().to_frame().T]).to_csv("totals.csv", index=False)
     Path("late.csv").write_text(FEATURES.to_csv(index=False) + "1,1,1,1,oops,1,1,1\n")
     FRAME.assign(id=range(300)).to_parquet("typed.parquet")
+    FRAME.fillna(0)[::-1].to_csv("quoted.csv", index=False, quoting=2)
+    Path("linked.csv").hardlink_to("data.csv")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
     before = {path: path.read_bytes() for path in Path().iterdir()}
     usage = message in ("name a command", "DATA", "--factors", "--output", "--save", "--report")
     out, err = run(line, 2 if usage else 1)
@@ -221,3 +233,56 @@ def test_a_model_keeps_the_codes_for_missing_cells(run):
     model = ls.load("m")
     assert_allclose(read("scores.csv")[["F1", "F2"]], model.transform(FEATURES), atol=1e-9)
     assert_allclose(read("filled.csv")[1:], model.impute(FEATURES)[1:], atol=1e-9)
+
+
+@pytest.mark.parametrize("command", ["score", "impute"])
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.parquet"])
+def test_a_command_replaces_its_own_earlier_output(run, command, name):
+    contents = set()
+    for factors in (1, 2):
+        ls.save(ls.FactorAnalysis(factors).fit(FEATURES), "m")
+        run(f"{command} m -o {name} data.csv")
+        run(f"{command} m data.parquet -o {name}")
+        contents.add(Path(name).read_bytes())
+    assert len(contents) == 2
+
+
+def test_partition_columns_are_carried_and_serve_as_groups(run):
+    model, frame = structure("strong, holes")
+    frame = frame.sort_values("school", kind="stable")
+    frame.to_parquet("t", partition_cols=["school"], index=False)
+    Path("model.txt").write_text(model.syntax)
+    run("fit t/*/* --model model.txt --group school --group-equal loadings intercepts --save m")
+    run("score m t/*/* -o s.csv")
+    assert_array_equal(read("s.csv").school, frame.school)
+    assert_allclose(read("s.csv").iloc[:, -3:], ls.load("m").transform(frame), atol=1e-9)
+
+
+@pytest.mark.parametrize("codes", ["--missing -99,?", "--missing='-98, -99'", "--missing -99.0"])
+def test_codes_are_taken_as_the_help_shows_them(run, codes):
+    FEATURES.fillna(-99).to_csv("coded.csv", index=False)
+    run(f"fit coded.csv --factors 2 {codes} --save m")
+    assert_allclose(ls.load("m").mean_, ls.FactorAnalysis(2).fit(FEATURES).mean_, atol=1e-9)
+
+
+def test_identifiers_are_told_from_measurements_by_their_values(run):
+    rng = np.random.default_rng(0)
+    measurements = {
+        "ID_1": rng.integers(1, 6, 300),
+        "ID_2": rng.integers(0, 101, 300),
+        "id_total": rng.binomial(60, 0.5, 300),
+        "paid": rng.lognormal(11, 1, 300).round(),
+        "price_index": rng.integers(0, 10**6, 300),
+        "visits": rng.poisson(40, 300),
+        "age": np.sort(rng.integers(18, 60, 300)),
+    }
+    identifiers = {
+        "serial": 40_000 + rng.permutation(300),
+        "sampled": rng.choice(1000, 300, replace=False),
+        "unit": np.repeat(range(100), 3),
+        "userId": rng.integers(0, 10**9, 300),
+        "school_id": rng.integers(100, 140, 300),
+    }
+    pd.DataFrame(measurements | identifiers | {"x": FEATURES.v0}).to_csv("t.csv", index=False)
+    run("fit t.csv --factors 1 --exclude x --save m")
+    assert list(ls.load("m").feature_names_in_) == list(measurements)

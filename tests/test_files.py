@@ -59,6 +59,11 @@ VARIANTS = {
     "commented header": "# made today\n# " + CLEAN,
     "NA": as_csv(na_rep="NA"),
     "#N/A": as_csv(na_rep="#N/A"),
+    "quoted word in the title": '"Big" study\n' + CLEAN,
+    "open quote in the title": '"Big study\n' + as_csv(quoting=1),
+    "title of two lines": '"Big\r\n\r\nstudy",,\r\n' + CLEAN,
+    "spaces before quotes": as_csv(quoting=1, na_rep="NA").replace('","', '",  "'),
+    "end-of-file mark": CLEAN + "\x1a",
     "minus sign": CLEAN.replace("-", "\u2212"),
 }
 
@@ -115,7 +120,7 @@ def test_a_column_that_starts_blank_is_judged_by_what_comes_later(saved):
 
 
 def test_a_late_oddity_loses_no_row_and_repeats_none(saved, monkeypatch):
-    monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
+    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 2**16)
     frame = pd.concat([LONG] * 20)
     text = as_csv(frame)
     late = text[:-200_000] + text[-200_000:].replace("-", "\u2212")
@@ -234,3 +239,113 @@ def test_a_row_of_delimiters_alone_counts_in_the_mean_score_as_any_blank_row(sav
     model, rows = ls.PCA(2).fit(FRAME), ls.scan(saved(CLEAN + ",,,,,,,\n" * 10))
     assert len(model.score_samples(rows).read()) == 50
     assert model.score(rows) == pytest.approx(model.score_samples(FRAME).sum() / 50)
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("loadstone._sources.text._HEAD_CHARACTERS", 500)
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_wrapped_names_and_cells_lose_no_row(saved, small_blocks, end, delimiter):
+    notes = ["a\nb", "5'10\"", 'said, "no"\n\nand left\n', "x; y", '"', "\n"]
+    frame = LONG[:300].rename(columns={"a": "Q1\n(1-5)"})
+    noted = frame.assign(note=np.random.default_rng(0).choice(notes, 300))
+    content = as_csv(noted, sep=delimiter).replace("\n", end) + f'"Source{end}'
+    assert_array_equal(ls.scan(saved(content), list(frame), skip_last=1).read(), frame)
+
+
+@pytest.mark.parametrize("first", [3, 200])
+@pytest.mark.parametrize("notes", [('"open', "x"), ('"', '"'), ('"one', '"two"')])
+def test_stray_quotes_swallow_no_row(saved, small_blocks, first, notes):
+    lines = as_csv(LONG[:300].assign(note="x")).splitlines()
+    for line, note in zip([first, first + 1], notes, strict=True):
+        lines[line] = lines[line][:-1] + note
+    with pytest.raises(ValueError, match=f"line {first + 1}: a quote is not closed"):
+        ls.scan(saved("\n".join(lines)), exclude="note").read()
+
+
+@pytest.mark.parametrize("options", [{}, {"skip_last": 1}, {"encoding": "cp1252"}])
+def test_a_wrong_gzip_checksum_is_damage(saved, options):
+    content = bytearray(gzip.compress(as_csv(LONG).encode(), 1))
+    content[-8] ^= 1
+    with pytest.raises(ValueError, match="damaged: CRC"):
+        ls.scan(saved(bytes(content), "a.csv.GZ"), **options).read()
+
+
+@pytest.mark.parametrize("row", [1, 398])
+@pytest.mark.parametrize(
+    ("delimiter", "cell", "other", "value"),
+    [
+        (";", "1,250", "7", None),
+        (";", "1.250", "7", None),
+        ("\t", "1,250", "7", None),
+        (",", '"1,250"', "7", None),
+        (",", "1.250", "7", 1.25),
+        ("\t", "1.250", "7", 1.25),
+        (";", "1.5", "7", 1.5),
+        ("\t", "1,5", "7", 1.5),
+        (";", "1,250", "0,5", 1.25),
+        (";", "1.250", "0,5", 1250),
+        (",", '"1,250"', "0.5", 1250),
+    ],
+)
+def test_a_cell_reads_alike_wherever_it_is(saved, small_blocks, row, delimiter, cell, other, value):
+    cells = np.random.default_rng(0).integers(1, 900, (400, 3)).astype(str)
+    cells[row, 0], cells[200, 1] = cell, other
+    path = saved("\n".join(map(delimiter.join, ["abc", *cells])))
+    if value:
+        assert ls.scan(path).read().a[row] == value
+    else:
+        with pytest.raises(ValueError, match=f"row {row + 1}, column 'a'.*decimals or thousands"):
+            ls.scan(path).read()
+
+
+@pytest.mark.parametrize("years", [[2019, 2021, 2022, 2023], [2020, 2010], [2020, 1990, 2005]])
+@pytest.mark.parametrize("index", [range(7, 47), [f"c{i}" for i in range(40)]])
+def test_a_header_of_years_is_asked_about(saved, years, index):
+    sales = np.random.default_rng(0).integers(500, 9000, (40, len(years)))
+    path = saved(pd.DataFrame(sales, index, years).to_csv(index_label="shop"))
+    with pytest.raises(ValueError, match="header=True"):
+        ls.scan(path).read()
+    assert_array_equal(ls.scan(path, header=True, exclude="shop").read(), sales)
+
+
+@pytest.mark.parametrize("code", [-99.9, " -99.9 ", np.float32(-99.9), np.array([-98, -99.9])])
+def test_a_code_is_matched_as_each_column_stores_it(tmp_path, code):
+    single = FRAME.astype("float32")
+    np.save(tmp_path / "a.npy", single.fillna(-99.9))
+    FRAME.fillna(-99.9).astype({"f": "float32"}).to_parquet(tmp_path / "a.parquet")
+    for path in tmp_path.iterdir():
+        assert_array_equal(np.isnan(ls.scan(path, missing=code).read()), FRAME.isna())
+
+
+def test_durations_dates_and_times_are_no_features(tmp_path):
+    when = pd.date_range("2024", periods=40, freq="h")
+    FRAME.assign(took=when - when[0], day=when.date, at=when.time).to_parquet(tmp_path / "a.pq")
+    with pytest.warns(ls.DataWarning, match="'took', 'day', 'at'"):
+        assert ls.scan(tmp_path / "a.pq").columns == NAMES
+
+
+def test_excluded_columns_are_left_out_unread_and_unremarked(saved):
+    path = saved(with_cell(8000, "oops"))
+    assert_array_equal(ls.scan(path, exclude=["c", 0]).read(), LONG.drop(columns=["a", "c"]))
+    with pytest.raises(ValueError, match="no column 'z'"):
+        ls.scan(path, exclude="z")
+
+
+def test_partitions_come_in_natural_order_and_are_features_only_if_chosen(tmp_path):
+    frame = LONG[:120].assign(month=np.repeat(range(1, 13), 10))
+    frame.to_parquet(tmp_path / "t", partition_cols=["month"], index=False)
+    with pytest.warns(ls.DataWarning, match="'month'"):
+        assert_array_equal(ls.scan(tmp_path / "t/*/*").read(), LONG[:120])
+    chosen = ["a", "month", "b"]
+    assert_array_equal(ls.scan(tmp_path / "t/*/*", chosen).read(), frame[chosen])
+
+
+def test_missing_words_and_codes_are_no_labels(saved):
+    rows = ls.scan(saved("a,g\n1, x\n2,NA\n3,-9.0\n4,\n5, ?\n6,2\n"), ["a"], missing=[-9, "?"])
+    ((_, rest),) = rows._with_the_rest(["g"])
+    assert list(rows._group_labels(rest["g"])) == ["x", None, None, None, None, "2"]

@@ -15,6 +15,14 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"loadstone: error: {message}. See `{self.prog} --help`.\n")
 
 
+class _Output(argparse.Action):
+    """Notes the outputs that stand before the data, where a forgotten name takes a file of data."""
+
+    def __call__(self, parser: Any, arguments: Any, path: Any, option: Any = None) -> None:
+        setattr(arguments, self.dest, path)
+        arguments.output_is_first = arguments.data is None
+
+
 def _parser() -> _Parser:
     parser = _Parser(prog="loadstone", description="Factor analysis, and mixtures of it, on files.")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
@@ -39,7 +47,11 @@ def _parser() -> _Parser:
     fit.add_argument("--std-lv", action="store_true", help="give factors a variance of 1")
     fit.add_argument("--weights", metavar="NAME", help="a column that counts each row")
     fit.add_argument(
-        "--save", type=_model_path, metavar="MODEL", help="write the model to this file"
+        "--save",
+        action=_Output,
+        type=_model_path,
+        metavar="MODEL",
+        help="write the model to this file",
     )
     _add_data(fit)
     for name, purpose in [
@@ -47,7 +59,9 @@ def _parser() -> _Parser:
         ("impute", "write the table with its missing cells filled"),
     ]:
         own = command(name, purpose)
-        own.add_argument("--output", "-o", required=True, metavar="FILE", help=".csv or .parquet")
+        own.add_argument(
+            "--output", "-o", action=_Output, required=True, metavar="FILE", help=".csv or .parquet"
+        )
         _add_data(own)
     for own in (fit, command("show", "print a saved model's summary")):
         own.add_argument(
@@ -76,6 +90,7 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", nargs="+", metavar="DATA", help="CSV, Parquet or .npy; or a glob")
     add = parser.add_argument_group("reading").add_argument
     add("--columns", nargs="+", metavar="NAME", help="the features; default: the numeric columns")
+    add("--exclude", nargs="+", default=(), metavar="NAME", help="columns that are not features")
     add("--encoding", default="utf-8", help="such as cp1252 or utf-16; default: utf-8")
     add("--delimiter", metavar="MARK", help="a character, or tab; default: judged from the file")
     add("--decimal", metavar="MARK", help="a point or a comma; default: judged from the file")
@@ -84,9 +99,21 @@ def _add_data(parser: argparse.ArgumentParser) -> None:
     add("--skip-last", type=int, metavar="N", help="lines to skip at the end of each file")
 
 
+def _with_codes_attached(argv: Sequence[str]) -> list[str]:
+    """argparse takes -99,? for an option, unless it is written as --missing=-99,?."""
+    words: list[str] = []
+    for word in argv:
+        follows = bool(words) and len(words[-1]) > 3 and "--missing".startswith(words[-1])
+        if follows and not re.fullmatch(r"--[a-z].*|-[oh]", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_args(_with_codes_attached(sys.argv[1:] if argv is None else argv))
     if arguments.version:
         from importlib.metadata import version
 
@@ -132,7 +159,7 @@ def _in_command_terms(message: str, arguments: argparse.Namespace) -> str:
     message = message.replace(", or 'auto', or None", "")
     message = re.sub(r"\bn_factors\b", "--factors", message)
     message = re.sub(
-        r"\b(columns|group|group_equal|encoding|decimal|header|missing|skip_last)=",
+        r"\b(columns|exclude|group|group_equal|encoding|delimiter|decimal|header|missing|skip_last)=",
         lambda found: f"--{found[1].replace('_', '-')}=",
         message,
     )

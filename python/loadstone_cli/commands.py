@@ -1,18 +1,16 @@
 """What each command does."""
 
-import os
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
 import loadstone as ls
-from loadstone._atomic import replacing
 from loadstone._native import core
 from loadstone._report import render
 from loadstone._sources.scan import Label, Scan
@@ -20,15 +18,11 @@ from loadstone._sources.stream import own_threads
 from loadstone._storage import read_model, write_model
 from loadstone._table import Table
 from loadstone._warnings import warn
+from loadstone_cli.identifiers import find_identifiers
 from loadstone_cli.output import require_table_name, write_table
+from loadstone_cli.overwriting import open_outputs, require_no_data, require_saved_model
 
 Columns = dict[Label, Any]
-
-_IDENTIFIER = re.compile(r"(?i:(.*[\W_])?id|id[\W_].*)|.*[a-z]I[dD]")
-# These may be measurements too, so their values must hardly repeat.
-_LIKELY_IDENTIFIER = re.compile(
-    r"(?i)(.*id|(.*[\W_])?(idx|index|key|row|case|subject|participant|respondent|no|nr))\.?"
-)
 
 
 def fit(arguments: Namespace, notes: list[str]) -> None:
@@ -36,11 +30,13 @@ def fit(arguments: Namespace, notes: list[str]) -> None:
     rows = _scan(arguments, [] if arguments.model else arguments.columns, arguments.weights)
     if not arguments.columns and not arguments.model:
         _leave_out(rows, rows._blank_columns(), "empty")
-        _leave_out_identifiers(rows)
+        _leave_out(rows, find_identifiers(rows), "identifiers")
     with ExitStack() as stack:
         # They are opened first, so that a wrong path does not cost a fit.
         inputs = [*rows.paths, *filter(None, [arguments.model])]
-        saved, page = _open_outputs(stack, inputs, arguments.save, arguments.report)
+        saved, page = open_outputs(stack, inputs, arguments.save, arguments.report)
+        if saved and arguments.output_is_first:
+            require_saved_model(arguments.save)
         if page:
             import matplotlib  # noqa: F401
         summary = model.fit(rows).summary()
@@ -57,7 +53,7 @@ def show(arguments: Namespace, notes: list[str]) -> None:
     model, _ = _load(arguments.model)
     summary = model.summary()
     with ExitStack() as stack:
-        for page in filter(None, _open_outputs(stack, [arguments.model], arguments.report)):
+        for page in filter(None, open_outputs(stack, [arguments.model], arguments.report)):
             page.write(render(model, summary, notes))
     _print(summary)
 
@@ -70,7 +66,9 @@ def score(arguments: Namespace, notes: list[str]) -> None:
         if isinstance(model, ls.SEM):
             import pandas as pd
 
-            groups = {name: np.asarray(carried[name]) for name in {model._group} & carried.keys()}
+            groups = {
+                name: rows._group_labels(carried[name]) for name in {model._group} & carried.keys()
+            }
             cells = pd.DataFrame(cells, columns=model.feature_names_in_).assign(**groups)
         for name, values in model._score_columns(cells).items():
             while name in carried:
@@ -101,7 +99,7 @@ def _load(path: str) -> tuple[Any, list[str]]:
 
 
 def _missing(arguments: Namespace) -> list[str]:
-    return [part for word in arguments.missing for part in word.split(",")]
+    return [part.strip() for word in arguments.missing for part in word.split(",")]
 
 
 def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
@@ -115,6 +113,8 @@ def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
     if names is not None and rows._is_named():
         if arguments.columns and set(names) != set(rows.columns):
             raise ValueError("The model names its columns. Leave out --columns.")
+        for name in (name for name in rows._excluded if name in list(names)):
+            raise ValueError(f"The model needs the column {name!r}. Take it out of --exclude.")
         rows.columns = names
         return rows
     if names is not None:
@@ -122,10 +122,12 @@ def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
             f"{rows.paths[0]} has no names, so the model's columns are taken in their order.",
             ls.DataWarning,
         )
-    if not arguments.columns and len(rows._all_labels()) == model.n_features_in_:
-        rows.columns = rows._all_labels()
+    stored = [label for label in rows._stored_labels() if label not in rows._excluded]
+    if not arguments.columns and len(stored) == model.n_features_in_:
+        rows.columns = stored
     elif not arguments.columns:
-        _leave_out_identifiers(rows := _scan(arguments, None))
+        rows = _scan(arguments, None)
+        _leave_out(rows, find_identifiers(rows), "identifiers")
     if len(rows.columns) != model.n_features_in_:
         raise ValueError(
             f"The model has {model.n_features_in_} features, and {rows.paths[0]} has "
@@ -141,11 +143,14 @@ def _stream(arguments: Namespace, rows: Scan, columns: Callable[[Any, Columns], 
             table = Table(cells, np.array(rows.columns, object), first_row=done)
             blank += len(table.blank_among(np.flatnonzero(np.isnan(cells[:, 0]))))
             try:
-                yield columns(cells, carried)
+                written = columns(cells, carried)
             except ValueError:
                 for j in range(table.n_features):
                     table.refuse_infinity(j)
                 raise
+            if done == 0:
+                require_no_data(arguments, list(written), rows.columns, cells)
+            yield written
             done += len(cells)
         if blank:
             warn(
@@ -155,7 +160,7 @@ def _stream(arguments: Namespace, rows: Scan, columns: Callable[[Any, Columns], 
 
     # One core is left to the reader.
     with ExitStack() as stack, closing(batches()) as tables, own_threads(core.thread_count() - 1):
-        (file,) = _open_outputs(stack, [*rows.paths, arguments.model], arguments.output)
+        (file,) = open_outputs(stack, [*rows.paths, arguments.model], arguments.output)
         write_table(file, arguments.output, tables)
 
 
@@ -168,7 +173,7 @@ def _estimator(arguments: Namespace) -> Any:
                 "--model leaves no use for --factors, --components, --rotation or --columns."
             )
         try:
-            syntax = Path(arguments.model).read_text(encoding="utf-8")
+            syntax = Path(arguments.model).expanduser().read_text(encoding="utf-8")
         except UnicodeError:
             raise ValueError(f"{arguments.model} is not text in UTF-8. Save it as that.") from None
         settings = {"estimator": arguments.estimator or "ML", "std_lv": arguments.std_lv}
@@ -187,9 +192,9 @@ def _estimator(arguments: Namespace) -> Any:
 
 
 def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | None = None) -> Scan:
-    rows = ls.scan(
+    scan = partial(
+        ls.scan,
         arguments.data,
-        None if columns is None else [],
         weights=weights,
         encoding=arguments.encoding,
         delimiter="\t" if arguments.delimiter in ("tab", r"\t") else arguments.delimiter,
@@ -199,38 +204,19 @@ def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | No
         skip_last=arguments.skip_last,
         progress=sys.stderr.isatty(),
     )
-    if not columns:
-        return rows
-    # A name with a comma in it is a name. Otherwise commas part names, and numbers are positions.
-    known = set(rows._all_labels())
-    parted = [part for name in columns for part in ([name] if name in known else name.split(","))]
-    rows.columns = [
-        int(name) if name.isdecimal() and name not in known else name for name in parted
-    ]
+    exclude = arguments.exclude and _labels(arguments.exclude, scan([]))
+    rows = scan(None if columns is None else [], exclude=exclude)
+    if columns:
+        rows.columns = [label for label in _labels(columns, rows) if label not in rows._excluded]
     return rows
 
 
-def _leave_out_identifiers(rows: Scan) -> None:
-    """Columns that count the rows, or that are named as identifiers and hold whole numbers."""
-    with closing(rows._tables()) as tables:
-        table = next(tables, None)
-    found = []
-    for label, values in zip(rows.columns, table.cells.T if table else [], strict=False):
-        values = values[~np.isnan(values)]
-        if len(values) < 5 or (values != np.round(values)).any():
-            continue
-        steps, is_unique = np.diff(values), len(set(values)) > 0.9 * len(values)
-        named = _IDENTIFIER.fullmatch(str(label)) or (
-            is_unique and _LIKELY_IDENTIFIER.fullmatch(str(label))
-        )
-        if named or (len(values) >= 20 and (steps == 1).all()):
-            found.append(label)
-        elif len(values) >= 20 and (steps > 0).all():
-            warn(
-                f"{label!r} rises in every row. If it is an identifier, leave it out.",
-                ls.DataWarning,
-            )
-    _leave_out(rows, found, "identifiers")
+def _labels(names: Sequence[str], rows: Scan) -> list[Label]:
+    """A name with a comma in it is a name. Otherwise commas part names. Numbers are positions."""
+    known = set(rows._all_labels())
+    parted = [part for name in names for part in ([name] if name in known else name.split(","))]
+    labels = [int(name) if name.isdecimal() and name not in known else name for name in parted]
+    return rows._listed(labels)
 
 
 def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
@@ -240,20 +226,6 @@ def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
             ls.DataWarning,
         )
         rows.columns = [label for label in rows.columns if label not in found]
-
-
-def _open_outputs(stack: ExitStack, inputs: Sequence[Any], *paths: str | None) -> list[Any]:
-    taken = list(inputs)
-    files: list[IO[bytes] | None] = []
-    for path in paths:
-        for other in taken if path else []:
-            both_exist = os.path.exists(path or "") and os.path.exists(other)
-            same = both_exist and os.path.samefile(path or "", other)
-            if same or os.path.realpath(path or "") == os.path.realpath(other):
-                raise ValueError(f"Writing {path} would overwrite {other}. Name another file.")
-        taken += [path] if path else []
-        files.append(stack.enter_context(replacing(path)) if path else None)
-    return files
 
 
 def _print(summary: Any) -> None:

@@ -3,7 +3,11 @@
 import glob
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +17,26 @@ from numpy.typing import NDArray
 
 _BATCH_CELLS = 2**19
 _PAGE_BYTES = 4096
+_RESULTS_AHEAD = 3
 
 # The numbers, and the columns that are carried along, by their place.
 Batch = tuple[NDArray[Any], Any]
 
 
+@dataclass(frozen=True)
+class Options:
+    """What `scan` was told about text. None is to be judged from the file."""
+
+    encoding: str
+    delimiter: str | None
+    decimal: str | None
+    header: bool | None
+    missing: Collection[str]
+    skip_last: int | None
+
+
 class DataFile(ABC):
+    is_text = False
     names: list[str] | None = None
     width: int
     n_rows: int | None = None
@@ -31,17 +49,17 @@ class DataFile(ABC):
 
     @abstractmethod
     def batches(
-        self,
-        database: "Database",
-        columns: Sequence[int],
-        carried: Sequence[int],
-        text: dict[int, bool],
+        self, database: "Database", columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
         """`text` has the columns of text, and for each whether a number in it is an error."""
 
     @abstractmethod
     def stored_type(self, column: int) -> Any:
         """Arrow's, of a column that is carried."""
+
+    def precision(self, column: int) -> type:
+        """The float type to which a number was rounded when it was stored in this column."""
+        return np.float64
 
     def most_cells(self) -> float:
         return (self.n_rows or 0) * self.width
@@ -56,47 +74,53 @@ class Database:
 
     _connection: Any = None
 
-    def query(self, sql: str, threads: int = 1) -> Any:
+    def query(self, sql: str) -> Any:
         if not self._connection:
-            self._connection = duckdb().connect(
+            self._connection = require("duckdb").connect(
                 config={"autoinstall_known_extensions": False, "enable_external_file_cache": False}
             )
             # Reading ahead holds whole row groups, which may be of any size, and is slower too.
             self._connection.execute(
                 "SET enable_progress_bar = false; SET read_ahead_depth = 0; "
-                "SET disable_parquet_prefetching = true"
+                "SET disable_parquet_prefetching = true; SET threads = 1"
             )
-        self._connection.execute(f"SET threads = {min(threads, cpu_count())}")
         return self._connection.sql(sql)
 
 
-def duckdb() -> Any:
+def require(package: str) -> Any:
     try:
-        import duckdb
         import pyarrow  # noqa: F401
+
+        return import_module(package)
     except ImportError as error:
         raise ImportError(
             f'Reading tables needs {error.name}. Install loadstone with its "files" extra.'
         ) from None
-    return duckdb
 
 
-def literal(text: str) -> str:
-    """The only way in which a user's text enters a query. Columns go by position."""
-    return "'" + text.replace("'", "''") + "'"
-
-
-def path_literal(path: Path) -> str:
-    return literal(glob.escape(os.path.abspath(path)))
+def map_ahead(
+    function: Callable[[Any], Any], items: Iterable[Any], most_threads: int = 4
+) -> Generator[Any]:
+    """As `map`, but other threads compute the next results while one is used."""
+    pool, coming = ThreadPoolExecutor(min(most_threads, cpu_count())), deque[Future[Any]]()
+    try:
+        for item in items:
+            coming.append(pool.submit(function, item))
+            if len(coming) > _RESULTS_AHEAD:
+                yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def batch_rows(width: int) -> int:
     return max(_BATCH_CELLS // width, min(_BATCH_CELLS * 8 // width, 1024), 256)
 
 
-def to_cells(batch: Any, count: int) -> NDArray[Any]:
-    """The first columns, with NaN for null."""
-    return np.asarray(batch.select(range(count)).to_tensor(null_to_nan=True, row_major=False))
+def to_cells(batch: Any) -> NDArray[Any]:
+    """With NaN for null."""
+    return np.asarray(batch.to_tensor(null_to_nan=True, row_major=False))
 
 
 class NpyFile(DataFile):
@@ -108,15 +132,11 @@ class NpyFile(DataFile):
                 f"{path} must hold a two-dimensional array of numbers; it has shape {cells.shape} "
                 f"and dtype {cells.dtype}."
             )
-        self.n_rows, self.width = cells.shape
+        (self.n_rows, self.width), self._dtype = cells.shape, cells.dtype
         self.numeric, self.text = set(range(self.width)), set()
 
     def batches(
-        self,
-        database: Database,
-        columns: Sequence[int],
-        carried: Sequence[int],
-        text: dict[int, bool],
+        self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
         step, whole = (
             max(8 * _BATCH_CELLS // self.width, 256),
@@ -136,7 +156,10 @@ class NpyFile(DataFile):
     def stored_type(self, column: int) -> Any:
         import pyarrow
 
-        return pyarrow.from_numpy_dtype(self._mapped().dtype)
+        return pyarrow.from_numpy_dtype(self._dtype)
+
+    def precision(self, column: int) -> type:
+        return self._dtype.type if self._dtype.kind == "f" else np.float64
 
     def _mapped(self) -> NDArray[Any]:
         try:
@@ -150,16 +173,18 @@ class ParquetFile(DataFile):
 
     def __init__(self, path: Path, database: Database) -> None:
         super().__init__(path)
-        self._table = f"read_parquet({path_literal(path)}, hive_partitioning = false)"
+        # The path is the only text of a user's that enters a query. Columns go by position.
+        quoted = glob.escape(os.path.abspath(path)).replace("'", "''")
+        self._table = f"read_parquet('{quoted}', hive_partitioning = false)"
         try:
             table = database.query(f"FROM {self._table}")
-            from pyarrow import parquet
+            from pyarrow import parquet, types
 
             # DuckDB changes some types, and names that differ only in case.
             self._schema = schema = parquet.read_schema(path)
             self.names, self._kinds = schema.names, [kind.id for kind in table.types]
             self.n_rows = table.count("*").fetchall()[0][0]
-        except (duckdb().Error, ValueError, OSError) as error:
+        except (require("duckdb").Error, ValueError, OSError) as error:
             raise self._damaged(error) from None
         index = (schema.pandas_metadata or {}).get("index_columns", [])
         self.row_labels = {j for j, name in enumerate(schema.names) if name in index}
@@ -168,20 +193,18 @@ class ParquetFile(DataFile):
             j
             for j, kind in enumerate(self._kinds)
             if kind.endswith(("int", "integer", "float", "double", "decimal", "boolean"))
+            and not types.is_temporal(schema.field(j).type)  # a duration is stored as an integer
         }
         self.text = {j for j, kind in enumerate(self._kinds) if "null" not in kind} - self.numeric
 
     def batches(
-        self,
-        database: Database,
-        columns: Sequence[int],
-        carried: Sequence[int],
-        text: dict[int, bool],
+        self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
         for j in self.text.intersection(columns):
             raise ValueError(
-                f"{self.path} stores column {(self.names or [])[j]!r} as {self._kinds[j]}, not as "
-                "numbers. Convert it, or leave it out with columns=."
+                f"{self.path} stores column {(self.names or [])[j]!r} as "
+                f"{self._schema.field(j).type}, not as numbers. Convert it, or leave it out with "
+                "exclude=."
             )
         kind = "FLOAT" if all(self._kinds[j] == "float" for j in columns) else "DOUBLE"
         fields, size = ", ".join(f"#{j + 1}::{kind}" for j in columns), batch_rows(len(columns))
@@ -190,12 +213,17 @@ class ParquetFile(DataFile):
             for batch in database.query(f"SELECT {fields} FROM {self._table}").to_arrow_reader(
                 size
             ):
-                yield to_cells(batch, len(columns)), others.take(len(batch))
-        except (duckdb().Error, OSError) as error:
+                yield to_cells(batch), others.take(len(batch))
+        except (require("duckdb").Error, OSError) as error:
             raise self._damaged(error) from None
 
     def stored_type(self, column: int) -> Any:
-        return self._schema.types[column]
+        return self._schema.field(column).type
+
+    def precision(self, column: int) -> type:
+        kind = self.stored_type(column)
+        name = str(getattr(kind, "value_type", kind))
+        return {"float": np.float32, "halffloat": np.float16}.get(name, np.float64)
 
     def _damaged(self, error: Exception) -> ValueError:
         cause = str(error).partition("\n")[0]

@@ -2,15 +2,12 @@
 
 import codecs
 import copy
-import glob
-import os
-import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import repeat, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,20 +16,27 @@ import numpy as np
 from loadstone._arguments import check_choice, check_count, check_flag
 from loadstone._input import read_table, read_weights
 from loadstone._sources.chunks import Chunks, ChunkStream
-from loadstone._sources.files import Batch, Database, DataFile, NpyFile, ParquetFile
-from loadstone._sources.layout import MISSING, Options
+from loadstone._sources.files import (
+    Batch,
+    Database,
+    DataFile,
+    NpyFile,
+    Options,
+    ParquetFile,
+    map_ahead,
+    require,
+)
+from loadstone._sources.missing import Missing
+from loadstone._sources.paths import Paths, find_files, find_partitions
 from loadstone._sources.progress import Progress, reporting
 from loadstone._sources.stream import Stream
-from loadstone._sources.text import TextFile
 from loadstone._table import Table, name_columns
 from loadstone._warnings import DataWarning, warn
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Label = str | int
 
 # Files with no more cells than this are read once and kept, however many passes a fit takes.
 _MOST_KEPT_CELLS = 2**23
-_BATCHES_AHEAD = 3
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".sav", ".dta", ".npz", ".json", ".feather")
 _OTHER_ARCHIVES = (".zip", ".bz2", ".xz", ".zst", ".7z")
 
@@ -41,6 +45,7 @@ def scan(
     path: Paths,
     columns: Iterable[Label] | None = None,
     *,
+    exclude: Iterable[Label] | Label = (),
     weights: Label | None = None,
     encoding: str = "utf-8",
     delimiter: str | None = None,
@@ -55,9 +60,13 @@ def scan(
     Parameters
     ----------
     path : path, glob pattern, or list of them
-        A pattern's files come in sorted order. Their columns are matched by name.
+        A pattern's files come in natural order, with part-2 before part-10. Their columns are
+        matched by name. A folder such as site=x gives its files the column site.
     columns : names or positions, optional
-        By default, all but those that hold only text or dates, which a warning lists.
+        By default, all but those of text, dates, times, durations and folders, which a warning
+        lists.
+    exclude : names or positions, optional
+        Columns to leave out, such as identifiers.
     weights : name or position, optional
         A column of weights.
     encoding : str, default "utf-8"
@@ -81,16 +90,18 @@ def scan(
     if decimal is not None:
         check_choice("decimal", decimal, [".", ","])
     check_count("skip_last", skip_last, least=0, also=[None])
-    words = [*MISSING, *map(str, [missing] if isinstance(missing, str | int | float) else missing)]
-    codes = [float(word) for word in words if re.fullmatch(r"[-+]?\d+\.?\d*(e[-+]?\d+)?", word)]
+    declared = Missing(missing)
     if header is not None:
         check_flag("header", header)
-    options, database = Options(encoding, delimiter, decimal, header, words, skip_last), Database()
-    files = [_open_file(found, database, options) for found in _find_files(path)]
+    options, database = (
+        Options(encoding, delimiter, decimal, header, declared.words, skip_last),
+        Database(),
+    )
+    files = [_open_file(found, database, options) for found in find_files(path)]
     for_text = encoding != "utf-8" or skip_last or delimiter or decimal or header is not None
-    if for_text and not any(isinstance(file, TextFile) for file in files):
+    if for_text and not any(file.is_text for file in files):
         raise ValueError("encoding, delimiter, decimal, header and skip_last are for text files.")
-    return Scan(files, columns, weights, codes, progress)
+    return Scan(files, columns, exclude, weights, declared, progress)
 
 
 class Scan(Chunks):
@@ -110,25 +121,36 @@ class Scan(Chunks):
         self,
         files: list[DataFile],
         columns: Iterable[Label] | None,
+        exclude: Iterable[Label] | Label,
         weights: Label | None,
-        codes: list[float],
+        missing: Missing,
         progress: Progress,
     ) -> None:
         super().__init__(self._frames, weighted=weights is not None, progress=progress)
-        self._codes, self._skips_blank_rows = codes, isinstance(files[0], TextFile)
+        self._missing, self._skips_blank_rows = missing, files[0].is_text
         self._files, self.paths = files, [file.path for file in files]
         self._decodes = not isinstance(files[0], NpyFile)
+        stored = self._stored_labels()
+        self._partitions: dict[Label, list[Any]] = {
+            name: values
+            for name, values in find_partitions(self.paths).items()
+            if name not in stored
+        }
         self._weights = [] if weights is None else [self._label(weights)]
         self._text: list[Label] = []
-        labels = [label for label in _labels(files[0]) if label not in self._weights]
-        self.columns = self._find_numbers(labels) if columns is None else columns
+        self._excluded = self._listed(exclude)
+        for label in _without(self._excluded, self._all_labels()):
+            _positions(files[0], [label])
+        labels = _without(_labels(files[0]), self._weights + self._excluded)
+        chosen = self._find_numbers(labels) if columns is None else self._listed(columns)
+        self.columns = _without(chosen, self._excluded)
         if all(file.n_rows is not None for file in files):
             self._n_rows = sum(file.n_rows or 0 for file in files)
-        if columns is None and self.left_out:
-            where = name_columns(np.array(self.left_out, object), range(len(self.left_out)), 30)
+        if columns is None and (unasked := _without(self.left_out, self._excluded)):
+            where = name_columns(np.array(unasked, object), range(len(unasked)), 30)
             warn(
-                f"Left out of {files[0].path}, as text, dates or row labels: {where}. Pass "
-                "columns= to choose for yourself.",
+                f"Left out of {files[0].path}, as text, dates, times, row labels or names of "
+                f"folders: {where}. Pass columns= to choose for yourself.",
                 DataWarning,
             )
 
@@ -141,13 +163,13 @@ class Scan(Chunks):
 
     @columns.setter
     def columns(self, columns: Iterable[Label]) -> None:
-        chosen = list(map(self._label, [columns] if isinstance(columns, str) else columns))
+        chosen = self._listed(columns)
         for label, times in Counter(chosen + self._weights).items():
             for file in self._files if times > 1 else []:
                 _positions(file, [label])
                 raise ValueError(f"The column {label!r} is asked for {times} times.")
         for file in self._files:
-            _positions(file, chosen + self._weights)
+            _positions(file, _without(chosen + self._weights, self._partitions))
         self._columns = chosen
 
     @property
@@ -155,6 +177,9 @@ class Scan(Chunks):
         return _without(self._all_labels(), self.columns + self._weights)
 
     def _all_labels(self) -> list[Label]:
+        return [*self._stored_labels(), *self._partitions]
+
+    def _stored_labels(self) -> list[Label]:
         return _without(list({label: 0 for file in self._files for label in _labels(file)}), [])
 
     def _blank_columns(self) -> list[Label]:
@@ -164,7 +189,7 @@ class Scan(Chunks):
             for j, label in enumerate(_labels(file))
             if j in file.numeric
         }
-        return _without(self.columns, filled)
+        return _without(self.columns, [*filled, *self._partitions])
 
     def _is_named(self) -> bool:
         return self._files[0].names is not None
@@ -184,12 +209,19 @@ class Scan(Chunks):
                     yield cells, {label: others[j].cast(types[j]) for j, label in enumerate(rest)}
                     report(rows := rows + len(cells))
 
+    def _group_labels(self, values: Any) -> Any:
+        """A column from `_with_the_rest` as an array of objects, with None where it is missing."""
+        return self._missing.labels(values, any(file.is_text for file in self._files))
+
     def _stored_types(self, labels: list[Label]) -> list[Any]:
         """For each column, one that holds what every file stores there."""
         types = []
         for label in labels:
             import pyarrow
 
+            if label in self._partitions:
+                types.append(pyarrow.array(self._partitions[label]).type)
+                continue
             own = [file.stored_type(*_positions(file, [label])) for file in self._files]
             schemas = [pyarrow.schema({"": kind}) for kind in own]
             try:
@@ -200,11 +232,14 @@ class Scan(Chunks):
                 raise ValueError(f"The column {label!r} is {listed}. Pass them apart.") from None
         return types
 
+    def _listed(self, columns: Iterable[Label] | Label) -> list[Label]:
+        several = isinstance(columns, Iterable) and not isinstance(columns, str)
+        return list(map(self._label, columns if several else [columns]))  # type: ignore[arg-type, list-item]
+
     def _label(self, column: Label) -> Label:
         """From a name, or a position in the first file."""
-        labels = _labels(self._files[0])
-        by_position = isinstance(column, int | np.integer) and 0 <= column < len(labels)
-        return labels[int(column)] if by_position else column
+        by_position = isinstance(column, int | np.integer) and 0 <= column < self._files[0].width
+        return _labels(self._files[0])[int(column)] if by_position else column
 
     def _find_numbers(self, labels: list[Label]) -> list[Label]:
         numeric: set[Label] = set()
@@ -218,46 +253,63 @@ class Scan(Chunks):
         for file in self._files[1:]:
             own = _labels(file)
             for label in _without(
-                [own[j] for j in file.numeric], [*labels, *self._weights, *index]
+                [own[j] for j in file.numeric], [*labels, *self._weights, *self._excluded, *index]
             ):
                 raise ValueError(
-                    f"{file.path} has the column {label!r}, and {first} does not. Name those to "
-                    "read in columns=."
+                    f"{file.path} has the column {label!r}, and {first} does not. Leave it out "
+                    "with exclude=, or name those to read in columns=."
                 )
         self._text = [label for label in labels if label in text - numeric]
         return _without(labels, [*self._text, *index])
 
     def _batches(self, carried: Sequence[Label] = ()) -> Generator[Batch]:
         """Another thread reads the next ones while this one is used."""
-        batches, reader = self._read(carried), ThreadPoolExecutor(1)
-        try:
-            coming = deque(reader.submit(next, batches, None) for _ in range(_BATCHES_AHEAD))
-            while batch := coming.popleft().result():
-                coming.append(reader.submit(next, batches, None))
-                yield batch
-        finally:
-            reader.shutdown(cancel_futures=True)
-            batches.close()
+        with (
+            closing(self._read(carried)) as batches,
+            closing(map_ahead(lambda own: next(own, None), repeat(batches), 1)) as read,
+        ):
+            yield from takewhile(bool, read)
 
     def _read(self, carried: Sequence[Label]) -> Generator[Batch]:
-        database = Database()
-        for file in self._files:
+        database, wanted = Database(), self.columns + self._weights
+        if not _without(self.columns, self._partitions):
+            hint = " If its cells were not told apart, pass delimiter=." * self._files[0].is_text
+            raise ValueError(f"{self.paths[0]} has no column of numbers to read.{hint}")
+        for number, file in enumerate(self._files):
             # Of the other columns of text, only the first would hold the label of a total.
             judged = file.text.intersection(_positions(file, self._text, optional=True))
             text = dict.fromkeys(sorted(file.text)[:1], False) | dict.fromkeys(judged, True)
-            columns = _positions(file, self.columns + self._weights)
+            columns = _positions(file, _without(wanted, self._partitions))
+            rest = _positions(file, _without(list(carried), self._partitions))
+            codes = self._missing.codes_for(map(file.precision, columns))
             file.require_unchanged()
-            batches = file.batches(database, columns, _positions(file, carried), text)
-            for cells, others in batches:
-                if self._codes:
-                    cells = np.where(np.isin(cells, self._codes), np.nan, cells)
+            for cells, others in file.batches(database, columns, rest, text):
+                if len(codes):
+                    cells = np.where(sum(cells == own for own in codes), np.nan, cells)
+                if self._partitions:
+                    cells, others = self._with_partitions(number, cells, others, carried)
                 yield cells, others
             file.require_unchanged()
 
+    def _with_partitions(
+        self, number: int, cells: Any, others: Any, carried: Sequence[Label]
+    ) -> Batch:
+        """Puts in their places the columns that the folders of one file name."""
+        folders = {name: values[number] for name, values in self._partitions.items()}
+        for j, label in enumerate(self.columns + self._weights):
+            if label in folders:
+                value = self._missing.number(folders[label], f"{self.paths[number]} has {label}")
+                cells = np.insert(cells.astype(float, copy=False), j, value, axis=1)
+        stored = iter(others)
+        return cells, [
+            require("pyarrow").repeat(folders[label], len(cells))
+            if label in folders
+            else next(stored, None)
+            for label in carried
+        ]
+
     def _tables(self) -> Generator[Table]:
         rows, p = 0, len(self.columns)
-        if p == 0:
-            raise ValueError(f"{self.paths[0]} has no column of numbers to read.")
         names = np.array(self.columns, object) if self._is_named() else None
         with closing(self._batches()) as batches:
             for cells, _ in batches:
@@ -300,21 +352,6 @@ class Scan(Chunks):
         return Table.joined(list(stream.parts())) if self._is_small() else stream
 
 
-def _find_files(path: Paths) -> list[Path]:
-    found = []
-    for pattern in map(os.path.expanduser, [path] if isinstance(path, str | os.PathLike) else path):
-        if os.path.isdir(pattern):
-            example = os.path.join(pattern, "**", "*.parquet")
-            raise ValueError(f"{pattern} is a folder. Name its files, as in {example!r}.")
-        matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
-        if not (files := sorted(filter(os.path.isfile, matches))):
-            raise FileNotFoundError(f"No regular file matches {pattern}.")
-        found += files
-    if not found:
-        raise ValueError("The list of files is empty.")
-    return list(map(Path, found))
-
-
 def _open_file(path: Path, database: Database, options: Options) -> DataFile:
     suffix = path.suffix.lower()
     if suffix in _OTHER_FORMATS:
@@ -323,7 +360,12 @@ def _open_file(path: Path, database: Database, options: Options) -> DataFile:
         raise ValueError(f"{path} is compressed, and only gzip is read. Unpack it first.")
     if {".parquet", ".pq"} & {own.lower() for own in path.suffixes[-2:]} and suffix != ".csv":
         return ParquetFile(path, database)
-    return NpyFile(path) if suffix == ".npy" else TextFile(path, options)
+    if suffix == ".npy":
+        return NpyFile(path)
+    require("pyarrow")
+    from loadstone._sources.text import TextFile
+
+    return TextFile(path, options)
 
 
 def _labels(file: DataFile) -> list[Any]:

@@ -1,129 +1,102 @@
-"""A file of delimited text, such as CSV.
-
-DuckDB first reads it as plain numbers, which is quickest. From a cell that is not one, it reads the
-file as text and converts that. Lines that it cannot split, it reads from a tidied copy.
-"""
+"""A file of delimited text, such as CSV. Blocks of whole records are parsed on several threads."""
 
 import gzip
 import re
-import shutil
-import tempfile
-import weakref
 import zlib
-from collections import deque
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from itertools import takewhile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
-from loadstone._sources.files import (
-    Batch,
-    Database,
-    DataFile,
-    batch_rows,
-    duckdb,
-    literal,
-    path_literal,
-    to_cells,
-)
-from loadstone._sources.layout import GROUPERS, SPACES, Options, find_layout, is_number
+from loadstone._sources import layout
+from loadstone._sources.files import Batch, Database, DataFile, Options, map_ahead, to_cells
+from loadstone._sources.layout import GROUPERS, NUMBER, SIGN, is_number
 
 _HEAD_CHARACTERS, _HEAD_LINES = 2**17, 64
-_MOST_THREADS = 4  # each holds buffers of its own
+_BLOCK_CHARACTERS, _LONGEST_QUOTE = 2**20, 2_000_000
 _ROW_LABELS = ("", "#", "Unnamed: 0")
-_ODD_MARKS = "\u2212\u2013" + "".join(map(chr, range(0xFF10, 0xFF1A))) + "\uff0e"  # and full width
-_LONGEST_LINE = 2_000_000
-# DuckDB reads 1_0 as ten, where a file means a label or a range.
-_JOINED_DIGITS = re.compile(rb"_(?<=\d_)\d")
-_SUMMARY = r"(?i)\s*(grand )?(total|sum|mean|average)s?:?\s*"
+_SPACES = " \t\n\u00a0\u202f\u2009\x1a"
+_ODD_MARKS = str.maketrans("\u2212\u2013\uff0e", "--.")
+_NO_MARK = "\x01"  # with this as the decimal mark, only whole numbers are read
+_SUMMARY = r"(?i:(grand )?(total|sum|mean|average)s?:?)"
 _SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
+
+Block = tuple[int, str]  # the number of its first line, and its text
 
 
 class TextFile(DataFile):
+    is_text = True
+
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path)
-        self._options, self._read_from, self._as_text = options, path, False
-        if options.encoding != "utf-8" or options.skip_last:
-            self._tidy()
-        lines: list[str] = []
-        size = 0
-        with self._opened(self._read_from, "utf-8") as file:
-            while size < _HEAD_CHARACTERS or len(lines) < _HEAD_LINES:
-                if not (line := file.readline(_LONGEST_LINE)):
-                    break
-                if len(line) == _LONGEST_LINE:
-                    raise ValueError(f"{path} has a line of {_LONGEST_LINE:,} characters or more.")
-                if "\0" in line:
-                    raise ValueError(
-                        f"{path} is damaged, or is not text in UTF-8: line {len(lines) + 1} has a "
-                        'null byte. For UTF-16, pass encoding="utf-16".'
-                    )
-                lines.append(line)
-                size += len(line)
+        self._options = options
+        with self._opened() as file:
+            if "\0" in (head := file.read(_HEAD_CHARACTERS)):
+                remedy = 'For UTF-16, pass encoding="utf-16".'
+                raise ValueError(f"{path} is damaged, or not UTF-8: it has a null byte. {remedy}")
+            more = max(_HEAD_LINES - head.count("\n"), 1) + (options.skip_last or 0)
+            head += "".join(islice(file, more))
         try:
-            self._layout = layout = find_layout(lines, not line, options)
+            found = layout.find_layout(head[: self._end_of_rows(head)], options)
         except ValueError as error:
             raise ValueError(f"{path} {error}") from None
-        self.names, self.width, self.numeric = layout.names, layout.width, set(layout.numeric)
-        self._words = dict(layout.words)
-        unnamed = takewhile(lambda name: name in _ROW_LABELS, layout.names or [])
-        self.row_labels = set(range(len(list(unnamed))))
-        if layout.delimiter == " ":
-            self._tidy(squeeze=True)
-        if line and (blank := sorted(set(range(self.width)) - self.numeric - set(self._words))):
-            self._look_further(Database(), blank)
-        self.text = set(self._words) - self.numeric
+        self._delimiter, self.width, self.names, self._skip = found
+        self.row_labels = range(len(list(takewhile(_ROW_LABELS.__contains__, self.names or []))))
+        self._judge_columns()
+
+    def _judge_columns(self) -> None:
+        """Each is judged by the first block in which it is not blank."""
+        self._words: dict[int, tuple[int, str]] = {}  # the first word of each column, and its row
+        self.numeric, blank, rows = set(), list(range(self.width)), 0
+        for block in self._blocks(_HEAD_CHARACTERS):
+            table = self._parse(block, blank)
+            for j, cells in zip(blank, table.columns, strict=True):
+                distinct = cells.unique().to_pylist()
+                filled = [cell for cell in distinct if cell.strip() not in self._options.missing]
+                if any(is_number(cell.strip()) for cell in filled):
+                    self.numeric.add(j)
+                elif filled:
+                    self._words[j] = rows + cells.index(filled[0]).as_py(), filled[0]
+            rows += len(table)
+            if not (blank := [j for j in blank if j not in self.numeric and j not in self._words]):
+                break
+        self.text = set(self._words)
 
     def most_cells(self) -> float:
-        return self.path.stat().st_size / 2 * (20 if self.path.suffix == ".gz" else 1)
+        return self.path.stat().st_size / 2 * (20 if self.path.suffix.lower() == ".gz" else 1)
 
     def stored_type(self, column: int) -> Any:
-        import pyarrow
-
-        return pyarrow.string()
+        return pa.string()
 
     def batches(
-        self,
-        database: Database,
-        columns: Sequence[int],
-        carried: Sequence[int],
-        text: dict[int, bool],
+        self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
-        # Words that stand for a missing number must stay words in a column that is carried.
-        self._as_text = self._as_text or bool(carried) or self._has_joined_digits
-        count, rows, totals = len(columns), 0, _Totals(len(columns))
-        summaries, ends_in_summary = 0, False
-
-        def query() -> str:
-            numbers = [self._to_number(j) if self._as_text else f"c{j}" for j in columns]
-            fields = numbers + [f"c{j}" for j in carried] + [self._kind_of_text(j) for j in text]
-            table = self._table([] if self._as_text else columns)
-            return f"SELECT {', '.join(fields)} FROM {table}" + (f" OFFSET {rows}" if rows else "")
-
-        for batch in self._results(database, query, batch_rows(self.width)):
-            for j, values in zip(columns if self._as_text else [], batch.columns, strict=False):
-                if values.null_count:
-                    row = rows + values.is_null().index(True).as_py()
-                    raise self._stray_word(j, row + 1, self._cell(row, j))
+        rows, totals, summaries, ends_in_summary = 0, _Totals(len(columns)), 0, False
+        read = partial(self._read, columns, [*carried, *text], self._decimal)
+        for table, cells, strays in map_ahead(read, self._blocks(_BLOCK_CHARACTERS)):
+            for row, j in sorted(strays):
+                raise self._stray_word(j, rows + row, table[str(j)][row].as_py())
             ends_in_summary = False
-            for j, found in zip(text, batch.columns[count + len(carried) :], strict=True):
-                summaries += found.true_count
-                ends_in_summary |= bool(len(found) and found[-1].as_py())
-                if found.false_count and text[j]:
-                    row = rows + found.index(False).as_py()
-                    number = f", and {self._cell(row, j)!r} in row {row + 1:,}"
+            for j, refuses_numbers in text.items():
+                own = self._trimmed(table[str(j)])
+                if refuses_numbers and (row := _matches(own, NUMBER).index(True).as_py()) >= 0:
+                    number = f", and {own[row].as_py()!r} in row {rows + row + 1:,}"
                     raise self._stray_word(j, *self._words[j], number)
-            cells = to_cells(batch, count)
+                summaries += (found := _matches(own, _SUMMARY)).true_count
+                ends_in_summary |= found[-1].as_py()
             if (place := totals.add(cells)) is not None:
-                where = self._place(columns[place[1]], rows + place[0] + 1)
+                where = self._place(columns[place[1]], rows + place[0])
                 raise ValueError(f"{self.path} has infinity in {where}. Correct it, or blank it.")
             rows += len(cells)
-            yield cells, batch.select(range(count, count + len(carried)))
+            others = (table[str(j)] for j in carried)
+            yield cells, [compute.if_else(compute.equal(own, ""), None, own) for own in others]
         if self._options.skip_last is None and totals.end_in_their_sums():
             raise ValueError(
                 f"The last row of {self.path} equals the sums of its columns, so it looks like a "
@@ -135,171 +108,131 @@ class TextFile(DataFile):
                 f"skip_last={summaries} to skip such rows, or skip_last=0 to keep them."
             )
 
+    def _blocks(self, size: int) -> Iterator[Block]:
+        """The whole records below the header. A wide table gets larger blocks."""
+        text, line, size = "", self._skip + 1, size * min(1 + self.width // 100, 32)
+        with self._opened() as file:
+            list(islice(file, self._skip))
+            for more in chain(iter(lambda: file.read(size) + file.readline(), ""), [""]):
+                end = self._end_of_rows(text := layout.tidy(text + more, self._delimiter))
+                if found := layout.find_open_quote(text[:end], self._delimiter, self.width):
+                    if not more or end - found[0] > _LONGEST_QUOTE:
+                        line += text.count("\n", 0, found[0])
+                        raise ValueError(f"{self.path}, line {line:,}: a quote is not closed.")
+                    end = found[1]
+                if (records := text[:end]).lstrip(_SPACES):
+                    yield line, records
+                text, line = text[end:], line + records.count("\n")
+
+    def _end_of_rows(self, text: str) -> int:
+        """Where the lines to skip would start, if the file ended with this text."""
+        end = len(text) - text.endswith("\x1a")
+        for _ in range(self._options.skip_last or 0):
+            end = text[:end].rstrip(_SPACES).rfind("\n") + 1
+        return end
+
+    def _parse(self, block: Block, columns: list[int], **conversion: Any) -> Any:
+        conversion["include_columns"] = list(map(str, dict.fromkeys(columns)))
+        table, ragged = layout.parse(block[1], self._delimiter, self.width, **conversion)
+        for row in (row for row in ragged if row.text.strip(_SPACES)):
+            line = block[0] + f"\n{block[1]}\n".partition(f"\n{row.text}\n")[0].count("\n")
+            fault = f"{'more' if row.actual_columns > self.width else 'fewer'} than {self.width}"
+            raise ValueError(f"{self.path} has {fault} cells in line {line:,}. {_SKIP_HINT}")
+        return pa.record_batch([own.combine_chunks() for own in table.columns], table.column_names)
+
+    def _read(self, columns: list[int], others: list[int], mark: str, block: Block) -> Any:
+        """The block's table, its numbers, and the row and column of words among those."""
+        parse = partial(self._parse, block, columns + others)
+        try:  # Plain numbers are converted as they are parsed, which is quickest.
+            types = {str(j): pa.float64() for j in set(columns).difference(others)}
+            missing = [space + word for word in self._options.missing for space in ("", " ")]
+            table = parse(column_types=types, null_values=missing, decimal_point=mark)
+        except pa.ArrowInvalid:
+            table = parse()
+        numbers, strays = table.columns[: len(columns)], []
+        for i, j in enumerate(columns):
+            if numbers[i].type == pa.string():
+                numbers[i] = _to_numbers(self._trimmed(numbers[i]), mark)
+                if numbers[i].null_count:
+                    strays.append((numbers[i].is_null().index(True).as_py(), j))
+        return table, to_cells(pa.record_batch(numbers, table.column_names[: len(columns)])), strays
+
+    def _trimmed(self, cells: Any) -> Any:
+        cells = compute.utf8_trim(cells, _SPACES)
+        return compute.if_else(compute.is_in(cells, pa.array(self._options.missing)), "nan", cells)
+
     @cached_property
-    def _has_joined_digits(self) -> bool:
-        """Below the header. A search of the bytes costs far less than reading cells as text."""
-        with self._opened(self._read_from, "utf-8") as file:
-            content, end = file.buffer, b""  # type: ignore[attr-defined]
-            for _ in range(self._layout.skip):
-                if b"\r" in (line := content.readline(_LONGEST_LINE)).rstrip():
-                    end = line  # lines that end in a bare return come all at once
-                    break
-            while True:
-                block = content.read(2**18)
-                if b"_" in (joined := end + block) and _JOINED_DIGITS.search(joined):
-                    return True
-                if not block:
-                    return False
-                end = block[-2:]
-
-    def _results(self, database: Database, query: Any, size: int) -> Iterator[Any]:
-        """After a failure that another way of reading may cure, it asks `query` for the rest."""
-        while True:
-            try:
-                yield from database.query(query(), _MOST_THREADS).to_arrow_reader(size)
-                return
-            except (duckdb().Error, OSError) as error:
-                self.require_unchanged()
-                if "onversion" in str(error).partition("\n")[0] and not self._as_text:
-                    self._as_text = True
-                elif self._read_from == self.path:
-                    self._tidy()
-                else:
-                    raise self._damaged(str(error)) from None
-
-    def _table(self, numbers: Sequence[int] = ()) -> str:
-        layout, typed = self._layout, set(numbers)
-        kinds = (f"c{j}: '{'DOUBLE' if j in typed else 'VARCHAR'}'" for j in range(self.width))
-        missing = [word for word in self._options.missing if layout.delimiter not in word]
-        # DuckDB cannot have a comma as both marks, even in quotes, so that is read as text.
-        mark = "." if layout.decimal == layout.delimiter else layout.decimal
-        self._as_text |= mark != layout.decimal
-        return (
-            f"read_csv({path_literal(self._read_from)}, auto_detect = false, header = false, "
-            f"skip = {layout.skip}, delim = {literal(layout.delimiter)}, quote = '\"', "
-            f"escape = '\"', decimal_separator = '{mark}', hive_partitioning = false, "
-            f"nullstr = [{', '.join(map(literal, missing if typed else ['']))}], "
-            f"buffer_size = {4 * _LONGEST_LINE}, columns = {{{', '.join(kinds)}}})"
-        )
-
-    def _is_missing(self, j: int) -> str:
-        words = ", ".join(map(literal, self._options.missing))
-        return f"(c{j} IS NULL OR trim(c{j}, '{SPACES}') IN ({words}))"
-
-    def _to_number(self, j: int) -> str:
-        """NaN for a missing cell, and null for a word."""
-        mark = self._layout.decimal
-        other = "." if mark == "," else ","
-        groupers = GROUPERS + other * self._layout.decimal_is_sure
-        cell = f"translate(trim(c{j}, '{SPACES}'), '{_ODD_MARKS}', '--0123456789.')"
-        grouped = literal(rf"[-+]?[1-9]\d{{0,2}}([{groupers}]\d{{3}})+([{mark}]\d*)?")
-
-        def cast(text: str) -> str:
-            pointed = text if mark == "." else f"replace(replace({text}, '.', '!'), ',', '.')"
-            return f"CASE WHEN NOT contains(c{j}, '_') THEN try_cast({pointed} AS DOUBLE) END"
-
-        bare = "translate(" + cell + ", " + literal(groupers) + ", '')"
-        return (
-            f"coalesce({cast(f'c{j}')}, CASE WHEN {self._is_missing(j)} THEN 'nan'::DOUBLE "
-            f"WHEN regexp_full_match({cell}, {grouped}) THEN {cast(bare)} "
-            f"WHEN lower({cell}) IN ('true', 'false') THEN (lower({cell}) = 'true')::DOUBLE "
-            f"ELSE {cast(cell)} END)"
-        )
-
-    def _kind_of_text(self, j: int) -> str:
-        """False for a number, true for the label of a row of totals, and otherwise null."""
-        numeral = literal(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-        return (
-            f"CASE WHEN regexp_full_match(c{j}, {numeral}) THEN false "
-            f"WHEN regexp_full_match(c{j}, {literal(_SUMMARY)}) THEN true END"
-        )
-
-    def _look_further(self, database: Database, blank: list[int]) -> None:
-        """At the first cell of each column that is blank in the first lines."""
-        fields = ", ".join(f"CASE WHEN NOT {self._is_missing(j)} THEN c{j} END" for j in blank)
-        rows, left = 0, set(blank)
-
-        def query() -> str:
-            return f"SELECT {fields} FROM {self._table()} OFFSET {rows}"
-
-        for batch in self._results(database, query, batch_rows(self.width)):
-            for j, values in zip(blank, batch.columns, strict=True):
-                if j in left and values.null_count < len(values):
-                    left.remove(j)
-                    row = values.is_valid().index(True).as_py()
-                    if is_number(cell := values[row].as_py().strip()):
-                        self.numeric.add(j)
-                    else:
-                        self._words[j] = rows + row + 1, cell
-            rows += len(batch)
-            if not left:
-                return
-
-    def _cell(self, row: int, j: int) -> str:
-        sql = f"SELECT c{j} FROM {self._table()} LIMIT 1 OFFSET {row}"
-        return Database().query(sql).fetchall()[0][0]
+    def _decimal(self) -> str:
+        """The mark of the first numbers that leave no doubt, wherever in the file they are."""
+        doubtful, comma = set(), r',\d[^,\n]*"' if self._delimiter == "," else r",\d"
+        for block in [] if self._options.decimal else self._blocks(_HEAD_CHARACTERS):
+            if not compute.match_substring_regex(block[1], rf"\.\d|\d\.|{comma}").as_py():
+                continue
+            table, votes = self._parse(block, sorted(self.numeric)), {}
+            cells = self._trimmed(pa.concat_arrays(table.columns))
+            for mark, other in ".,", ",.":
+                plain = rf"[\d{other}{GROUPERS}]*[{mark}]\d*([eE][-+]?\d+)?"
+                every = _matches(cells, rf"{SIGN}({plain}|\d+([{other}]\d{{3}}){{2,}})").true_count
+                either = _matches(cells, rf"{SIGN}[1-9]\d{{0,2}}[{mark}]\d{{3}}").true_count
+                doubtful |= {mark} if either else set()
+                votes[mark] = every - either * (self._delimiter != other)  # 1.250,7 has a point
+            if any(votes.values()):
+                return max(votes, key=votes.__getitem__)
+        in_doubt = "," in doubtful or (doubtful and self._delimiter == ";")
+        return self._options.decimal or (_NO_MARK if in_doubt else ".")
 
     def _place(self, j: int, row: int) -> str:
-        return (
-            f"row {row:,}, column {self.names[j]!r}" if self.names else f"row {row:,}, column {j}"
-        )
+        return f"row {row + 1:,}, column {self.names[j] if self.names else j!r}"
 
     def _stray_word(self, j: int, row: int, word: str, more: str = "") -> ValueError:
-        if re.fullmatch(_SUMMARY, word):
+        remedy = "Correct it, list it in missing=, or leave the column out with exclude=."
+        if re.fullmatch(_SUMMARY, word := word.strip()):
             remedy = f"That looks like a row of totals. {_SKIP_HINT}"
-        elif re.fullmatch(r"\s*[-+]?\d*[.,]\d+\s*", word):
-            remedy = 'Say which is the decimal mark of the file: pass decimal="," or decimal=".".'
-        else:
-            remedy = "Correct it, list it in missing=, or leave the column out with columns=."
-        return ValueError(
-            f"{self.path} has {word[:40]!r} in {self._place(j, row)}{more}, among numbers. {remedy}"
-        )
-
-    def _damaged(self, report: str) -> ValueError:
-        line = re.search(r"on Line: (\d+)", report)
-        where = f" in line {int(line[1]):,}" if line else ""
-        if cells := re.search(r"Expected Number of Columns: (\d+) Found: (\d+)", report):
-            fault = f"{'more' if int(cells[2]) > int(cells[1]) else 'fewer'} than {cells[1]} cells"
-            return ValueError(f"{self.path} has {fault}{where}. Is it damaged? {_SKIP_HINT}")
-        cause = "a quote is not closed" if "unterminated" in report else report.partition("\n")[0]
-        return ValueError(f"{self.path} is damaged{where}: {cause}.")
-
-    def _tidy(self, squeeze: bool = False) -> None:
-        """Makes a private copy in UTF-8, with one kind of line end, and without the last lines."""
-        folder = tempfile.mkdtemp(prefix="loadstone-")
-        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        copy, held = Path(folder, "tidy.csv"), deque[str]()
-        blanks = ""
-        with (
-            self._opened(self.path, self._options.encoding) as lines,
-            copy.open("w", encoding="utf-8", newline="\n") as tidy,
-        ):
-            for line in lines:
-                line = line.rstrip("\n\x1a")
-                if not line.strip(SPACES):
-                    blanks += "\n"
-                    continue
-                held.append(blanks + (" ".join(line.split()) if squeeze else line) + "\n")
-                blanks = ""
-                if len(held) > (self._options.skip_last or 0):
-                    tidy.write(held.popleft())
-        self._read_from = copy
+        elif re.fullmatch(rf"{SIGN}\d*[.,]\d+", word):
+            remedy = 'Its mark may set off decimals or thousands. Pass decimal="," or decimal=".".'
+        elif row == 0 and not self.names:
+            remedy += " If that row is the header, pass header=True."
+        where = self._place(j, row) + more
+        return ValueError(f"{self.path} has {word[:40]!r} in {where}, among numbers. {remedy}")
 
     @contextmanager
-    def _opened(self, path: Path, encoding: str) -> Iterator[IO[str]]:
-        opener: Any = gzip.open if path.suffix == ".gz" else open
+    def _opened(self) -> Iterator[IO[str]]:
+        """Reading to the end checks gzip's checksum."""
+        opener: Any = gzip.open if self.path.suffix.lower() == ".gz" else open
+        code = self._options.encoding
         try:
-            with opener(
-                path, "rt", encoding="utf-8-sig" if encoding == "utf-8" else encoding
-            ) as file:
+            with opener(self.path, "rt", encoding="utf-8-sig" if code == "utf-8" else code) as file:
                 yield file
         except UnicodeError:
-            raise ValueError(
-                f"{self.path} is not text in {encoding.upper()}. Name what it is, such as "
-                'encoding="cp1252" or encoding="utf-16".'
-            ) from None
+            remedy = 'Name what it is, such as encoding="cp1252" or encoding="utf-16".'
+            raise ValueError(f"{self.path} is not text in {code.upper()}. {remedy}") from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{self.path} is damaged: {error}.") from None
+
+
+def _matches(cells: Any, pattern: str) -> Any:
+    return compute.match_substring_regex(cells, f"^({pattern})$")
+
+
+def _to_numbers(cells: Any, mark: str) -> Any:
+    """With null for a word."""
+    with suppress(pa.ArrowInvalid):
+        plain = cells if mark == "." else compute.replace_substring(cells, ".", "!")
+        return compute.replace_substring(plain, mark, ".").cast(pa.float64())
+    coded = cells.dictionary_encode()
+    numbers = [_to_number(cell, mark) for cell in coded.dictionary.to_pylist()]
+    return pa.array(numbers, pa.float64()).take(coded.indices)
+
+
+def _to_number(cell: str, mark: str) -> float | None:
+    cell, groupers = cell.translate(_ODD_MARKS), GROUPERS + {".": ",", ",": "."}.get(mark, "")
+    if re.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{groupers}]\d{{3}})+([{mark}]\d*)?", cell):
+        cell = re.sub(f"[{groupers}]", "", cell)
+    # Python reads 1_0 as ten, where a file means a label or a range.
+    with suppress(ValueError):
+        if set(cell) & set("_.,") <= {mark}:
+            return float(cell.replace(mark, "."))
+    return {"true": 1.0, "false": 0.0}.get(cell.lower())
 
 
 class _Totals:

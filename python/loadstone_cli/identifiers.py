@@ -1,0 +1,82 @@
+"""Which columns of whole numbers label the rows, and do not measure them."""
+
+import re
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from loadstone._sources.scan import Label, Scan
+from loadstone._warnings import DataWarning, warn
+
+_MOST_ROWS = 200_000
+# Answer scales have no more levels than this.
+_MOST_LEVELS = 12
+# Measurements are half as likely to tie as to be neighbours, so this many neighbours with no tie
+# come about by chance with a probability of (2/3)^30, which is 5 in a million.
+_LEAST_NEIGHBOURS = 30
+
+_WHOSE = "(user|case|record|row|subj|subject|participant|respondent|resp|person|patient|customer)"
+# Not ID_1, which is one of a series of items, nor "paid" or "price_index".
+_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|idx|key|nr)|id[\W_]\D.*|.*[\W_]no|no|index|seqn|(p|u|s|hh)id|"
+    rf"{_WHOSE}[\W_]?(id|no|nr|num|number|index|code)?)\.?|.*[a-z]I[dD]"
+)
+
+
+def find_identifiers(rows: Scan) -> list[Label]:
+    found = []
+    for label, values in _whole_columns(rows).items():
+        if _counts_rows(values) or (_NAME.fullmatch(str(label)) and _might_label(values)):
+            found.append(label)
+        elif len(values) >= 20 and (np.diff(values) > 0).all():
+            warn(
+                f"{label!r} rises in every row. If it is an identifier, pass it to --exclude.",
+                DataWarning,
+            )
+    return found
+
+
+def _whole_columns(rows: Scan) -> dict[Label, NDArray[Any]]:
+    """The first values of the columns of whole numbers, and more while those hardly repeat."""
+    columns: dict[Label, NDArray[Any]] = {}
+    wanted = dict(enumerate(rows.columns))
+    with closing(rows._tables()) as tables:
+        for table in tables:
+            for j, label in list(wanted.items()):
+                values = np.r_[columns.pop(label, []), table.cells[:, j]]
+                values = values[np.isfinite(values)]
+                if is_whole := (values == np.round(values)).all():
+                    columns[label] = values
+                if not is_whole or not _are_distinct(values) or _counts_rows(values):
+                    del wanted[j]
+            if not wanted or table.first_row + table.n_rows >= _MOST_ROWS:
+                break
+    return {label: columns[label] for label in rows.columns if len(columns.get(label, [])) >= 5}
+
+
+def _are_distinct(values: NDArray[Any]) -> bool:
+    return len(np.unique(values)) > 0.9 * len(values)
+
+
+def _counts_rows(values: NDArray[Any]) -> bool:
+    """Whether the values are serial numbers, in any order, or those of a panel's units."""
+    levels, counts = np.unique(values, return_counts=True)
+    if len(levels) < 20:
+        return False
+    gaps = np.diff(levels)
+    # The last unit may have been cut off where the reading stopped.
+    is_in_order = (np.diff(values) >= 0).all() and len(set(counts[:-1])) == 1
+    neighbours, ties = np.count_nonzero(gaps == gaps.min()), len(values) - len(levels)
+    is_gapless = (gaps == 1).all() and (is_in_order or ties == 0)
+    return bool(is_gapless or neighbours >= _LEAST_NEIGHBOURS + 20 * ties)
+
+
+def _might_label(values: NDArray[Any]) -> bool:
+    """Whether the values are distinct, stand in runs, or are spread evenly over many levels."""
+    levels = len(np.unique(values))
+    runs = 1 + np.count_nonzero(np.diff(values))
+    low, first, third, high = np.quantile(values, [0, 0.25, 0.75, 1])
+    is_wide = high - low > 1000 or third - first > 0.4 * (high - low)
+    return bool(_are_distinct(values) or runs == levels or (levels > _MOST_LEVELS and is_wide))
