@@ -84,6 +84,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(saved, content):
         (as_csv(na_rep="-999.0"), {"missing": -999}),
         (as_csv(na_rep="?"), {"missing": "?"}),
         (CLEAN + "\nSource: us\nMay 2024\n\n", {"skip_last": 2}),
+        (as_csv(sep="§"), {"delimiter": "§"}),
         (BODY, {}),
         (as_csv(header=False, sep=" ", na_rep="nan").replace(" ", "   "), {}),
         (as_csv(header=list(range(8))), {}),

@@ -53,7 +53,7 @@ def require_no_data(
         old = _first_rows(path, features) if is_ours and arguments.command == "impute" else None
         may_go = old is not None and not np.isnan(old).any()
         if may_go and arguments.output_is_first:
-            old, new = old[: len(cells)], cells[: len(old)]  # type: ignore[index, arg-type]
+            old, new = old[: len(cells)], cells[: len(old)]  # type: ignore[index]
             may_go = np.isclose(old, new)[~np.isnan(new)].all()
     if not may_go:
         raise _refusal(path, f"holds data, and is no earlier output of this {arguments.command}")

@@ -25,6 +25,9 @@ Row = list[str]
 
 def parse(text: str, delimiter: str, width: int, **conversion: Any) -> tuple[Any, list[Any]]:
     """The one parser, of header and body. It gives a table, and the records of other widths."""
+    if not delimiter.isascii():  # Arrow takes a single byte.
+        text = re.sub(f'("[^"]*")|{delimiter}', lambda found: found[1] or "\x1f", text)
+        delimiter = "\x1f"
     content, names, ragged = text.encode(), list(map(str, range(width))), []
 
     def set_aside(record: Any) -> str:
@@ -40,7 +43,8 @@ def parse(text: str, delimiter: str, width: int, **conversion: Any) -> tuple[Any
 
 def tidy(text: str, delimiter: str) -> str:
     """The same lines, without spaces that align columns or that stand before an opening quote."""
-    if delimiter == " ":
+    untidy = r"(^|\s) | (\n|$)|[^ -~\n]"  # Searching costs less than splitting.
+    if delimiter == " " and compute.match_substring_regex(text, untidy).as_py():
         return "\n".join(" ".join(line.split()) for line in text.split("\n"))
     if '"' in text and " " in text and ' "' in text:
         padded = rf'(^|[{re.escape(delimiter)}\n]) *("([^"]|"")*"?)'
@@ -166,9 +170,9 @@ def _is_numbered(rows: list[Row]) -> bool:
         for row in rows[:200] if len(row) == len(rows[0])
     ])  # fmt: skip
     top, below, steps = values[0], values[1:], np.diff(values[:2]).round(6)
-    is_sorted = ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (len(top) > 2)
+    is_sorted: Any = ((steps > 0).all(axis=1) | (steps < 0).all(axis=1)) & (len(top) > 2)
     counts = is_sorted[0] and (len(set(steps[0])) == 1 or (len(top) > 5 and not is_sorted.all()))
-    years = np.isin(values, range(1800, 2101)).all(axis=1)
+    years: Any = np.isin(values, range(1800, 2101)).all(axis=1)
     are_years = years[0] and len(set(top)) == len(top) > 1 and years.mean() <= 0.5
     low, high = np.fmin.reduce(below, initial=np.nan), np.fmax.reduce(below, initial=np.nan)
     far = ((top < 2 * low - high) | (top > 2 * high - low)) & (np.isfinite(below).sum(axis=0) >= 8)

@@ -234,7 +234,7 @@ class Scan(Chunks):
 
     def _listed(self, columns: Iterable[Label] | Label) -> list[Label]:
         several = isinstance(columns, Iterable) and not isinstance(columns, str)
-        return list(map(self._label, columns if several else [columns]))  # type: ignore[arg-type, list-item]
+        return list(map(self._label, columns if several else [columns]))  # type: ignore[arg-type]
 
     def _label(self, column: Label) -> Label:
         """From a name, or a position in the first file."""

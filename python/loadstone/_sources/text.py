@@ -135,7 +135,8 @@ class TextFile(DataFile):
         conversion["include_columns"] = list(map(str, dict.fromkeys(columns)))
         table, ragged = layout.parse(block[1], self._delimiter, self.width, **conversion)
         for row in (row for row in ragged if row.text.strip(_SPACES)):
-            line = block[0] + f"\n{block[1]}\n".partition(f"\n{row.text}\n")[0].count("\n")
+            record = row.text.replace("\x1f", self._delimiter)
+            line = block[0] + f"\n{block[1]}\n".partition(f"\n{record}\n")[0].count("\n")
             fault = f"{'more' if row.actual_columns > self.width else 'fewer'} than {self.width}"
             raise ValueError(f"{self.path} has {fault} cells in line {line:,}. {_SKIP_HINT}")
         return pa.record_batch([own.combine_chunks() for own in table.columns], table.column_names)
