@@ -44,6 +44,20 @@ def test_a_model_that_needs_an_unseen_covariance_is_not_identified(syntax, fixed
     assert "chisq" in model.fit_indices_.withheld
 
 
+def test_an_exploratory_model_counts_unseen_pairs_too():
+    model = ls.FactorAnalysis(1).fit(X := planned())
+    assert model.fit_indices(X)["df"] == 20 - 6
+    X[:600, :4] = X[600:, 4:] = np.nan  # each half is now a table of its own
+    with pytest.warns(ls.IdentificationWarning, match="never observed together"):
+        ls.FactorAnalysis(2, min_uniqueness=1e-8).fit(X)
+
+
+def test_principal_components_of_polychoric_correlations_score_no_answers():
+    answers = np.digitize(two_factors(), [-1, 0, 1])
+    with pytest.raises(ValueError, match="thresholds"):
+        ls.PCA(2).fit(ls.polychoric(answers)).transform(answers)
+
+
 def test_polychoric_correlations_give_no_means_and_no_scores():
     answers = [np.digitize(two_factors(900) + shift, [-1, 0, 1]) for shift in (0, 1)]
     groups = dict(zip("ab", map(ls.polychoric, answers), strict=True))

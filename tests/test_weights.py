@@ -149,5 +149,4 @@ def test_the_bootstrap_resamples_rows_and_keeps_their_weights():
 
 def test_a_table_of_sampling_weights_gets_no_test_of_independence():
     model = ls.CorrespondenceAnalysis(1).fit(X.round(), sample_weight=WEIGHTS)
-    with pytest.raises(AttributeError, match="sampling weights"):
-        model.pvalue_  # noqa: B018
+    assert not hasattr(model, "pvalue_") and "Chi-square" not in str(model.summary())

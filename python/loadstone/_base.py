@@ -17,7 +17,9 @@ from loadstone._frames import column_labels, is_frame, label_mismatch, savable_l
 from loadstone._input import listed, read_table
 from loadstone._moments import Moments, as_moments
 from loadstone._sources import Rows, is_lazy, open_rows, require_repeatable, row_by_row
+from loadstone._sources.chunks import ChunkStream
 from loadstone._table import Table, columns_like
+from loadstone._weights import WeightSums
 
 _ROW_METHODS = (
     *("transform", "inverse_transform", "posterior", "factor_scores", "score_samples"),
@@ -103,8 +105,11 @@ class Estimator(Model, BaseEstimator):
 
     _labels: list[Any] | None = None
     _mean_is_known = True
+    _is_ordinal = False
+    _weight_sums: WeightSums | None = None  # for partial_fit, if the rows had weights
     _SAVED: ClassVar = {
-        "_mean_is_known": rule.flag,
+        **dict.fromkeys(["_mean_is_known", "_is_ordinal"], rule.flag),
+        "_weight_sums": rule.maybe(rule.instance(WeightSums)),
         "n_features_in_": rule.size("p"),
         "feature_names_in_": rule.maybe(rule.names("p")),
         "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
@@ -169,12 +174,20 @@ class Estimator(Model, BaseEstimator):
 
     def _open_for_fit(self, X: Any, sample_weight: Any, reset: bool = True) -> Rows | Moments:
         self._mean_is_known = not isinstance(X, Moments) or X.mean is not None
+        self._is_ordinal = isinstance(X, Moments) and X.kind == "polychoric"
         data = self._open_data(X, sample_weight, reset)
         if not isinstance(data, Moments):
             data.require_two_rows()
+        if isinstance(data, ChunkStream) and data.has_weights and not data.can_repeat:
+            return Moments._of(data)  # which alone can be rescaled after the pass
         return data
 
     def _warn_if_mean_unknown(self) -> None:
+        if self._is_ordinal:
+            raise ValueError(
+                "This model is of polychoric correlations, and does not know the items' "
+                "thresholds, so it cannot score rows. FactorAnalysis can."
+            )
         if not self._mean_is_known:
             _warnings.report_unknown_mean()
 

@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from loadstone._arguments import Floats
 from loadstone._labels import Labels
 from loadstone._rotation import Rotation, find_rotation
+from loadstone._table import Table
 
 
 class Intervals(NamedTuple):
@@ -35,7 +36,7 @@ class Bootstrap:
 
 def resample(
     refit: Callable[[Floats], tuple[Floats, bool]],
-    weights: Floats,
+    table: Table,
     estimates: tuple[Floats, Floats],
     rotation: Rotation | None,
     names: Labels,
@@ -43,18 +44,13 @@ def resample(
     confidence: float,
     generator: np.random.Generator,
 ) -> Bootstrap:
-    """`refit` takes a count for each row, and gives unrotated loadings and whether it converged."""
+    """`refit` takes a weight for each row, and gives unrotated loadings and whether it converged."""
     pattern, correlation = estimates
     patterns, correlations = (np.empty((n_resamples, *array.shape)) for array in estimates)
-    n, unconverged, equal = round(weights.sum()), 0, (weights == 1).all()
+    unconverged = 0
     for i in range(n_resamples):
-        counts = (
-            np.bincount(generator.integers(n, size=n), minlength=n)
-            if equal
-            else generator.multinomial(n, weights / weights.sum())
-        )
         try:
-            loadings, converged = refit(counts.astype(float))
+            loadings, converged = refit(_resampled_weights(table, generator))
         except ValueError as error:
             raise ValueError(
                 f"X has too few rows, or too rare a value, to resample. In one resample: {error}"
@@ -81,6 +77,16 @@ def resample(
         n_resamples,
         unconverged,
     )
+
+
+def _resampled_weights(table: Table, generator: np.random.Generator) -> Floats:
+    """A row with a count is that many rows. One with a sampling weight is drawn as any other."""
+    weights = table.row_weights()
+    if table.weight_sums and table.weight_sums.are_counts and (weights != 1).any():
+        return generator.multinomial(round(weights.sum()), weights / weights.sum()).astype(float)
+    rows = np.flatnonzero(weights)
+    drawn = rows[generator.integers(len(rows), size=len(rows))]
+    return weights * np.bincount(drawn, minlength=len(weights))
 
 
 def _intervals(estimate: Floats, draws: Floats, confidence: float) -> Intervals:

@@ -25,6 +25,7 @@ from loadstone._bootstrap import Bootstrap, resample
 from loadstone._factor_model import FactorModel
 from loadstone._factor_scores import KINDS
 from loadstone._factor_solver import solve_factors
+from loadstone._identification import report_unlinked_columns
 from loadstone._input import require_counts
 from loadstone._labels import by_label, feature_names, first_names, labels_of
 from loadstone._latent_model import Iterated, Monitor
@@ -32,8 +33,9 @@ from loadstone._moments import MOST_FEATURES, Moments, checked_correlation
 from loadstone._polychoric import PolychoricMoments, estimate_polychoric
 from loadstone._rotation import Rotation, as_rotation
 from loadstone._schema import amount
-from loadstone._sources import Rows
+from loadstone._sources import Rows, weighted_after
 from loadstone._table import Names, Table, columns_like
+from loadstone._weights import WeightSums
 
 _MOST_DECOMPOSED_FEATURES = 500
 
@@ -184,7 +186,10 @@ class FactorAnalysis(FactorModel, Iterated):
     def fit(
         self, X: ArrayLike | Moments, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Fits to rows of shape (n, p), or to `Moments`. A row with weight 3 counts three times."""
+        """Fits to rows of shape (n, p), or to `Moments`. Whole-number weights count rows.
+
+        Any other weights are sampling weights, of which only the ratios matter.
+        """
         self._check_settings()
         with self._fitting(X, y, sample_weight) as (draft, monitor):
             data = draft._open_for_fit(X, sample_weight, reset=not self._resumes())
@@ -292,11 +297,11 @@ class FactorAnalysis(FactorModel, Iterated):
             deviations = np.sqrt(np.where(noise > 0, result["variance"], 1))
             return (components / deviations).T, result["stop"] == "converged"
 
-        weights, generator = table.row_weights(), self._seeded(random_state)
+        generator = self._seeded(random_state)
         estimates = self.loadings_, self.factor_correlation_
         return resample(
             refit,
-            weights,
+            table,
             estimates,
             self._rotation,
             feature_names(self),
@@ -366,8 +371,13 @@ class FactorAnalysis(FactorModel, Iterated):
         if online:
             if not self._mean_is_known:
                 raise ValueError("Rows cannot be added to Moments that have no mean.")
+            earlier = self._weight_sums or WeightSums.of_ones(self._n_samples)
+            data, self._weight_sums = weighted_after(data, earlier)  # type: ignore[arg-type]
+            self._evidence *= self._weight_sums.scale / earlier.scale
             options |= {"past": self._parameters(), "past_weight": self._evidence}
         result, self._moments = solve_factors(data, options, monitor)
+        if not online:
+            self._weight_sums = data.weight_sums
         if n_components == "auto":
             require_counts(result["weight"], "set n_components")
         self._mean_is_known = self._moments is None or self._moments.mean is not None
@@ -379,6 +389,8 @@ class FactorAnalysis(FactorModel, Iterated):
         self._record_progress(result)
         self._count_evidence(result, self._evidence if online else 0.0)
         self._report(result, names, chosen=n_components == "auto")
+        if result["observed_share"] < 1 and not online:
+            report_unlinked_columns(data, self.noise_variance_ > 0, self.n_components_)
         if self.rotation is not None:
             self._rotate(self.rotation)
 

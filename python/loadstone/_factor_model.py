@@ -166,7 +166,8 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
         (total, n, _), p = self._total_log_likelihood(rows), self._n_varying()
         self._warn_unless_fitted_to(n)
         if p < min(n, rows.n_rows) and self.n_features_in_ <= MOST_FEATURES:
-            moments = Moments._of(rows)
+            with _warnings.silencing(_warnings.IdentificationWarning):  # of pairs, which df counts
+                moments = Moments._of(rows)
             return self._indices_of(moments, total if moments.kind == "missing" else None)
         indices = _fit_indices.counts(p, self.n_components_, n, with_means=rows.has_holes())
         _fit_indices.add_likelihood(indices, total)
@@ -285,6 +286,10 @@ class FactorModel(ClassNamePrefixFeaturesOutMixin, Transformer, GaussianFactors)
             score_answers(self._moments, self._parameters(), table, outputs)
         else:
             super()._score(table, **outputs)
+
+    def _warn_if_mean_unknown(self) -> None:
+        if not self._mean_is_known:
+            _warnings.report_unknown_mean()
 
     def _shared_covariance(self) -> Floats:
         """Of the unrotated factors given a complete row; for ordinal items, its mean."""

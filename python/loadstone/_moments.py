@@ -123,9 +123,7 @@ class Moments(rule.Saved):
                 f"Moments of {len(self.mean)} and {len(other.mean)} features do not add."
             )
         _require_same_names(self._names, other._names, "the two Moments")
-        first, second = (
-            own._weight_sums or WeightSums.of_ones(own.n_samples) for own in [self, other]
-        )
+        first, second = self.weight_sums, other.weight_sums
         both = core.merge_moments(
             (first.total, *self._native()[1:]), (second.total, *other._native()[1:])
         )
@@ -204,6 +202,11 @@ class Moments(rule.Saved):
         self.feature_names = names if is_text else None
         if names is not None and not is_text:
             self._labels = list(map(savable_label, names))
+
+    @property
+    def weight_sums(self) -> WeightSums:
+        """:meta private:"""
+        return self._weight_sums or WeightSums.of_ones(self.n_samples)
 
     @property
     def _names(self) -> Names:

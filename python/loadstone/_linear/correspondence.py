@@ -18,6 +18,7 @@ from loadstone._arguments import (
 )
 from loadstone._frames import is_frame, require_same_row_order, unwrapped
 from loadstone._input import read_row_weights, read_table
+from loadstone._inspection import Inspection
 from loadstone._linear.axes import principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.categories import MOST_CATEGORIES, columns_of
@@ -57,7 +58,7 @@ class CorrespondenceAnalysis(LinearScores):
     categories_ : list of lists
         For each column of X, as text, with None for missing. Only with `multiple`.
     chisq_, pvalue_ : float
-        Pearson's test of independence. Only without `multiple`.
+        Pearson's test of independence. It is absent with `multiple` or with sampling weights.
 
     Examples
     --------
@@ -92,7 +93,7 @@ class CorrespondenceAnalysis(LinearScores):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fits to a dense or sparse table in memory. A row with weight 3 counts three times."""
+        """Fits to a dense or sparse table in memory. Whole-number weights count rows."""
         check_count("n_components", self.n_components)
         check_flag("multiple", self.multiple)
         check_solver_settings(self)
@@ -110,6 +111,9 @@ class CorrespondenceAnalysis(LinearScores):
             table.weights = read_row_weights(sample_weight, table.n_rows)
             table.require_two_rows()
             require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
+            if not self.multiple:
+                # A row may well be far larger than the rest, but margins are no row.
+                Inspection().add_rows(table).refuse_totals(table.n_features)
             draft._fit(table.with_settled_weights())
         return self
 
@@ -191,7 +195,7 @@ class CorrespondenceAnalysis(LinearScores):
         self._n_samples = table.total_weight()
         squares = (sample.variance + sample.mean**2) @ sample.scale**2
         self.total_inertia_ = max(float(unit * squares - 1), 0.0)
-        if not self.multiple:
+        if not self.multiple and (table.weight_sums is None or table.weight_sums.are_counts):
             self.chisq_ = float(self.total_inertia_ * sums.sum())
             self.pvalue_ = float(
                 chdtrc(max(weights[totals > 0].sum() - 1, 1) * (columns - 1), self.chisq_)

@@ -83,7 +83,7 @@ class ICA(LinearScores):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fits to complete rows. A row with weight 3 counts three times."""
+        """Fits to complete rows. Whole-number weights count rows."""
         check_count("n_components", self.n_components, also=[None])
         check_choice("method", self.method, ["fastica", "infomax"])
         check_solver_settings(self)

@@ -21,6 +21,7 @@ from loadstone._arguments import (
 )
 from loadstone._gaussian_factors import GaussianFactors, Parameters
 from loadstone._input import expand, require_counts
+from loadstone._labels import feature_names
 from loadstone._linear import faint
 from loadstone._linear.axes import Axes, is_graded, principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings, correlations
@@ -195,7 +196,7 @@ class PCA(LinearScores, GaussianFactors):
         self.rotation_matrix_, self.factor_correlation_ = np.eye(q), np.eye(q)
         self._whitens = self.whiten or self.rotation is not None
         if self.rotation is not None:
-            rotated = rotate(self.loadings_, self.rotation)
+            rotated = rotate(self.loadings_, self.rotation, feature_names=feature_names(self))
             self.loadings_, self.rotation_matrix_ = rotated.loadings, rotated.rotation_matrix
             self.factor_correlation_ = rotated.factor_correlation
         if self.center:

@@ -95,7 +95,7 @@ class PLS(CrossDecomposition):
         self.views = views
 
     def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
-        """Missing cells may be in both. A row with weight 3 counts three times."""
+        """Missing cells may be in both. Whole-number weights count rows."""
         check_count("n_components", self.n_components)
         check_choice("mode", self.mode, ["regression", "canonical", "probabilistic"])
         check_flag("scale", self.scale)

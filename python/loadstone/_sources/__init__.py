@@ -11,6 +11,7 @@ from loadstone._input import read_table
 from loadstone._sources.chunks import Chunks
 from loadstone._sources.stream import Stream
 from loadstone._table import Table
+from loadstone._weights import WeightSums
 
 Rows = Table | Stream
 
@@ -32,6 +33,13 @@ def open_rows(X: Any, sample_weight: Any = None, one_pass: bool = True) -> Rows:
 
         return DaskStream(unwrapped(X), sample_weight)
     return _as_chunks(X)._open(sample_weight)
+
+
+def weighted_after(rows: Rows, earlier: WeightSums) -> tuple[Rows, WeightSums]:
+    """A further batch with its weights on the scale of all the batches, and their sums."""
+    own = rows.weight_sums or rows.sum_weights()
+    both = earlier + own
+    return rows.with_scaled_weights(both.scale / (own.scale if own.total else 1)), both
 
 
 def require_repeatable(X: Any) -> None:

@@ -186,6 +186,7 @@ class ChunkStream(Stream):
         if (first := next(tables, None)) is None:
             raise ValueError("X has 0 samples: the source gave no rows.")
         self.names, self.n_features = first.names, first.n_features
+        self.has_weights = first.weights is not None or sample_weight is not None
         self._labels = first.names  # those of the first chunk that has any
         self._begun: tuple[list[Table], Generator[Table]] | None = [first], tables
         self._seen: list[tuple[int, int]] = []  # each part's rows and checksum

@@ -25,7 +25,7 @@ class Stream(ABC):
     doubts_last_rows: bool | None = None  # as for `Inspection.report`
     weight_sums: WeightSums | None = None  # once the core has taken a whole pass
     _weighting = 1.0, 1  # what the core's weights are multiplied by, and then raised to
-    _needs_two_rows = False
+    _is_inspected = _needs_two_rows = False
     _n_rows: int | None = None  # once a pass has ended
 
     def reduce(self, request: bytes) -> bytes:
@@ -34,11 +34,14 @@ class Stream(ABC):
         The first whole pass also inspects the rows. If it finds sampling weights, it is taken again
         with those rescaled. A source that cannot repeat leaves that to its caller.
         """
-        reply, found = self._reduce(request, inspects=self.weight_sums is None)
+        reply, found = self._reduce(request, inspects=not self._is_inspected)
         if found is None:
             return reply
         found.report(self.names, self.n_features, self.doubts_last_rows)
-        self.weight_sums, self._weighting = found.weight_sums, (found.weight_sums.scale, 1)
+        self._is_inspected = True
+        if self.weight_sums is not None:
+            return reply
+        self._settle(found.weight_sums)
         is_final = found.weight_sums.scale == 1 or not self.can_repeat
         return reply if is_final else self._reduce(request, inspects=False)[0]
 
@@ -58,7 +61,11 @@ class Stream(ABC):
         return found.value * found.weight_sums.scale
 
     def sum_weights(self) -> WeightSums:
-        return self.total(Table.sum_weights)
+        self._settle(sums := self.total(Table.sum_weights))
+        return sums
+
+    def _settle(self, sums: WeightSums) -> None:
+        self.weight_sums, self._weighting = sums, (sums.scale, 1)
 
     def with_scaled_weights(self, scale: float, power: int = 1) -> Self:
         """Only once `weight_sums` is known."""
