@@ -7,7 +7,7 @@ from scipy.special import softmax
 from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
-from datasets import blanked, layouts, random_mixture, simulate
+from datasets import as_counts, blanked, layouts, random_mixture, simulate
 from reference import factor
 from reference import missing as reference
 
@@ -70,7 +70,7 @@ def test_a_mixtures_outputs_equal_the_reference(count, q, degrees):
 
 
 def assert_em_follows_reference(model, X, weights):
-    expected, counts = reference.of(model), weights * ~np.isnan(X).all(axis=1)
+    expected, counts = reference.of(model), as_counts(weights * ~np.isnan(X).all(axis=1))
     model.set_params(warm_start=True, max_iter=1, tol=0)
     for _ in range(2):
         with pytest.warns(ConvergenceWarning):
@@ -106,6 +106,7 @@ def test_frequent_patterns_are_condensed_without_loss():
 def test_mixture_em_equals_the_reference(noise, degrees, q):
     model = random_mixture(3, 8, q, degrees=degrees).set_params(noise=noise)
     X = every_kind_of_row(model.sample(200)[0])
+    X += 1e-3 * np.random.default_rng(1).normal(size=X.shape)  # so that no cells tie
     assert_em_follows_reference(model, X, np.random.default_rng(0).integers(1, 4, len(X)))
 
 

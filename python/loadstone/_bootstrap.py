@@ -44,7 +44,7 @@ def resample(
     confidence: float,
     generator: np.random.Generator,
 ) -> Bootstrap:
-    """`refit` takes a weight for each row, and gives unrotated loadings and whether it converged."""
+    """`refit` takes the rows' weights, and gives unrotated loadings and whether it converged."""
     pattern, correlation = estimates
     patterns, correlations = (np.empty((n_resamples, *array.shape)) for array in estimates)
     unconverged = 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from loadstone._arguments import Floats, seed_from
 from loadstone._factor_model import implied_variance, in_order
+from loadstone._inspection import inspect_rows
 from loadstone._latent_model import Monitor
 from loadstone._moments import MOST_FEATURES, Moments
 from loadstone._native import core
@@ -43,11 +44,13 @@ def solve_factors(
         return core.fit_factors_to_moments(data._native(), options, monitor), data
     with data:
         result = core.fit_factors_to_rows(*data.native, options, monitor)
+    inspect_rows(data, result["variance"])
     if result["observed_share"] < 1 - 1e-13:
         result["observed_variance"] = result["variance"]
         result["variance"] = implied_variance(result["parameters"])
         result["parameters"] = in_order(result["parameters"], result["variance"])[0]
-    return result, result["moments"] and Moments._from_native(result["moments"], data.names)
+    formed = result["moments"]
+    return result, formed and Moments._from_native(formed, data.names, data.weight_sums)
 
 
 def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, Moments | None]:

@@ -18,6 +18,7 @@ from loadstone._warnings import DataWarning, warn
 from loadstone._weights import WeightSums
 
 _USUAL_CODE = re.compile(r"-9+(\.9+)?|-?(9+[6-9]|88+|77+)(\.9+)?")
+_FEWEST_ROWS = 10  # among fewer, no row can be called far from the others
 _SUMMARY_ROWS = 10  # the most that a file is expected to end in
 
 
@@ -49,7 +50,7 @@ class Inspection:
         strays = self.extremes.strays()
         if len(strays) < 2 or _report_code(strays, names):
             return
-        if (found := _stray_row(strays, self.n_rows, p)) is None:
+        if self.n_rows < _FEWEST_ROWS or (found := _stray_row(strays, self.n_rows, p)) is None:
             return
         row, columns = found
         is_last = row >= self.n_rows - _SUMMARY_ROWS
@@ -87,6 +88,13 @@ def inspect_rows(rows: Any, variance: Floats | None = None) -> None:
     if variance is None or core.may_have_strays(*rows.native, variance):
         found = Inspection(core.find_extremes(*rows.native, core.Extremes()), n_rows=rows.n_rows)
         found.report(rows.names, rows.n_features, rows.doubts_last_rows)
+
+
+def inspect_counts(table: Table) -> None:
+    """In a table of counts one row may well dwarf the rest, but its margins are no row."""
+    found = Inspection().add_rows(table)
+    found.refuse_totals(table.n_features)
+    _report_code(found.extremes.strays(), table.names)
 
 
 def _restored(extremes: bytes, weight_sums: WeightSums, n_rows: int) -> Inspection:

@@ -18,10 +18,12 @@ from loadstone._arguments import (
     require_positive_noise,
 )
 from loadstone._base import Transformer
+from loadstone._inspection import inspect_rows
 from loadstone._mixture_model import Labels, MixtureModel, checked_weights
 from loadstone._native import core
-from loadstone._sources import Rows
+from loadstone._sources import Rows, weighted_after
 from loadstone._table import Names
+from loadstone._weights import WeightSums
 
 _FORGETTING = 0.3
 # A model with no record of ties takes them from each batch, and keeps those of a batch this large.
@@ -217,9 +219,13 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
                 "partial_fit keeps the model's noise and degrees_of_freedom. Call fit."
             )
         # Forgetting lets the early, worse responsibilities fade.
-        seen = self._n_samples
-        weight = seen * (self._first_weight / seen) ** _FORGETTING
-        forgotten = 1 - weight / self._held_weight if self._online else 0
+        inspect_rows(rows)
+        earlier = self._weight_sums or WeightSums.of_ones(self._n_samples)
+        rows, sums = weighted_after(rows, earlier)
+        change = sums.scale / earlier.scale  # of sampling weights, with each batch
+        seen, first = change * self._n_samples, change * self._first_weight
+        weight = seen * (first / seen) ** _FORGETTING
+        forgotten = 1 - weight / (change * self._held_weight) if self._online else 0
         options = self._options(resumes=True) | {"memory": (weight, forgotten), "ties": self._ties}
         with rows:
             result = core.fit_mixture(*rows.native, options, None)
@@ -230,6 +236,7 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
                 self._ties = result["ties"]
             self._online, self._held_weight = True, weight + result["weight"]
             self._n_samples += seen
+            self._first_weight, self._weight_sums = first, sums
 
     def _structure(self) -> tuple[int, str]:
         return self.n_factors, self.noise

@@ -20,6 +20,7 @@ from loadstone._arguments import (
     seed_from,
 )
 from loadstone._imputation import MixtureParameters, draw_rows
+from loadstone._inspection import inspect_rows
 from loadstone._latent_model import Iterated, Monitor
 from loadstone._model_summaries import summarise_mixture
 from loadstone._native import core
@@ -61,7 +62,7 @@ class MixtureModel(Iterated):
 
     @with_callbacks
     def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fits to rows of shape (n, p). A row with weight 3 counts three times."""
+        """Fits to rows of shape (n, p). Whole-number weights count rows."""
         self._check_settings()
         resumes = self._resumes()
         with self._fitting(X, y, sample_weight) as (draft, monitor):
@@ -113,12 +114,14 @@ class MixtureModel(Iterated):
         rows = self._open_matched(X, sample_weight, reset=not resumes, one_pass=False)
         rows.require_two_rows()
         self._check_size(rows)
+        inspect_rows(rows)
         with rows:
             result = core.fit_mixture(*rows.native, self._options(resumes), monitor)
         self._set_parameters(result["parameters"])
         self._record(result)
         self._ties = result["ties"] if self.noise_prior > 0 else None
         self._online, self._first_weight = False, self._n_samples
+        self._weight_sums = rows.weight_sums
         self._report(result, rows.names)
 
     def _check_size(self, rows: Rows) -> None:

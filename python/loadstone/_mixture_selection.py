@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone._arguments import check_choice, check_number, seed_from
-from loadstone._input import read_table, require_counts
+from loadstone._input import read_table
 from loadstone._mixture import MixtureOfFactorAnalyzers
 from loadstone._native import core
 from loadstone._sources import open_rows
-from loadstone._table import Table
 from loadstone._warnings import silencing, warn
 
 if TYPE_CHECKING:
@@ -76,9 +75,7 @@ def select_mixture(
     rows = open_rows(X, sample_weight, one_pass=False)
     candidates[-1]._check_size(rows)  # refuses the largest before any is fitted
     fitted, held_out = sample_weight, None
-    if criterion == "bic":
-        require_counts(rows.total(Table.total_weight), "use the held-out criterion")
-    else:
+    if criterion == "held_out":
         # Rows are held out by a weight of zero, so X is never copied.
         weights = read_table(X, sample_weight, sparse=True).row_weights()
         generator = np.random.default_rng(seed_from(candidates[0].random_state))

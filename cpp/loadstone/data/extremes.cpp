@@ -234,9 +234,13 @@ Extremes find_extremes(const Table& table, const Extremes& earlier) {
 bool may_have_strays(const Table& table, const Vector& variance) {
   require_columns(table.columns, variance.size());
   if (table.density < kLeastDensity) return false;
-  if (table.rows <= 2 * kSampledRows) return true;
+  const Index rows = counted_rows(table);
+  if (rows <= 2 * kSampledRows) return true;
   Random random(0);
-  const Table sample = sample_rows(table, kSampledRows, 1, random);
+  Indices ranks = sample_ranks(rows, kSampledRows, 1, random);
+  ranks.front() = 0;  // where headers and totals stand
+  ranks.back() = rows - 1;
+  const Table sample = select_ranks(table, std::move(ranks));
   Index suspects = 0;
   Tile tile;
   ColumnReader(sample).read({0, sample.rows}, tile, [&](Index j, const Cells& cells) {

@@ -18,7 +18,7 @@ from loadstone._arguments import (
 )
 from loadstone._frames import is_frame, require_same_row_order, unwrapped
 from loadstone._input import read_row_weights, read_table
-from loadstone._inspection import Inspection
+from loadstone._inspection import inspect_counts
 from loadstone._linear.axes import principal_axes, signs_of_largest
 from loadstone._linear.base import LinearScores, check_solver_settings
 from loadstone._linear.categories import MOST_CATEGORIES, columns_of
@@ -112,8 +112,7 @@ class CorrespondenceAnalysis(LinearScores):
             table.require_two_rows()
             require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
             if not self.multiple:
-                # A row may well be far larger than the rest, but margins are no row.
-                Inspection().add_rows(table).refuse_totals(table.n_features)
+                inspect_counts(table)
             draft._fit(table.with_settled_weights())
         return self
 

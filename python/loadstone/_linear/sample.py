@@ -6,6 +6,7 @@ import numpy as np
 
 from loadstone._arguments import Floats, require_memory, seed_from
 from loadstone._factor_solver import ROUGH, count_factors, solve_factors
+from loadstone._inspection import inspect_rows
 from loadstone._moments import Moments
 from loadstone._native import core
 from loadstone._sources import Rows
@@ -36,8 +37,11 @@ class Sample:
         native = self.native.moments
         self.n, self.mean, self.p = native[0], native[1], len(native[1])
         self.variance, self.scale = self.native.variance, self.native.scale
+        inspect_rows(data, self.variance)
         self.has_holes: bool = self.native.has_holes
-        self.moments = Moments._from_native(native, self.names) if native[2].size else None
+        self.moments = (
+            Moments._from_native(native, self.names, data.weight_sums) if native[2].size else None
+        )
         if isinstance(data, Moments):
             self.moments = data
 

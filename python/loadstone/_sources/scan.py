@@ -349,7 +349,7 @@ class Scan(Chunks):
 
     def _open(self, sample_weight: Any) -> Table | Stream:
         stream = ChunkStream(self, sample_weight)
-        return Table.joined(list(stream.parts())) if self._is_small() else stream
+        return stream.in_memory() if self._is_small() else stream
 
 
 def _open_file(path: Path, database: Database, options: Options) -> DataFile:
