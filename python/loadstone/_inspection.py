@@ -66,12 +66,12 @@ class Inspection:
         if not is_last or doubts_last_rows is None:
             warn(f"{fault} If it is a header, a total or a mistake, drop it.", DataWarning)
 
-    def refuse_totals(self, p: int) -> None:
+    def refuse_totals(self, p: int, table: str = "X") -> None:
         for row, columns in Counter(self.extremes.rows_of_sums()).most_common(1):
             if columns >= max(2, p / 4):
                 raise ValueError(
-                    f"Row {row:,} of X (counted from 0) equals the sums of the other rows, so it "
-                    "is a row of totals. Drop it. At the end of a text file, pass "
+                    f"Row {row:,} of {table} (counted from 0) equals the sums of the other rows, "
+                    "so it is a row of totals. Drop it. At the end of a text file, pass "
                     f"skip_last={min(self.n_rows - row, _SUMMARY_ROWS)} to skip it, or skip_last=0 "
                     "to keep it."
                 )

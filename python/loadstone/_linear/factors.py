@@ -134,7 +134,7 @@ class BayesianFactorAnalysis(_Regularised):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fits to rows, or to `Moments`. A row with weight 3 counts three times."""
+        """Fits to rows, or to `Moments`. Whole-number weights count rows."""
         check_count("n_components", self.n_components, also=[None])
         check_choice("prior", self.prior, ["ard", "spike_and_slab"])
         check_choice("noise", self.noise, ["diagonal", "isotropic"])
@@ -224,7 +224,7 @@ class SparseFactorAnalysis(Penalised, _Regularised):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fits to rows, or to `Moments`. A row with weight 3 counts three times."""
+        """Fits to rows, or to `Moments`. Whole-number weights count rows."""
         check_count("n_components", self.n_components, also=["auto"])
         check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
         self._check_penalty()

@@ -142,7 +142,7 @@ def as_frames(X: Any, observed: list[str], group: str | None) -> Any:
 
         for cells, rest in scan._with_the_rest([labels[names.index(group)]] if group else []):
             frame = pd.DataFrame(cells[:, : len(observed)], columns=observed)
-            frame = frame.assign(**{str(group): np.asarray(own) for own in rest.values()})
+            frame = frame.assign(**{str(group): scan._group_labels(own) for own in rest.values()})
             yield (frame, cells[:, -1]) if scan._weighted else frame
 
     return Chunks(list(frames()) if scan._is_small() else frames, weighted=scan._weighted)

@@ -61,6 +61,11 @@ class DataFile(ABC):
         """The float type to which a number was rounded when it was stored in this column."""
         return np.float64
 
+    @property
+    def doubts_last_rows(self) -> bool | None:
+        """As for `Inspection.report`."""
+        return None
+
     def most_cells(self) -> float:
         return (self.n_rows or 0) * self.width
 

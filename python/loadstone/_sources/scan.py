@@ -15,6 +15,7 @@ import numpy as np
 
 from loadstone._arguments import check_choice, check_count, check_flag
 from loadstone._input import read_table, read_weights
+from loadstone._inspection import Inspection
 from loadstone._sources.chunks import Chunks, ChunkStream
 from loadstone._sources.files import (
     Batch,
@@ -129,6 +130,7 @@ class Scan(Chunks):
         super().__init__(self._frames, weighted=weights is not None, progress=progress)
         self._missing, self._skips_blank_rows = missing, files[0].is_text
         self._files, self.paths = files, [file.path for file in files]
+        self._doubts_last_rows = files[-1].doubts_last_rows
         self._decodes = not isinstance(files[0], NpyFile)
         stored = self._stored_labels()
         self._partitions: dict[Label, list[Any]] = {
@@ -283,13 +285,17 @@ class Scan(Chunks):
             rest = _positions(file, _without(list(carried), self._partitions))
             codes = self._missing.codes_for(map(file.precision, columns))
             file.require_unchanged()
+            found = Inspection()  # each file may end in totals of its own
             for cells, others in file.batches(database, columns, rest, text):
                 if len(codes):
                     cells = np.where(sum(cells == own for own in codes), np.nan, cells)
+                if file.doubts_last_rows:
+                    found.add_rows(Table(cells))
                 if self._partitions:
                     cells, others = self._with_partitions(number, cells, others, carried)
                 yield cells, others
             file.require_unchanged()
+            found.refuse_totals(len(columns), str(file.path))
 
     def _with_partitions(
         self, number: int, cells: Any, others: Any, carried: Sequence[Label]

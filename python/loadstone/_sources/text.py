@@ -12,7 +12,6 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from pyarrow import compute
 
 from loadstone._sources import layout
@@ -75,10 +74,14 @@ class TextFile(DataFile):
     def stored_type(self, column: int) -> Any:
         return pa.string()
 
+    @property
+    def doubts_last_rows(self) -> bool | None:
+        return self._options.skip_last is None
+
     def batches(
         self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
-        rows, totals, summaries, ends_in_summary = 0, _Totals(len(columns)), 0, False
+        rows, summaries, ends_in_summary = 0, 0, False
         read = partial(self._read, columns, [*carried, *text], self._decimal)
         for table, cells, strays in map_ahead(read, self._blocks(_BLOCK_CHARACTERS)):
             for row, j in sorted(strays):
@@ -91,18 +94,13 @@ class TextFile(DataFile):
                     raise self._stray_word(j, *self._words[j], number)
                 summaries += (found := _matches(own, _SUMMARY)).true_count
                 ends_in_summary |= found[-1].as_py()
-            if (place := totals.add(cells)) is not None:
-                where = self._place(columns[place[1]], rows + place[0])
+            for row, j in np.argwhere(np.isinf(cells))[:1] if np.isinf(cells).any() else []:
+                where = self._place(columns[j], rows + row)
                 raise ValueError(f"{self.path} has infinity in {where}. Correct it, or blank it.")
             rows += len(cells)
             others = (table[str(j)] for j in carried)
             yield cells, [compute.if_else(compute.equal(own, ""), None, own) for own in others]
-        if self._options.skip_last is None and totals.end_in_their_sums():
-            raise ValueError(
-                f"The last row of {self.path} equals the sums of its columns, so it looks like a "
-                "row of totals. Pass skip_last=1 to skip it, or skip_last=0 to keep it."
-            )
-        if self._options.skip_last is None and ends_in_summary and summaries <= min(3, rows / 4):
+        if self.doubts_last_rows and ends_in_summary and summaries <= min(3, rows / 4):
             raise ValueError(
                 f"The last row of {self.path} is labelled as a total or a mean. Pass "
                 f"skip_last={summaries} to skip such rows, or skip_last=0 to keep them."
@@ -234,32 +232,3 @@ def _to_number(cell: str, mark: str) -> float | None:
         if set(cell) & set("_.,") <= {mark}:
             return float(cell.replace(mark, "."))
     return {"true": 1.0, "false": 0.0}.get(cell.lower())
-
-
-class _Totals:
-    """The sums of the columns, and the last row that is not blank."""
-
-    def __init__(self, width: int) -> None:
-        self.sums, self.last, self.rows = np.zeros(width), np.full(width, np.nan), 0
-
-    def add(self, cells: NDArray[Any]) -> tuple[int, int] | None:
-        """Returns the place of an infinity, if there is one."""
-        with np.errstate(all="ignore"):
-            sums = cells.sum(axis=0)
-            if not np.isfinite(sums).all():
-                if len(places := np.argwhere(np.isinf(cells))):
-                    return int(places[0, 0]), int(places[0, 1])
-                sums = np.nansum(cells, axis=0)
-            self.sums += sums
-        self.rows += len(cells)
-        self.last = next((row.copy() for row in cells[::-1] if not np.isnan(row).all()), self.last)
-        return None
-
-    def end_in_their_sums(self) -> bool:
-        telling = ~np.isnan(self.last) & (self.sums != 0)
-        equal = np.isclose(self.sums - self.last, self.last, rtol=1e-3, atol=0) & telling
-        return bool(
-            self.rows > 4
-            and equal.sum() > max(telling.sum() / 2, 1)
-            and (self.last[equal] != 1).any()
-        )
