@@ -90,6 +90,26 @@ def test_easy_and_hard_binary_items_have_one_factor(source):
     assert count(SOURCES[source](binary_items(5000))) == 1
 
 
+def test_binary_items_that_outnumber_the_rows_have_no_difficulty_factors():
+    assert count(1.0 * (scales(100, 3, 100) > np.resize([-1.2, -0.6, 0, 0.6, 1.2], 300))) == 3
+
+
+@pytest.mark.parametrize("items", [8, 40])
+def test_rare_flags_are_not_taken_for_outliers(items):
+    assert count(1.0 * (scales(2000, 3, items) > 2)) == 3
+
+
+def test_the_uneven_noise_of_sparse_counts_adds_no_factors():
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.3, 1, (2000, 6)) @ rng.gamma(0.3, 0.06, (6, 1200))
+    assert count(sparse.csr_array(rng.poisson(rates))) == 6
+
+
+@pytest.mark.parametrize("shape", [(2, 70), (3, 600), (5, 600), (12, 70)])
+def test_a_handful_of_noisy_rows_have_no_factor(shape):
+    assert GRID["by_default"](np.random.default_rng(0).normal(size=shape)) == 0
+
+
 @pytest.mark.parametrize("method", ["ml", "minres"])
 @pytest.mark.parametrize("n", [500, 20_000])
 def test_polychoric_correlations_of_binary_items_have_one_factor(n, method):

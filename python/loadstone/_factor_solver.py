@@ -10,7 +10,7 @@ from loadstone._inspection import inspect_rows
 from loadstone._latent_model import Monitor
 from loadstone._moments import MOST_FEATURES, Moments
 from loadstone._native import core
-from loadstone._polychoric import PolychoricMoments, _stretch_means, _stretch_shares
+from loadstone._polychoric import PolychoricMoments
 from loadstone._sources import Rows
 from loadstone._table import Table
 
@@ -65,6 +65,5 @@ def reliabilities(moments: Moments) -> Floats:
     """For each column, the share of a complete, continuous column's information that it keeps."""
     kept = np.ones(len(moments.covariance))
     if isinstance(moments, PolychoricMoments):
-        for j, cuts in enumerate(moments.thresholds):
-            kept[j] = 1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
+        kept = moments._variance_kept()
     return np.minimum(kept * np.sqrt(moments._efficiency) / kept.mean(), 1)

@@ -10,6 +10,7 @@ namespace {
 using Eigen::ArrayXd;
 
 constexpr int kMostSteps = 50;
+constexpr Index kHandful = 10;
 constexpr double kPlainOutlier = 0.7;  // a row that keeps less of its weight
 
 // Normal rows pass the first bound about once in 1,000. A factor takes about 2 sqrt(n p).
@@ -23,6 +24,7 @@ struct FarRows {
   FarRows(const Ascent& ascent, const Matrix& rows, const Vector& row_weights, double n)
       : p(rows.rows()),
         q(ascent.factors),
+        mostly_tied(tied_share(rows) > 0.5),
         weights(row_weights),
         scores(inner_products(ascent.spectrum.vectors().leftCols(q), rows)),
         lengths((rows.cwiseAbs2().transpose() * ascent.spectrum.uniquenesses().cwiseInverse())),
@@ -49,6 +51,11 @@ struct FarRows {
     return kept;
   }
 
+  bool has_outliers(const ArrayXd& kept) const {
+    const Index count = (kept < kPlainOutlier).count();
+    return count > 0 && (!mostly_tied || count <= kHandful);
+  }
+
   // Or the least of these rows', if they are fewer than half of all.
   double median_length() const {
     Indices order(lengths.size());
@@ -69,6 +76,7 @@ struct FarRows {
   }
 
   Index p, q;
+  bool mostly_tied;
   const Vector& weights;
   Matrix scores;   // a column for each row
   Vector lengths;  // squared, in units of the noise
@@ -81,18 +89,17 @@ std::optional<Vector> weights_to_lose(const Ascent& ascent, const Matrix& rows,
                                       const Vector& weights, double n) {
   const FarRows seen(ascent, rows, weights, n);
   const ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
-  if (kept.minCoeff() > kPlainOutlier) return std::nullopt;
+  if (!seen.has_outliers(kept)) return std::nullopt;
   return seen.lost(kept);
 }
 
 std::optional<Vector> values_without_outliers(const Ascent& ascent, const Matrix& rows,
                                               const Vector& weights, double n) {
   const FarRows seen(ascent, rows, weights, n);
-  if (seen.shrink(ArrayXd::Ones(rows.cols())).minCoeff() > kPlainOutlier && !seen.has_lone_row()) {
-    return std::nullopt;
-  }
-  const Vector lost =
-      seen.lost(seen.shrink((seen.median_length() / seen.lengths.array()).min(10.0)));
+  ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
+  if (!seen.has_outliers(kept) && (seen.mostly_tied || !seen.has_lone_row())) return std::nullopt;
+  if (!seen.mostly_tied) kept = seen.shrink((seen.median_length() / seen.lengths.array()).min(10.0));
+  const Vector lost = seen.lost(kept);
   const Moments left = without(seen.all, seen.scores, lost);
   Vector values = eigensystem(left.covariance).values;
   double noise =

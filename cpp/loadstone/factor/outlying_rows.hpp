@@ -6,6 +6,9 @@
 // passes a limit, the row's weight shrinks to bring it back there (as in Huber's M-estimator). The
 // limits lie beyond normal rows, and well below what makes a factor. So a factor that many rows
 // share remains, however heavy its tails.
+//
+// Among flags and sparse counts, the long rows are those that hold the information. So where most
+// cells are tied, rows count as outliers only if there are no more than a handful.
 
 #pragma once
 

@@ -7,6 +7,8 @@
 namespace loadstone::factor {
 namespace {
 
+constexpr Index kAlwaysTallied = 1024;
+
 // At most 4 MB of them, unless the rows are very long.
 Index far_row_count(Index p) { return std::clamp<Index>((1 << 19) / p, 8, 512); }
 
@@ -88,7 +90,7 @@ struct DetailsJob {
     RowDetails details;
     details.moments = compute_moments(part.table, second);
     keep_farthest(details, part.table);
-    if (second == Second::full) details.tallies = tally_values(part.table);
+    if (second == Second::full || part.table.columns <= kAlwaysTallied) details.tallies = tally_values(part.table);
     return details;
   }
   void fields(Archive& archive) { archive(second); }

@@ -14,6 +14,7 @@ constexpr Index kFirstWidth = 16;
 constexpr Index kAlwaysInDoubt = 64;
 
 constexpr Index kProbes = 16;
+constexpr double kCoarseTies = 0.1;  // the share of ties among ten equally common values
 // Many factors of like strength are looked for up to this size, down to this share of the first.
 constexpr Index kMostForLeap = 512;
 constexpr double kLikeStrength = 0.05;
@@ -26,10 +27,11 @@ double noise_edge(Index p, Index k, double n) {
 }
 
 // What noise adds besides when the uniquenesses are refitted, to second order. They all shrink, and
-// with few rows they shrink unequally, which triples the gain.
+// with few rows they shrink unequally, which about triples the gain. With a handful, the higher
+// orders count too. Both terms are fitted to simulated noise.
 double refitting_gain(Index p, Index k, double n) {
-  const double a = p - k + 1;
-  return std::pow(noise_edge(p, k, n) - 1, 2) / (2 * a) * (1 + 2.3 * a / (a + n));
+  const double a = p - k + 1, b = std::max(n - k, 1.0);
+  return std::pow(noise_edge(p, k, n) - 1, 2) / (2 * a) * (1 + (2.3 + 40 / (b * b)) * a / (a + n));
 }
 
 double raised(double noise_price, const Prices& prices, Index k) {
@@ -355,6 +357,13 @@ Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails
     if (auto linear = linear_part(correlation.matrix(), details.tallies, columns)) {
       choice = select_by_matrix(std::move(*linear), correlation.weight(), ascent.min_uniqueness,
                                 choice.factors, random);
+    }
+  } else if (details.tallies.empty() && tied_share(details.far_rows) > kCoarseTies) {
+    // Too many columns to correct. BIC's price keeps most difficulty factors out.
+    while (choice.factors > 1 &&
+           factor_gain(ascent.spectrum.values()[choice.factors - 1]) <
+               factor_price(correlation.size(), choice.factors, correlation.weight())) {
+      --choice.factors;
     }
   }
   choice.reduced = choice.factors < plain.factors || choice.any < plain.any;
