@@ -11,7 +11,7 @@ using Eigen::ArrayXd;
 
 constexpr int kMostSteps = 50;
 constexpr Index kHandful = 10;
-constexpr double kPlainOutlier = 0.7;  // a row that keeps less of its weight
+constexpr double kPlainOutlier = 0.5;  // a row that keeps less of its weight
 
 // Normal rows pass the first bound about once in 1,000. A factor takes about 2 sqrt(n p).
 double distance_limit(double dimensions, double p, double n) {
@@ -49,6 +49,13 @@ struct FarRows {
       kept = next;
     }
     return kept;
+  }
+
+  // Squared Mahalanobis distances.
+  ArrayXd distances() const {
+    const Vector explained =
+        scores.cwiseAbs2().transpose() * (1 - all.variance.array().inverse()).matrix();
+    return (lengths - explained).cwiseMax(1e-9);
   }
 
   bool has_outliers(const ArrayXd& kept) const {
@@ -90,7 +97,10 @@ std::optional<Vector> weights_to_lose(const Ascent& ascent, const Matrix& rows,
   const FarRows seen(ascent, rows, weights, n);
   const ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
   if (!seen.has_outliers(kept)) return std::nullopt;
-  return seen.lost(kept);
+  if (seen.mostly_tied) return seen.lost(kept);
+  // The tails are heavy, so rows that are less far out add to the noise too.
+  const double usual = seen.p + std::sqrt(2.0 * seen.p);
+  return seen.lost(kept.min(usual / seen.distances()));
 }
 
 std::optional<Vector> values_without_outliers(const Ascent& ascent, const Matrix& rows,
@@ -98,7 +108,8 @@ std::optional<Vector> values_without_outliers(const Ascent& ascent, const Matrix
   const FarRows seen(ascent, rows, weights, n);
   ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
   if (!seen.has_outliers(kept) && (seen.mostly_tied || !seen.has_lone_row())) return std::nullopt;
-  if (!seen.mostly_tied) kept = seen.shrink((seen.median_length() / seen.lengths.array()).min(10.0));
+  if (!seen.mostly_tied)
+    kept = seen.shrink((seen.median_length() / seen.lengths.array()).min(10.0));
   const Vector lost = seen.lost(kept);
   const Moments left = without(seen.all, seen.scores, lost);
   Vector values = eigensystem(left.covariance).values;

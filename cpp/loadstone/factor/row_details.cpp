@@ -90,7 +90,8 @@ struct DetailsJob {
     RowDetails details;
     details.moments = compute_moments(part.table, second);
     keep_farthest(details, part.table);
-    if (second == Second::full || part.table.columns <= kAlwaysTallied) details.tallies = tally_values(part.table);
+    if (second == Second::full || part.table.columns <= kAlwaysTallied)
+      details.tallies = tally_values(part.table);
     return details;
   }
   void fields(Archive& archive) { archive(second); }

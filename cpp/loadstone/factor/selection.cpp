@@ -19,32 +19,6 @@ constexpr double kCoarseTies = 0.1;  // the share of ties among ten equally comm
 constexpr Index kMostForLeap = 512;
 constexpr double kLikeStrength = 0.05;
 
-// The eigenvalue that the k-th factor must pass, were the noise normal.
-double noise_edge(Index p, Index k, double n) {
-  const double a = p - k + 1, b = std::max(n - k, 1.0), s = std::sqrt(a) + std::sqrt(b);
-  const double quantile = 0.7 + 0.6 * std::log(std::max(n / 100, 1.0));
-  return (s * s + quantile * s * std::cbrt(1 / std::sqrt(a) + 1 / std::sqrt(b))) / b;
-}
-
-// What noise adds besides when the uniquenesses are refitted, to second order. They all shrink, and
-// with few rows they shrink unequally, which about triples the gain. With a handful, the higher
-// orders count too. Both terms are fitted to simulated noise.
-double refitting_gain(Index p, Index k, double n) {
-  const double a = p - k + 1, b = std::max(n - k, 1.0);
-  return std::pow(noise_edge(p, k, n) - 1, 2) / (2 * a) * (1 + (2.3 + 40 / (b * b)) * a / (a + n));
-}
-
-double raised(double noise_price, const Prices& prices, Index k) {
-  // Among many columns, uneven noise raises the top of the spectrum more than its bulk.
-  const double multiple = std::pow(prices.dispersion, prices.p > kAlwaysInDoubt ? 2 : 1);
-  const double wanted = std::max(noise_price * multiple, prices.share * prices.least_gain);
-  return std::max(noise_price, std::min(wanted, factor_price(prices.p, k, prices.n)));
-}
-
-double least_gain(double first_value) {
-  return factor_gain(1 + std::min(0.5, 0.1 * (first_value - 1)));
-}
-
 // The sum of (gamma - 1)^2 over all but the ascent's factors. In a large problem, random probes
 // estimate it, and it is lowered by twice their standard error.
 double residual_squares(const Ascent& ascent, Correlation& correlation, Random& random) {
@@ -170,8 +144,17 @@ class Selector {
 
   // The dispersion can cost a product, so it is measured only where it decides.
   bool pays(double gain, Index fewer, const Ascent& more) const {
+    Prices asked = prices(more);
+    if (p_ <= kAlwaysInDoubt && more.factors > 1) {
+      // A factor near the noise is likelier to be real if the one before it is weak too. The
+      // numbers are those that did best in benchmarks/factor_counts.py.
+      const Index k = more.factors - 1;
+      const bool after_weak =
+          factor_gain(more.spectrum.values()[k - 1]) < 3 * asked.of_eigenvalue(k);
+      asked.margin = after_weak ? -1.5 : 0.7;
+    }
     const auto passes = [&](double dispersion) {
-      return gain > prices(more).at(dispersion).of_factors(fewer, more.factors);
+      return gain > asked.at(dispersion).of_factors(fewer, more.factors);
     };
     return passes(kInfinity) || (passes(1) && passes(dispersion(more, correlation_, random_)));
   }
@@ -281,19 +264,6 @@ Choice without_outliers(Choice choice, const Ascent& ascent, const Indices& colu
 }
 
 }  // namespace
-
-double Prices::of_eigenvalue(Index k) const {
-  return raised(share * factor_gain(noise_edge(p, k, share * n)), *this, k);
-}
-
-double Prices::of_factors(Index fewer, Index more) const {
-  double price = 0;
-  for (Index k = fewer + 1; k <= more; ++k) {
-    const double noise = factor_gain(noise_edge(p, k, share * n)) + refitting_gain(p, k, share * n);
-    price += raised(share * noise, *this, k);
-  }
-  return price;
-}
 
 Index most_factors(Index p, double n) {
   const double identified = (2 * p + 1 - std::sqrt(8.0 * p + 1)) / 2;
