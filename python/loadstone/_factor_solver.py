@@ -63,7 +63,7 @@ def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, M
 
 def reliabilities(moments: Moments) -> Floats:
     """For each column, the share of a complete, continuous column's information that it keeps."""
-    kept = np.ones(len(moments.covariance))
+    kept: Floats = np.ones(len(moments.covariance))
     if isinstance(moments, PolychoricMoments):
         kept = moments._variance_kept()
     return np.minimum(kept * np.sqrt(moments._efficiency) / kept.mean(), 1)

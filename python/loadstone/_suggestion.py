@@ -143,7 +143,8 @@ class _Study:
             self.withheld["map"] = "it needs the whole correlation matrix, of full rank"
             return
         axes = self.vectors * np.sqrt(self.values)
-        rest, averages = axes @ axes.T, []
+        rest = axes @ axes.T
+        averages: list[float] = []
         for axis in axes.T[:-1]:
             if len(averages) >= max(2 * self.most, 20) and 2 * np.argmin(averages) < len(averages):
                 break

@@ -97,7 +97,7 @@ std::optional<Vector> weights_to_lose(const Ascent& ascent, const Matrix& rows,
   const FarRows seen(ascent, rows, weights, n);
   const ArrayXd kept = seen.shrink(ArrayXd::Ones(rows.cols()));
   if (!seen.has_outliers(kept)) return std::nullopt;
-  if (seen.mostly_tied) return seen.lost(kept);
+  if (seen.mostly_tied) return seen.lost((kept < kPlainOutlier).select(kept, 1.0));
   // The tails are heavy, so rows that are less far out add to the noise too.
   const double usual = seen.p + std::sqrt(2.0 * seen.p);
   return seen.lost(kept.min(usual / seen.distances()));
