@@ -323,10 +323,15 @@ Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails
   const Choice plain = select_factors(ascent, correlation, random);
   if (length(columns) < 3) return plain;
   Choice choice = without_outliers(plain, ascent, columns, details, random);
-  if (choice.factors > 1 && !details.tallies.empty()) {
+  // Difficulty factors are far weaker than the first. The correction can lose others of rare flags.
+  const auto strengths = ascent.spectrum.values().head(plain.factors).array() - 1;
+  const Index strong = (strengths > 0.6 * strengths[0]).count();
+  if (choice.factors > std::max<Index>(strong, 1) && !details.tallies.empty()) {
     if (auto linear = linear_part(correlation.matrix(), details.tallies, columns)) {
       choice = select_by_matrix(std::move(*linear), correlation.weight(), ascent.min_uniqueness,
                                 choice.factors, random);
+      choice.factors = std::max(choice.factors, strong);
+      choice.any = choice.any || choice.factors > 1;
     }
   } else if (details.tallies.empty() && tied_share(details.far_rows) > kCoarseTies) {
     // Too many columns to correct. BIC's price keeps most difficulty factors out.
