@@ -8,6 +8,7 @@
 namespace loadstone::linear {
 namespace {
 
+constexpr double kRounding = 1e-11;  // of the squared error, as a share of the total variance
 constexpr double kPathRatio = 1.3;
 constexpr int kPatience = 3;
 
@@ -122,7 +123,7 @@ struct SparseComponentEm {
     }
     found.second = symmetric_inner_products(found.weights, ones, found.cross);
     const double value = -0.5 * found.residuals(loadings).sum() - penalty.of(loadings);
-    found.evaluation = {value, value, 1e-11 * found.squares.sum()};
+    found.evaluation = {value, value, kRounding * found.squares.sum()};
     return found;
   }
 
@@ -226,6 +227,10 @@ LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Rand
   LassoOptions scaled = options;
   scaled.rule.tolerance *=
       0.5 * left + options.alpha.value_or(0) * options.l1_ratio * start.loadings.cwiseAbs().sum();
+  // Under a penalty that suits faint axes, strong ones creep on for ever by gains within rounding.
+  if (!options.alpha && left < 1e-6 * p && scaled.rule.tolerance > 0) {
+    scaled.rule.tolerance = std::max(scaled.rule.tolerance, kRounding * p);
+  }
   // The error is that of n p cells.
   return walk_path(SparseComponentEm{covariance}, std::move(start), scaled,
                    {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise, false});
