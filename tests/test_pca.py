@@ -227,10 +227,10 @@ def test_a_whole_number_is_one_category_however_it_is_written():
     assert_allclose(model.transform(survey(spelt)), expected)
 
 
-def test_only_the_ratios_of_sampling_weights_matter_to_the_test_of_independence():
+def test_only_the_ratios_of_sampling_weights_matter_to_the_inertia():
     counts, weights = (
         np.array(R["corresp"]["counts"]),
         np.linspace(0.5, 1.7, len(R["corresp"]["counts"])),
     )
     one, other = (ls.CorrespondenceAnalysis(1).fit(counts, None, own * weights) for own in (1, 77))
-    assert_allclose(one.chisq_, other.chisq_)
+    assert_allclose(one.total_inertia_, other.total_inertia_)

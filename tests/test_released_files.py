@@ -23,7 +23,7 @@ CORRECTED = {
     ],
 }
 REWORDED = {
-    "(only the loadings are rotated)": "(the loadings and scores are rotated; the variances are not)"
+    "only the loadings are rotated": "the loadings and scores are rotated; the variances are not"
 }
 
 

@@ -48,7 +48,7 @@ class FactorAnalysis(FactorModel, Iterated):
     Parameters
     ----------
     n_components : int, "auto" or None, default "auto"
-        The number of factors, q. "auto" takes the number with the lowest BIC; None takes p.
+        The number of factors, q. "auto" takes those that stand out from noise; None takes p.
     method : {"ml", "minres", "principal_axis", "mdfa"}, default "ml"
         Maximum likelihood, least squares (to which iterated principal axes converge too), or matrix
         decomposition.

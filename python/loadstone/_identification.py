@@ -35,4 +35,4 @@ def _is_identified(seen: Any, q: int) -> bool:
     squares = np.einsum("ij,jk,il->ikjl", seen, loadings, loadings)
     squares[range(p), :, range(p), :] = np.einsum("ij,jk,jl->ikl", seen, loadings, loadings)
     values = np.linalg.eigvalsh(squares.reshape(p * q, -1))
-    return np.count_nonzero(values < 1e-12 * values[-1]) <= q * (q - 1) // 2
+    return int(np.count_nonzero(values < 1e-12 * values[-1])) <= q * (q - 1) // 2

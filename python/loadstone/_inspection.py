@@ -140,7 +140,7 @@ def _is_likely_code(value: float, strays: list[Any]) -> bool:
     cells = sum(stray.count for stray in strays)
     is_repeated = cells >= 5 and (cells > len(strays) or len({own.row for own in strays}) > 1)
     # 8 and 9 are codes beside short scales, and 0 and -1 beside measurements.
-    least = 1 if value in (-1, 0, 8, 9) else 5
+    least = 1 if value in (-1, 0, 8, 9) and cells >= 2 * len(strays) else 5
     remote = [own for own in strays if _remoteness(own) >= least and own.share < 0.3]
     return is_repeated and len(remote) >= max(2, len(strays) / 2)
 

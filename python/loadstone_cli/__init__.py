@@ -35,7 +35,7 @@ def _parser() -> _Parser:
         return own
 
     fit = command("fit", "fit a model and print its summary", with_model=False)
-    fit.add_argument("--factors", type=int, metavar="Q", help="default: by BIC; 1 in a mixture")
+    fit.add_argument("--factors", type=int, metavar="Q", help="default: chosen; 1 in a mixture")
     fit.add_argument("--components", type=int, metavar="K", help="fit a mixture of this many")
     fit.add_argument("--rotation", metavar="NAME", help="such as varimax, oblimin or geomin")
     fit.add_argument("--model", metavar="FILE", help="fit the structural model in this text file")

@@ -8,7 +8,7 @@ namespace loadstone {
 namespace {
 
 constexpr int kKept = Extremes::kKept;
-constexpr Index kTileRows = 256, kTileColumns = 32;
+constexpr Index kRowsAtOnce = 256, kColumnsAtOnce = 32;
 constexpr double kLeastDensity = 0.1;
 // The variance of this many Gaussian cells is below 0.55 of the true one once in 100,000 columns.
 constexpr Index kSampledRows = 128;
@@ -72,8 +72,8 @@ class ColumnReader {
   // Calls body(column, cells).
   template <class Body>
   void read(Range rows, Tile& tile, Body&& body) const {
-    for (Index index = 0; index < divide_up(table_.columns, kTileColumns); ++index) {
-      const Range columns = piece(index, kTileColumns, table_.columns);
+    for (Index index = 0; index < divide_up(table_.columns, kColumnsAtOnce); ++index) {
+      const Range columns = piece(index, kColumnsAtOnce, table_.columns);
       auto lanes = tile.shaped(rows.size, columns.size);
       read_lanes(table_, rows, columns, as_given_, lanes);
       for (Index i = 0; table_.weights && i < rows.size; ++i) {
@@ -221,7 +221,7 @@ Extremes find_extremes(const Table& table, const Extremes& earlier) {
     }
     return sums;
   };
-  return reduce(table, {kTileRows, 20, 39.0 * table.columns}, zero, [&](Range rows, Sums& sums) {
+  return reduce(table, {kRowsAtOnce, 20, 39.0 * table.columns}, zero, [&](Range rows, Sums& sums) {
     reader.read(rows, sums.tile, [&](Index j, const Cells& cells) {
       Extremes::Column& column = sums.columns[j];
       add_moments_of(column, cells);

@@ -16,7 +16,7 @@
 namespace loadstone::linear {
 
 struct LassoOptions {
-  std::optional<Index> factors;  // by BIC if not given; only for factor analysis
+  std::optional<Index> factors;  // as in factor/selection.hpp if not given
   std::optional<double> alpha;   // by BIC if not given
   double l1_ratio = 1;
   double min_uniqueness = 0.005;

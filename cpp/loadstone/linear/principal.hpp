@@ -20,7 +20,7 @@ Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& ru
 // Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
 Parameters principal_start(Sample& sample, Index factors, Random random);
 
-// Loadings by maximum likelihood; of as many factors as BIC takes, if `factors` is not given.
+// Loadings by maximum likelihood; factor/selection.hpp counts them if `factors` is not given.
 // `spare` further ones lie along what those leave. With any, the maximum is only a rough one. There
 // are no more than `most` in all, which is at most the sample's size.
 Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,

@@ -30,7 +30,8 @@ class SparsePCA(Penalised, LinearScores):
     Parameters
     ----------
     n_components : int, "auto" or None, default "auto"
-        "auto" is the number of factors that BIC takes. None is as many as there are features, or
+        "auto" is the number of factors that `FactorAnalysis` takes. None is as many as there are
+        features, or
         rows if those are fewer.
     alpha : float, optional
         By default, the one along a path whose set of loadings has the lowest BIC.
