@@ -8,7 +8,7 @@ import pandas as pd
 
 import loadstone as ls
 from datasets import DATA, blanked, named, two_factors
-from loadstone._storage import FORMAT
+from loadstone._export.storage import FORMAT
 
 X = named(two_factors() + np.repeat([0, 3], 150)[:, None]).round().rename(columns={"v1": "年齢"})
 HOLES = X + blanked(np.zeros(X.shape), 0.1)

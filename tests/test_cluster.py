@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import loadstone as ls
 from datasets import blanked, random_mixture
-from loadstone._sources import cluster
+from loadstone._data import dask as cluster
 
 # Dask leaves sockets to the garbage collector, above all those of a worker that died.
 pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")

@@ -69,8 +69,8 @@ def test_fit_prints_the_librarys_summary_and_lists_what_it_left_out(run):
 @pytest.mark.parametrize("source", ["csv", "parquet"])
 @pytest.mark.parametrize("target", ["csv", "parquet"])
 def test_score_and_impute_keep_the_order_and_the_identifiers(run, source, target, monkeypatch):
-    monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
-    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 2**14)
+    monkeypatch.setattr("loadstone._data.files.formats._BATCH_CELLS", 1)
+    monkeypatch.setattr("loadstone._data.files.text._BLOCK_CHARACTERS", 2**14)
     ls.save(model := ls.FactorAnalysis(2).fit(FEATURES.iloc[:, ::-1]), "m")
     run(f"score m data.{source} --output s.{target}")
     run(f"impute m data.{source} --output i.{target}")
@@ -130,7 +130,7 @@ def test_a_mixture_on_chosen_columns_of_an_array(run):
     ],
 )
 def test_a_mistake_gets_one_line_and_changes_no_file(run, line, message, monkeypatch):
-    monkeypatch.setattr("loadstone._sources.files._BATCH_CELLS", 1)
+    monkeypatch.setattr("loadstone._data.files.formats._BATCH_CELLS", 1)
     ls.save(ls.FactorAnalysis(2).fit(FEATURES), "m")
     pd.concat([FEATURES, FEATURES.sum().to_frame().T]).to_csv("totals.csv", index=False)
     Path("late.csv").write_text(FEATURES.to_csv(index=False) + "1,1,1,1,oops,1,1,1\n")

@@ -20,8 +20,8 @@ from datasets import (
     simulate,
     two_factors,
 )
-from loadstone._factor_scores import KINDS
-from loadstone._suggestion import _noise_eigenvalues
+from loadstone._exploratory.n_factors import _noise_eigenvalues
+from loadstone._models.factor.scores import KINDS
 from workloads import factor_data
 
 R, SETS = R_EXPLORATORY, R_EXPLORATORY["sets"]

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 import loadstone as ls
 from datasets import blanked, two_factors
-from loadstone._sources import scan
+from loadstone._data.files import scan
 
 NAMES = ["größe", "年齢", "it's", 'a "b"', "x, y", "f", "g", "h"]
 FRAME = pd.DataFrame(blanked(100 * two_factors(40), 0.05).round(2), columns=NAMES)
@@ -121,7 +121,7 @@ def test_a_column_that_starts_blank_is_judged_by_what_comes_later(saved):
 
 
 def test_a_late_oddity_loses_no_row_and_repeats_none(saved, monkeypatch):
-    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 2**16)
+    monkeypatch.setattr("loadstone._data.files.text._BLOCK_CHARACTERS", 2**16)
     frame = pd.concat([LONG] * 20)
     text = as_csv(frame)
     late = text[:-200_000] + text[-200_000:].replace("-", "\u2212")
@@ -244,8 +244,8 @@ def test_a_row_of_delimiters_alone_counts_in_the_mean_score_as_any_blank_row(sav
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("loadstone._sources.text._BLOCK_CHARACTERS", 500)
-    monkeypatch.setattr("loadstone._sources.text._HEAD_CHARACTERS", 500)
+    monkeypatch.setattr("loadstone._data.files.text._BLOCK_CHARACTERS", 500)
+    monkeypatch.setattr("loadstone._data.files.text._HEAD_CHARACTERS", 500)
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])

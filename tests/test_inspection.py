@@ -9,8 +9,8 @@ from scipy import sparse
 import loadstone as ls
 from datasets import blanked, named, two_factors
 from estimators import for_kinds, messages, state
-from loadstone._inspection import Inspection
-from loadstone._table import Table
+from loadstone._data.inspection import Inspection
+from loadstone._data.table import Table
 
 
 def answers(n=600, seed=0):

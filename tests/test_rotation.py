@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loadstone as ls
 from datasets import R_EXPLORATORY, aligned, blanked, real, two_factors
+from loadstone._exploratory.rotation import _KINDS
 from loadstone._native import core
-from loadstone._rotation import _KINDS
 
 SETS = R_EXPLORATORY["sets"]
 NAMES = [name for name in _KINDS if name != "target"]

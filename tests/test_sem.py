@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import STRUCTURES, named, real, structure, two_factors
-from loadstone._sources import scan
+from loadstone._data.files import scan
 
 THREE, PUPILS = structure("three factors")[0].syntax, structure("three factors")[1]
 ITEMS = [f"x{j}" for j in range(1, 10)]

@@ -6,8 +6,8 @@ import pytest
 
 import loadstone as ls
 from datasets import STRUCTURES, structure
-from loadstone._sem.syntax import FREE, Definition, Relation, parse
-from loadstone._sem.tokens import tokenise
+from loadstone._models.sem.syntax import FREE, Definition, Relation, parse
+from loadstone._models.sem.tokens import tokenise
 
 NAMES = [
     "x1",

@@ -16,7 +16,9 @@ from sklearn.exceptions import ConvergenceWarning
 import loadstone as ls
 from datasets import blanked, named, random_mixture, simulate, two_factors
 from estimators import for_iterated_models
-from loadstone._sources import chunks, files, scan
+from loadstone._data import chunks
+from loadstone._data.files import formats as files
+from loadstone._data.files import scan
 
 CLUSTERS = random_mixture(3, 12, 1, spread=2).sample(900)[0] + 1.5 * simulate(900, 12, 2)
 CLUSTERS[np.abs(CLUSTERS) < 3] = 0
@@ -302,7 +304,7 @@ def test_progress_counts_the_rows_of_each_pass(monkeypatch, capsys):
     MODELS["mixture"]().fit(ls.Chunks(parts, progress=lambda *counts: calls.append(counts)))
     assert calls[:3] == [(300, None), (600, None), (900, None)]
     assert calls[-1] == (900, 900)
-    monkeypatch.setattr("loadstone._sources.progress._SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("loadstone._data.progress._SECONDS_BETWEEN_LINES", 0)
     MODELS["mixture"]().fit(ls.Chunks(parts, progress=True))
     assert "pass 3: 600 of 900 rows" in capsys.readouterr().err
 

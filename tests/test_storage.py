@@ -17,8 +17,8 @@ from sklearn.exceptions import NotFittedError
 
 import loadstone as ls
 from datasets import DATA
-from loadstone._schema import Saved
-from loadstone._storage import FORMAT
+from loadstone._common.schema import Saved
+from loadstone._export.storage import FORMAT
 from saved_models import HOLES, KINDS, X, fitted, scores_of
 
 

@@ -9,10 +9,10 @@
 
 #include <optional>
 
+#include "loadstone/base/parallel.hpp"
 #include "loadstone/data/moments.hpp"
 #include "loadstone/data/output.hpp"
-#include "loadstone/data/parallel.hpp"
-#include "loadstone/factor/parameters.hpp"
+#include "loadstone/models/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::bindings {
@@ -81,7 +81,7 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
 void bind_mixture(py::module_& module);
-void bind_linear(py::module_& module);
+void bind_projection(py::module_& module);
 void bind_sem(py::module_& module);
 void bind_exploratory(py::module_& module);
 

@@ -1,7 +1,7 @@
 #include "conversions.hpp"
-#include "loadstone/data/completion.hpp"
 #include "loadstone/data/extremes.hpp"
 #include "loadstone/data/fingerprints.hpp"
+#include "loadstone/models/factor/completion.hpp"
 
 namespace loadstone::bindings {
 namespace {

@@ -1,9 +1,9 @@
 #include "conversions.hpp"
-#include "loadstone/factor/spectrum.hpp"
-#include "loadstone/factor/validity.hpp"
-#include "loadstone/ordinal/polychoric.hpp"
-#include "loadstone/ordinal/posterior.hpp"
-#include "loadstone/rotation/rotate.hpp"
+#include "loadstone/models/factor/spectrum.hpp"
+#include "loadstone/models/factor/validity.hpp"
+#include "loadstone/models/ordinal/polychoric.hpp"
+#include "loadstone/models/ordinal/posterior.hpp"
+#include "loadstone/models/rotation/rotate.hpp"
 
 namespace loadstone::bindings {
 namespace {

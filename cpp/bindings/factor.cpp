@@ -1,9 +1,9 @@
 #include "conversions.hpp"
-#include "loadstone/factor/draws.hpp"
-#include "loadstone/factor/incomplete.hpp"
-#include "loadstone/factor/posterior.hpp"
-#include "loadstone/factor/scores.hpp"
-#include "loadstone/factor/validity.hpp"
+#include "loadstone/models/factor/draws.hpp"
+#include "loadstone/models/factor/incomplete.hpp"
+#include "loadstone/models/factor/posterior.hpp"
+#include "loadstone/models/factor/scores.hpp"
+#include "loadstone/models/factor/validity.hpp"
 
 namespace loadstone::bindings {
 namespace {

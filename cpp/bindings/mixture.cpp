@@ -1,8 +1,8 @@
 #include "conversions.hpp"
-#include "loadstone/factor/validity.hpp"
-#include "loadstone/mixture/online.hpp"
-#include "loadstone/mixture/scores.hpp"
-#include "loadstone/mixture/signal.hpp"
+#include "loadstone/models/factor/validity.hpp"
+#include "loadstone/models/mixture/online.hpp"
+#include "loadstone/models/mixture/scores.hpp"
+#include "loadstone/models/mixture/signal.hpp"
 
 namespace loadstone::bindings {
 namespace {

@@ -5,6 +5,6 @@ PYBIND11_MODULE(LOADSTONE_MODULE, module) {
   loadstone::bindings::bind_factor(module);
   loadstone::bindings::bind_mixture(module);
   loadstone::bindings::bind_exploratory(module);
-  loadstone::bindings::bind_linear(module);
+  loadstone::bindings::bind_projection(module);
   loadstone::bindings::bind_sem(module);
 }

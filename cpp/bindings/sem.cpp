@@ -1,8 +1,8 @@
 #include <list>
 
 #include "conversions.hpp"
-#include "loadstone/sem/derivatives.hpp"
-#include "loadstone/sem/fit.hpp"
+#include "loadstone/models/sem/derivatives.hpp"
+#include "loadstone/models/sem/fit.hpp"
 
 namespace loadstone::bindings {
 namespace {

@@ -2,8 +2,8 @@
 
 #pragma once
 
-#include "loadstone/factor/fit.hpp"
-#include "loadstone/factor/scores.hpp"
-#include "loadstone/mixture/fit.hpp"
-#include "loadstone/mixture/scores.hpp"
-#include "loadstone/mixture/signal.hpp"
+#include "loadstone/models/factor/fit.hpp"
+#include "loadstone/models/factor/scores.hpp"
+#include "loadstone/models/mixture/fit.hpp"
+#include "loadstone/models/mixture/scores.hpp"
+#include "loadstone/models/mixture/signal.hpp"

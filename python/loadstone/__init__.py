@@ -3,34 +3,34 @@
 from importlib.metadata import version
 
 from loadstone import plot
-from loadstone._adequacy import adequacy
-from loadstone._factor_analysis import FactorAnalysis
-from loadstone._gaussian_mixture import GaussianMixture
-from loadstone._imputer import FactorImputer
-from loadstone._linear.cca import CCA
-from loadstone._linear.correspondence import CorrespondenceAnalysis
-from loadstone._linear.factors import BayesianFactorAnalysis, SparseFactorAnalysis
-from loadstone._linear.ica import ICA
-from loadstone._linear.pca import PCA
-from loadstone._linear.pls import PLS
-from loadstone._linear.sparse_pca import SparsePCA
-from loadstone._mixture import MixtureOfFactorAnalyzers
-from loadstone._mixture_selection import MixtureSelection, select_mixture
-from loadstone._moments import Moments
+from loadstone._common.messages import DataWarning, HeywoodWarning, IdentificationWarning
+from loadstone._data.chunks import Chunks
+from loadstone._data.files.scan import scan
+from loadstone._data.moments import Moments
+from loadstone._exploratory.adequacy import adequacy
+from loadstone._exploratory.n_factors import suggest_n_factors
+from loadstone._exploratory.polychoric import polychoric
+from loadstone._exploratory.reliability import congruence, reliability
+from loadstone._exploratory.rotation import Rotation, rotate
+from loadstone._export.onnx import to_onnx
+from loadstone._export.report import report
+from loadstone._export.storage import load, save
+from loadstone._models.factor.analysis import FactorAnalysis
+from loadstone._models.factor.imputer import FactorImputer
+from loadstone._models.factor.regularised import BayesianFactorAnalysis, SparseFactorAnalysis
+from loadstone._models.mixture.factor_analyzers import MixtureOfFactorAnalyzers
+from loadstone._models.mixture.gaussians import GaussianMixture
+from loadstone._models.mixture.selection import MixtureSelection, select_mixture
+from loadstone._models.multiview.cca import CCA
+from loadstone._models.multiview.pls import PLS
+from loadstone._models.projection.correspondence import CorrespondenceAnalysis
+from loadstone._models.projection.ica import ICA
+from loadstone._models.projection.pca import PCA
+from loadstone._models.projection.sparse_pca import SparsePCA
+from loadstone._models.sem.estimator import SEM
+from loadstone._models.sem.tokens import ModelSyntaxError
+from loadstone._models.sem.tools import compare, to_syntax
 from loadstone._native import instruction_set
-from loadstone._onnx import to_onnx
-from loadstone._polychoric import polychoric
-from loadstone._reliability import congruence, reliability
-from loadstone._report import report
-from loadstone._rotation import Rotation, rotate
-from loadstone._sem.estimator import SEM
-from loadstone._sem.tokens import ModelSyntaxError
-from loadstone._sem.tools import compare, to_syntax
-from loadstone._sources.chunks import Chunks
-from loadstone._sources.scan import scan
-from loadstone._storage import load, save
-from loadstone._suggestion import suggest_n_factors
-from loadstone._warnings import DataWarning, HeywoodWarning, IdentificationWarning
 
 __version__ = version("loadstone")
 

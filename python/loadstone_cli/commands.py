@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 import loadstone as ls
+from loadstone._common.messages import warn
+from loadstone._data.files.scan import Label, Scan
+from loadstone._data.stream import own_threads
+from loadstone._data.table import Table
+from loadstone._export.report import render
+from loadstone._export.storage import read_model, write_model
 from loadstone._native import core
-from loadstone._report import render
-from loadstone._sources.scan import Label, Scan
-from loadstone._sources.stream import own_threads
-from loadstone._storage import read_model, write_model
-from loadstone._table import Table
-from loadstone._warnings import warn
 from loadstone_cli.identifiers import find_identifiers
 from loadstone_cli.output import require_table_name, write_table
 from loadstone_cli.overwriting import open_outputs, require_no_data, require_saved_model

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone._sources.scan import Label, Scan
-from loadstone._warnings import DataWarning, warn
+from loadstone._common.messages import DataWarning, warn
+from loadstone._data.files.scan import Label, Scan
 
 _MOST_ROWS = 200_000
 # Answer scales have no more levels than this.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import IO, Any
 
-from loadstone._warnings import DataWarning, warn
+from loadstone._common.messages import DataWarning, warn
 
 # A spreadsheet would compute these. A sign before nothing but a number's marks is harmless.
 _FORMULA = r"^\s*([=@]|[-+].*[^\d\s.,eE+-])"

@@ -12,8 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 import loadstone as ls
-from loadstone._atomic import replacing
-from loadstone._sources.scan import Label
+from loadstone._data.files.scan import Label
+from loadstone._export.atomic import replacing
 
 _LAST_SCORE = re.compile(r"(log_likelihood|F\d+)_*")
 

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "loadstone/linalg/decompositions.hpp"
+#include "loadstone/kernels/decompositions.hpp"
 
 namespace loadstone {
 

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "loadstone/data/parallel.hpp"
+#include "loadstone/base/parallel.hpp"
 
 namespace loadstone {
 namespace {

@@ -1,8 +1,8 @@
 #include "loadstone/data/extremes.hpp"
 
 #include "loadstone/data/passes.hpp"
-#include "loadstone/linalg/products.hpp"
-#include "loadstone/linalg/simd.hpp"
+#include "loadstone/kernels/products.hpp"
+#include "loadstone/kernels/simd.hpp"
 
 namespace loadstone {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <array>
 
-#include "loadstone/data/archive.hpp"
+#include "loadstone/base/archive.hpp"
 #include "loadstone/data/table.hpp"
 
 namespace loadstone {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "loadstone/data/scan.hpp"
 #include "loadstone/data/sparse.hpp"
+#include "loadstone/data/tiles.hpp"
 
 namespace loadstone {
 namespace {
@@ -44,8 +44,8 @@ Words sum_over_cells(const Table& table, const Words& keys, Term term) {
     return sums;
   }
   const Standardiser as_given = Standardiser::centring(Vector::Zero(table.columns));
-  map<Tile>(table, scan_blocking(table), [&](Range rows, Tile& tile) {
-    scan_rows(table, rows, as_given, tile, [&](Range columns, const auto& block) {
+  map<Tile>(table, tile_blocking(table), [&](Range rows, Tile& tile) {
+    for_each_tile(table, rows, as_given, tile, [&](Range columns, const auto& block) {
       for (Index i = 0; i < rows.size; ++i) {
         const double* cells = block.col(i).data();
         std::uint64_t sum = 0;

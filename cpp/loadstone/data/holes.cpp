@@ -1,10 +1,10 @@
 #include "loadstone/data/holes.hpp"
 
 #include "loadstone/data/fingerprints.hpp"
-#include "loadstone/data/scan.hpp"
 #include "loadstone/data/sparse.hpp"
-#include "loadstone/linalg/decompositions.hpp"
-#include "loadstone/linalg/products.hpp"
+#include "loadstone/data/tiles.hpp"
+#include "loadstone/kernels/decompositions.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 namespace {
@@ -20,7 +20,7 @@ struct ColumnSums {
 
 void add_dense_powers(const Table& table, Range rows, const Standardiser& centring,
                       ColumnSums& sums) {
-  scan_rows(table, rows, centring, sums.tile, [&](Range columns, const auto& block) {
+  for_each_tile(table, rows, centring, sums.tile, [&](Range columns, const auto& block) {
     double* __restrict counts = &sums.powers(columns.first, 0);
     double* __restrict first = &sums.powers(columns.first, 1);
     double* __restrict second = &sums.powers(columns.first, 2);
@@ -73,7 +73,7 @@ struct ColumnSumsJob {
                         : add_dense_powers(table, rows, centring, sums);
     };
     const Blocking pass =
-        table.is_sparse() ? Blocking{4096, 10, 3.0 * table.columns} : scan_blocking(table);
+        table.is_sparse() ? Blocking{4096, 10, 3.0 * table.columns} : tile_blocking(table);
     Matrix powers = reduce(table, pass, zero, add).powers;
     require_usable(0 * powers.col(1));
     return powers;

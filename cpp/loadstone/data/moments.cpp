@@ -2,7 +2,7 @@
 
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/sparse.hpp"
-#include "loadstone/linalg/products.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 namespace {

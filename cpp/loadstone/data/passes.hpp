@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "loadstone/data/parallel.hpp"
+#include "loadstone/base/parallel.hpp"
 #include "loadstone/data/table.hpp"
 
 namespace loadstone {

@@ -1,6 +1,6 @@
 #include "loadstone/data/row_lanes.hpp"
 
-#include "loadstone/linalg/products.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 namespace {

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "loadstone/data/sparse.hpp"
-#include "loadstone/linalg/lanes.hpp"
+#include "loadstone/kernels/lanes.hpp"
 
 namespace loadstone {
 

@@ -2,8 +2,8 @@
 
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/sparse.hpp"
-#include "loadstone/linalg/products.hpp"
-#include "loadstone/linalg/tall.hpp"
+#include "loadstone/kernels/products.hpp"
+#include "loadstone/kernels/tall.hpp"
 
 namespace loadstone {
 namespace {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/linalg/products.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 

@@ -55,7 +55,7 @@ struct TakeJob {
 
 }  // namespace
 
-Table View::of(const Table& part) const {
+Table RowFilter::of(const Table& part) const {
   Table seen = part;
   if (keep != Keep::all) {
     const Fingerprints fingerprints(part);
@@ -83,12 +83,12 @@ bool Reduction::enrol(const std::string& name, MakeRunner make) {
 Reduction::Reduction(std::string_view request) {
   Archive archive(request);
   std::string name;
-  archive(name, view_);
+  archive(name, filter_);
   runner_ = known_jobs().at(name)(archive);
 }
 
 void Reduction::add_part(const Table& part, Index number, std::any& cache) {
-  const Table seen = view_.of(part);
+  const Table seen = filter_.of(part);
   census_.add(seen);
   try {
     if (census_.counts.back() > 0 && !bad_column_) runner_->add({seen, number, cache});
@@ -135,14 +135,14 @@ Census Source::census() const {
 
 Source Source::keeping(Keep keep) const {
   Source kept = stream_ ? Source(*stream_) : *this;
-  kept.view_.keep = keep;
-  for (Table& part : kept.parts_) part = kept.view_.of(part);
+  kept.filter_.keep = keep;
+  for (Table& part : kept.parts_) part = kept.filter_.of(part);
   return kept;
 }
 
 Source Source::filled(const Vector& values) const {
   Source source = *this;
-  if (stream_) source.view_.fill = values;
+  if (stream_) source.filter_.fill = values;
   for (Table& part : source.parts_) part = loadstone::filled(part, values);
   return source;
 }
@@ -158,7 +158,7 @@ Table Source::take(Indices ranks) const {
 void Source::ask(std::string name, const std::function<void(Archive&)>& write_job,
                  const std::function<void(Archive&)>& read_result) const {
   Archive request;
-  View view = view_;
+  RowFilter view = filter_;
   request(name, view);
   write_job(request);
   const std::string bytes = stream_->reduce(request.written());

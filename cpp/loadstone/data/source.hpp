@@ -18,7 +18,7 @@
 #include <any>
 #include <functional>
 
-#include "loadstone/data/archive.hpp"
+#include "loadstone/base/archive.hpp"
 #include "loadstone/data/table.hpp"
 
 namespace loadstone {
@@ -45,7 +45,7 @@ enum class Keep {
 };
 
 // What a job sees of each part.
-struct View {
+struct RowFilter {
   Table of(const Table& part) const;
   void fields(Archive& archive) { archive(keep, fill); }
 
@@ -84,7 +84,7 @@ class Reduction {
   std::string reply();
 
  private:
-  View view_;
+  RowFilter filter_;
   Census census_;
   std::optional<Index> bad_column_;
   std::unique_ptr<Runner> runner_;
@@ -174,7 +174,7 @@ class Source {
 
   std::vector<Table> parts_;
   Stream* stream_ = nullptr;
-  View view_;
+  RowFilter filter_;
   std::shared_ptr<std::optional<Census>> census_;
 };
 

@@ -1,7 +1,7 @@
 #include "loadstone/data/sparse.hpp"
 
 #include "loadstone/data/elements.hpp"
-#include "loadstone/linalg/simd.hpp"
+#include "loadstone/kernels/simd.hpp"
 
 namespace loadstone {
 namespace {

@@ -1,8 +1,8 @@
 #include "loadstone/data/table.hpp"
 
 #include "loadstone/data/elements.hpp"
-#include "loadstone/linalg/products.hpp"
-#include "loadstone/linalg/simd.hpp"
+#include "loadstone/kernels/products.hpp"
+#include "loadstone/kernels/simd.hpp"
 
 namespace loadstone {
 namespace {

@@ -9,9 +9,9 @@
 #include <memory>
 #include <stdexcept>
 
-#include "loadstone/data/random.hpp"
-#include "loadstone/linalg/lookahead.hpp"
-#include "loadstone/types.hpp"
+#include "loadstone/base/random.hpp"
+#include "loadstone/base/types.hpp"
+#include "loadstone/kernels/lookahead.hpp"
 
 namespace loadstone {
 

@@ -4,7 +4,7 @@
 
 #include <deque>
 
-#include "loadstone/types.hpp"
+#include "loadstone/base/types.hpp"
 
 namespace loadstone {
 

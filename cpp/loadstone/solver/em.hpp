@@ -10,7 +10,7 @@
 
 #include <cmath>
 
-#include "loadstone/data/parallel.hpp"
+#include "loadstone/base/parallel.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone {

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "loadstone/types.hpp"
+#include "loadstone/base/types.hpp"
 
 namespace loadstone {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "loadstone/data/parallel.hpp"
+#include "loadstone/base/parallel.hpp"
 
 namespace loadstone {
 namespace {

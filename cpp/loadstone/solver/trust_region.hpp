@@ -9,7 +9,7 @@
 
 #include <functional>
 
-#include "loadstone/types.hpp"
+#include "loadstone/base/types.hpp"
 
 namespace loadstone {
 

@@ -1,0 +1,184 @@
+#include "loadstone/models/projection/projection.hpp"
+#include "conversions.hpp"
+#include "loadstone/data/dependence.hpp"
+#include "loadstone/data/row_products.hpp"
+#include "loadstone/kernels/eigensystem.hpp"
+#include "loadstone/models/projection/bayes.hpp"
+#include "loadstone/models/projection/independent.hpp"
+#include "loadstone/models/projection/lasso.hpp"
+
+namespace loadstone::bindings {
+namespace {
+
+// Rows, as (cells, weights), or moments, with all that the core needs to scale them.
+class HeldSample {
+ public:
+  HeldSample(const py::tuple& data, const std::string& name, Index width,
+             const std::optional<Doubles>& emphasis) {
+    std::optional<Moments> moments;
+    std::optional<Source> source;
+    if (data.size() == 3) {
+      moments = to_moments(data);
+    } else {
+      source = rows_.emplace(data).input.source();
+    }
+    using projection::Scaling;
+    const Scaling scaling = name == "each"     ? Scaling::each
+                            : name == "common" ? Scaling::common
+                                               : Scaling::uncentred;
+    const Vector further = emphasis ? to_vector(*emphasis) : Vector();
+    released([&] { sample_.emplace(source, std::move(moments), scaling, width, further); });
+  }
+
+  projection::Sample& operator*() { return *sample_; }
+
+  const Table& table() const {
+    if (!rows_ || !rows_->input.source().table())
+      throw py::type_error("This needs rows in memory.");
+    return *rows_->input.source().table();
+  }
+
+ private:
+  std::optional<HeldRows> rows_;
+  std::optional<projection::Sample> sample_;
+};
+
+StoppingRule to_rule(const py::dict& given) {
+  return {given["tol"].cast<double>(), given["max_iter"].cast<Index>(),
+          given["horizon"].cast<double>()};
+}
+
+Random to_random(const py::dict& given) { return Random(given["seed"].cast<std::uint64_t>()); }
+
+py::dict from_linear_fit(projection::Sample& sample, const projection::Fit& fit) {
+  py::dict result = from_summary(fit.summary);
+  result["parameters"] = from_factor_parameters(sample.on_data_scale(fit.parameters));
+  result["log_jacobian"] = sample.log_jacobian();
+  return result;
+}
+
+void bind_sample(py::module_& module) {
+  py::class_<HeldSample>(module, "Sample", py::module_local())
+      .def(py::init<const py::tuple&, const std::string&, Index, const std::optional<Doubles>&>(),
+           py::keep_alive<1, 2>())
+      .def_property_readonly("has_holes", [](HeldSample& self) { return (*self).has_holes(); })
+      .def_property_readonly("scale", [](HeldSample& self) { return (*self).standardiser().scale; })
+      .def_property_readonly("variance",
+                             [](HeldSample& self) { return (*self).moments().variance; })
+      // The covariance is empty unless it was formed.
+      .def_property_readonly("moments",
+                             [](HeldSample& self) { return from_moments((*self).moments()); })
+      .def("dependent_columns",
+           [](HeldSample& self) {
+             if ((*self).has_holes()) return std::vector<Indices>();
+             Correlation& correlation = (*self).correlation();
+             auto found = released([&] { return analyse_dependence(correlation); });
+             return in_columns_of(correlation, found ? found->sets : std::vector<Indices>());
+           })
+      .def("multiply",
+           [](HeldSample& self, const Matrix& b) {
+             Correlation& covariance = (*self).correlation();
+             const Matrix own = b(covariance.columns(), Eigen::all);
+             Matrix result(own.rows(), own.cols());
+             released([&] { covariance.apply(own, result); });
+             return (*self).padded(result);
+           })
+      .def("combine_rows",
+           [](HeldSample& self, const Matrix& weights) {
+             const Table& table = self.table();
+             require_columns(weights.rows(), table.rows);
+             Matrix result(table.columns, weights.cols());
+             released([&] { combine_rows(table, (*self).standardiser(), weights, result); });
+             return result;
+           })
+      .def("products_of_rows",
+           [](HeldSample& self) {
+             const Table& table = self.table();
+             return released([&] { return products_of_rows(table, (*self).standardiser()); });
+           })
+      .def("principal_axes",
+           [](HeldSample& self, Index count, const py::dict& given) {
+             const StoppingRule rule = to_rule(given);
+             const Random random = to_random(given);
+             const projection::Axes axes = released([&] {
+               return projection::principal_axes((*self).correlation(), count, rule, random);
+             });
+             py::dict result = from_summary({axes.stop, {}});
+             result["axes"] = py::make_tuple(Vector(axes.values), (*self).padded(axes.vectors));
+             result["iterations"] = axes.iterations;
+             return result;
+           })
+      .def("fit_pooled",
+           [](HeldSample& self, Index factors, const Indices& groups, const py::dict& given) {
+             const StoppingRule rule = to_rule(given);
+             const Random random = to_random(given);
+             return from_linear_fit(
+                 *self, released([&] { return fit_pooled(*self, factors, groups, rule, random); }));
+           })
+      .def("fit_bayes",
+           [](HeldSample& self, std::optional<Index> factors, bool spike, bool isotropic,
+              const py::dict& given) {
+             const projection::BayesOptions options{factors, spike, isotropic, to_rule(given)};
+             const Random random = to_random(given);
+             const projection::BayesFit fit =
+                 released([&] { return fit_bayes(*self, options, random); });
+             py::dict result = from_linear_fit(*self, fit);
+             result["bounds"] = fit.bounds;
+             result["has_factors"] = fit.has_factors;
+             if (spike) result["inclusion"] = (*self).padded(fit.inclusion);
+             return result;
+           })
+      .def("fit_lasso", [](HeldSample& self, std::optional<Index> factors,
+                           std::optional<double> alpha, double l1_ratio,
+                           std::optional<double> min_uniqueness, const py::dict& given) {
+        // Without a uniqueness, it is sparse PCA.
+        const projection::LassoOptions options{factors, alpha, l1_ratio, min_uniqueness.value_or(0),
+                                               to_rule(given)};
+        const Random random = to_random(given);
+        const auto solve =
+            min_uniqueness ? projection::fit_sparse_factors : projection::fit_sparse_components;
+        const projection::LassoFit fit = released([&] { return solve(*self, options, random); });
+        py::dict result = from_linear_fit(*self, fit);
+        result["alpha"] = fit.alpha;
+        result["path"] = Matrix(fit.path);
+        return result;
+      });
+}
+
+}  // namespace
+
+void bind_projection(py::module_& module) {
+  bind_sample(module);
+  module.def("eigensystem", [](Matrix symmetric, Index count) {
+    Eigensystem found = released([&] { return eigensystem(std::move(symmetric), count); });
+    return std::pair(Vector(found.values.head(found.vectors.cols())), std::move(found.vectors));
+  });
+  // Weights come as (q, p).
+  const auto project = [](const py::object& cells, const Doubles& centre, const Doubles& weights,
+                          const py::dict& arrays, const std::optional<Doubles>& offset) {
+    const Table table = to_table(cells);
+    const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
+    const Matrix own_weights = to_transposed_matrix(weights);
+    const Output output = to_output(arrays, "results", table.rows, own_weights.cols());
+    return released([&] { return projection::project(table, before, own_weights, after, output); });
+  };
+  module.def("project", project, py::arg("cells"), py::arg("centre"), py::arg("weights"),
+             py::arg("arrays"), py::arg("offset") = py::none());
+  module.def("separate", [](const py::tuple& data, const Vector& centre, const Matrix& whitening,
+                            bool by_likelihood, const py::dict& given) {
+    const HeldRows rows(data);
+    const StoppingRule rule = to_rule(given);
+    const Random random = to_random(given);
+    projection::Unmixing found = released([&] {
+      return projection::separate(rows.input.source(), centre, whitening, by_likelihood, rule,
+                                  random);
+    });
+    py::dict result = from_summary({found.stop, {}});
+    result["unmixing"] = std::move(found.matrix);
+    result["tails"] = std::move(found.tails);
+    result["iterations"] = found.iterations;
+    return result;
+  });
+}
+
+}  // namespace loadstone::bindings

@@ -1,0 +1,134 @@
+#include "loadstone/base/parallel.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <exception>
+#include <mutex>
+#include <utility>
+
+#if defined(_OPENMP)
+#include <omp.h>
+#endif
+#if defined(_OPENMP) && defined(__unix__)
+#include <pthread.h>
+#endif
+
+namespace loadstone {
+namespace {
+
+#if !defined(_OPENMP)
+int omp_get_max_threads() { return 1; }
+int omp_get_num_threads() { return 1; }
+int omp_get_thread_num() { return 0; }
+#endif
+
+using Clock = std::chrono::steady_clock;
+
+// Less work than this does not repay waking a thread.
+constexpr double kWorkPerThread = 2e6;
+constexpr auto kInterruptInterval = std::chrono::milliseconds(50);
+
+std::atomic<int> thread_cap{std::numeric_limits<int>::max()};
+thread_local int own_limit = std::numeric_limits<int>::max();
+thread_local void (*interrupt_hook)() = nullptr;
+thread_local Clock::time_point next_interrupt_check;
+// Set in a parallel loop, so that a failure on one thread also ends the others' long tasks.
+thread_local const std::atomic<bool>* loop_failed = nullptr;
+struct Abandoned {};
+
+// OpenMP's threads do not exist in a forked child, which would wait for them for ever. With GCC,
+// ending them before the fork makes both processes start new ones. Otherwise the child does
+// without.
+void prepare_for_fork() {
+#if defined(_OPENMP) && defined(__unix__)
+  static std::once_flag once;
+  std::call_once(once, [] {
+#if defined(__GLIBC__) && !defined(__clang__)
+    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+#else
+    pthread_atfork(nullptr, nullptr, [] { thread_cap = 1; });
+#endif
+  });
+#endif
+}
+
+void run_tasks(Index tasks, double work, int threads, bool uneven,
+               const std::function<void(Index, int)>& body) {
+  // Reading the clock after every small task would show in the profile.
+  const Index check_every = work > 1e6 * tasks ? 1 : 16;
+  const auto run = [&](Index task, int thread) {
+    if (task % check_every == check_every - 1) check_interrupt();
+    body(task, thread);
+  };
+  if (threads == 1) {
+    for (Index task = 0; task < tasks; ++task) run(task, 0);
+    return;
+  }
+  prepare_for_fork();
+  std::atomic<bool> failed{false};
+  std::atomic<Index> next{0};
+  std::exception_ptr failure;
+#if defined(_OPENMP)
+#pragma omp parallel num_threads(threads)
+#endif
+  {
+    const int thread = omp_get_thread_num(), team = omp_get_num_threads();
+    loop_failed = &failed;
+    try {
+      if (uneven) {
+        for (Index task = next++; task < tasks; task = next++) run(task, thread);
+      } else {
+        const Index end = tasks * (thread + 1) / team;
+        for (Index task = tasks * thread / team; task < end; ++task) run(task, thread);
+      }
+    } catch (...) {
+      if (!failed.exchange(true)) failure = std::current_exception();
+    }
+    loop_failed = nullptr;
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
+}  // namespace
+
+void cap_threads(int cap) { thread_cap = std::max(cap, 1); }
+
+int limit_own_threads(int limit) { return std::exchange(own_limit, std::max(limit, 1)); }
+
+int thread_count(Index tasks, double work) {
+  if (work < 2 * kWorkPerThread || loop_failed || thread_cap == 1) return 1;
+  const double useful = std::min<double>(tasks, work / kWorkPerThread);
+  const int available = std::min({omp_get_max_threads(), thread_cap.load(), own_limit});
+  return static_cast<int>(std::clamp<double>(useful, 1, available));
+}
+
+int summing_threads(Index tasks, double work, double sum_size) {
+  // A thread must do more than clear and join its sum, and all the sums must not outgrow 512 MB.
+  const double most = std::min(work / (4 * kReadWork), 0x1p26) / std::max(sum_size, 1.0);
+  return static_cast<int>(std::min<double>(thread_count(tasks, work), std::max(most, 2.0)));
+}
+
+void parallel_for(Index tasks, double work, const std::function<void(Index, int)>& body,
+                  int most_threads) {
+  run_tasks(tasks, work, std::min(thread_count(tasks, work), most_threads), false, body);
+}
+
+void parallel_for_uneven(Index tasks, double work, const std::function<void(Index, int)>& body) {
+  run_tasks(tasks, work, thread_count(tasks, work), true, body);
+}
+
+InterruptScope::InterruptScope(void (*hook)()) : outer_(interrupt_hook) {
+  interrupt_hook = hook;
+  next_interrupt_check = Clock::now() + kInterruptInterval;
+}
+
+InterruptScope::~InterruptScope() { interrupt_hook = outer_; }
+
+void check_interrupt() {
+  if (loop_failed && *loop_failed) throw Abandoned{};
+  if (!interrupt_hook || Clock::now() < next_interrupt_check) return;
+  interrupt_hook();
+  next_interrupt_check = Clock::now() + kInterruptInterval;
+}
+
+}  // namespace loadstone

@@ -1,0 +1,89 @@
+#include "loadstone/models/factor/ascent.hpp"
+
+#include "loadstone/models/factor/em.hpp"
+#include "loadstone/solver/trust_region.hpp"
+
+namespace loadstone::factor {
+namespace {
+
+// While better eigenvectors promise more than this, the gradient is too rough for Newton.
+constexpr double kRoughLoadings = 1.0;
+// A step may remove this share of a feature's unexplained variance, and no more.
+constexpr double kLargestFall = 0.9;
+constexpr double kSmallestRadius = 1e-9;
+// A fit that has taken this long has weak factors, which more spare solutions tell apart sooner.
+constexpr Index kSlowIterations = 10;
+
+Quadratic newton_model(const ProfileDerivatives& derivatives, const Vector& psi, double bound) {
+  const auto unit = derivatives.unit().array();
+  return {derivatives.gradient(), [&](const Vector& z) { return derivatives.hessian_times(z); },
+          ((bound - psi.array()) / unit).max(-kLargestFall), (1 - psi.array()) / unit};
+}
+
+// What a projected gradient step would gain, given a unit Hessian.
+double gradient_gain(const Quadratic& model) {
+  const Vector step = (-model.gradient).cwiseMax(model.lower).cwiseMin(model.upper);
+  return -0.5 * step.dot(model.gradient + 0.5 * step);
+}
+
+Vector within_bounds(const Vector& psi, double bound) {
+  // A step that was meant to end on the bound misses it by its rounding.
+  return (psi.array() < bound + 4 * kEpsilon).select(bound, psi.cwiseMin(1.0));
+}
+
+// Takes one step, or returns the reason for taking none.
+std::optional<Stop> advance(Ascent& ascent, double tolerance, double& radius) {
+  Spectrum& spectrum = ascent.spectrum;
+  const Vector& psi = spectrum.uniquenesses();
+  const ProfileDerivatives derivatives(spectrum, ascent.factors);
+  if (derivatives.loadings_gain() > kRoughLoadings) {
+    spectrum.move_to(within_bounds(derivatives.em_uniquenesses(), ascent.min_uniqueness));
+    return std::nullopt;
+  }
+  const Quadratic model = newton_model(derivatives, psi, ascent.min_uniqueness);
+  const double before = ascent.log_likelihood(), rounding = likelihood_rounding(psi);
+  while (radius > kSmallestRadius) {
+    const TrustStep newton = trust_region_step(model, radius);
+    const double predicted = 0.5 * newton.decrease;
+    const double left = std::max(predicted, gradient_gain(model)) + derivatives.loadings_gain();
+    if (left < tolerance) return Stop::converged;
+    if (predicted == 0 && gradient_gain(model) > tolerance) {
+      radius /= 4;  // the bounds spoilt this step; a shorter one is nearer the gradient
+      continue;
+    }
+    const Vector next =
+        within_bounds(psi + derivatives.unit().cwiseProduct(newton.step), ascent.min_uniqueness);
+    const double gain =
+        profile_log_likelihood(next, spectrum.propose(next), ascent.factors) - before;
+    if (gain + rounding < 0.25 * predicted) {
+      radius = std::min(radius, newton.step.norm()) / 3;
+    } else if (gain + rounding > 0.7 * predicted) {
+      radius = std::max(radius, 2 * newton.step.norm());
+    }
+    if (gain + rounding > 0) {
+      spectrum.accept();
+      return std::nullopt;
+    }
+  }
+  return Stop::stalled;
+}
+
+}  // namespace
+
+void Ascent::climb(const StoppingRule& rule, const Monitor<Standardised>& monitor) {
+  std::vector<double>& history = summary.log_likelihoods;
+  double radius = 0.25 * std::sqrt(spectrum.uniquenesses().size());
+  std::optional<Stop> stop;
+  while (!stop && length(history) < rule.max_iterations) {
+    if (length(history) == kSlowIterations && !spectrum.is_whole()) {
+      spectrum.widen(spectrum_width(factors) + 4);
+    }
+    stop = advance(*this, rule.tolerance, radius);
+    if (stop && !history.empty()) break;
+    history.push_back(log_likelihood());
+    if (monitor && monitor([&] { return model(); })) stop = Stop::requested;
+  }
+  summary.stop = stop.value_or(Stop::iteration_limit);
+}
+
+}  // namespace loadstone::factor

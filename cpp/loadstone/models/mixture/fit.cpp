@@ -1,0 +1,422 @@
+#include "loadstone/models/mixture/fit.hpp"
+
+#include "loadstone/data/dependence.hpp"
+#include "loadstone/data/distinct.hpp"
+#include "loadstone/data/holes.hpp"
+#include "loadstone/models/factor/fit.hpp"
+#include "loadstone/models/factor/orientation.hpp"
+#include "loadstone/models/mixture/full.hpp"
+#include "loadstone/models/mixture/moves.hpp"
+#include "loadstone/models/mixture/start.hpp"
+#include "loadstone/solver/starts.hpp"
+
+namespace loadstone::mixture {
+namespace {
+
+constexpr double kFirstDegrees = 8;
+constexpr int kLabelledSteps = 3;
+constexpr Index kStepsBeforeMoves = 10;
+constexpr Index kFewestPrunedComponents = 12;
+// Where supports miss more of a row's log-likelihood than this, components overlap too much.
+constexpr double kLargestTruncation = 5e-3;
+constexpr Index kStepsBetweenSearches = 40;
+constexpr int kRecoveries = 3;
+constexpr int kMostPriorRounds = 6;
+constexpr Index kFewestGuidedColumns = 48;
+constexpr Index kGuideFactors = 8;
+constexpr double kMostCopiedCells = 8e6;
+// With fewer rows, splits see every row of their component.
+constexpr Index kFewestRowsForStrays = 2000;
+constexpr Index kStepsWithNewcomer = 4;
+
+class MixtureFitter {
+ public:
+  MixtureFitter(const Source& source, const Options& options, const Monitor<Parameters>& monitor)
+      : source_(source), options_(options), random_(options.seed) {
+    measure_columns();
+    const Indices varying = varying_columns(moments_);
+    if (varying.empty()) throw std::invalid_argument("Every column of X is constant.");
+    problem_.centring = {moments_.mean, Vector::Zero(source.columns())};
+    problem_.centring.scale(varying).setOnes();
+    problem_.variance = moments_.variance.cwiseProduct(problem_.centring.scale);
+    problem_.row_weight = std::min(1.0, moments_.weight / rows_);
+    problem_.noise = options.noise;
+    problem_.is_full = options.is_full;
+    problem_.ridge = options.ridge;
+    problem_.fits_degrees = !options.degrees_of_freedom;
+    problem_.prior =
+        options.initial_prior.value_or(Prior{0, problem_.variance, Vector::Ones(source.columns())});
+    problem_.prior.strength = options.noise_prior * problem_.row_weight;
+    prior_is_fixed_ = options.initial_prior.has_value();
+
+    const double parameters = options.components * length(varying) * (options.factors + 2.0);
+    tolerance_ = options.tolerance.value_or(
+        std::max(1e-4, 0.2 * parameters / (2 * std::max(moments_.weight, 1e5))));
+    monitor_ = converting<Parameters>(
+        monitor, [this](Parameters model) { return oriented(std::move(model)); });
+  }
+
+  Fit run() {
+    const auto attempt = [&](Index) {
+      State state = options_.initial ? resume(*options_.initial) : search();
+      prior_is_fixed_ = true;
+      return finish(state);
+    };
+    Fit best = best_of_starts(
+        options_.initial ? 1 : options_.starts, attempt,
+        [](const Fit& a, const Fit& b) { return a.objectives.back() > b.objectives.back(); });
+    best.parameters = oriented(std::move(best.parameters));
+    best.prior = problem_.prior;
+    best.ties = problem_.ties;
+    best.weight = moments_.weight;
+    for (const Indices& set : find_dependence()) {
+      // Clusters that lie very far apart make all columns look alike.
+      const Index j = set.back();
+      if (best.prior.within[j] > 1e-6 * problem_.variance[j]) best.dependent_columns.push_back(set);
+    }
+    return best;
+  }
+
+ private:
+  Parameters oriented(Parameters parameters) const {
+    if (problem_.is_full) return parameters;
+    for (factor::Parameters& component : parameters.components) orient(component);
+    return parameters;
+  }
+
+  void measure_columns() {
+    std::optional<Moments> complete = moments_if_complete(source_, Second::diagonal);
+    has_holes_ = !complete;
+    if (has_holes_) source_ = source_.keeping(Keep::observed);
+    moments_ = complete ? std::move(*complete) : Moments(observed_moments({source_}));
+    rows_ = source_.counted_rows();
+  }
+
+  // Once, for all the starts. The sample must be the same whatever the source.
+  void find_ties(const std::function<Table()>& sample) {
+    if (problem_.ties.grid.size() > 0) return;
+    problem_.ties = Ties::none(source_.columns());
+    if (options_.noise_prior == 0) return;
+    MeasuredTies measured =
+        measure_ties(source_, sample(), varying_columns(moments_), problem_.row_weight);
+    problem_.ties = std::move(measured.ties);
+    // Otherwise a rare flag would be a huge distance to k-means.
+    problem_.variance += measured.mean_variance;
+    if (!prior_is_fixed_) problem_.prior.within = problem_.variance;
+  }
+
+  // All the rows, or of a stream a few times as many as a search takes.
+  const Table& rows_at_hand() {
+    if (source_.table()) return *source_.table();
+    if (!at_hand_) at_hand_ = source_.take(ranks_at_hand());
+    return *at_hand_;
+  }
+
+  Indices ranks_at_hand() const {
+    Random random(options_.seed + 1);
+    const auto most = static_cast<Index>(kMostCopiedCells / source_.columns());
+    return sample_ranks(rows_, std::max(search_size(), std::min(2 * search_size(), most)), 1,
+                        random);
+  }
+
+  std::vector<Indices> find_dependence() {
+    if (!has_holes_) return dependent_columns(rows_at_hand(), source_);
+    const Table complete = RowFilter{Keep::complete, {}}.of(rows_at_hand());
+    if (counted_rows(complete) <= complete.columns) return {};
+    return dependent_columns(complete, source_);
+  }
+
+  bool may_prune(const Source& source) const {
+    return options_.pruning.value_or(options_.components >= kFewestPrunedComponents &&
+                                     source.columns() * (options_.factors + 2) >= 64 &&
+                                     source.counted_rows() >= 1000);
+  }
+
+  // Evaluates every component, and returns the kind of pass to go on with.
+  Pass survey(State& state) const {
+    if (may_prune(state.em.source)) {
+      if (state.em.source.table()) state.em.supports.resize(state.em.table().rows);
+      state.evaluate(Pass::searching);
+      const Em::Statistics& found = state.statistics;
+      const double missed = found.exact_log_likelihood - found.evaluation.log_likelihood;
+      if (options_.pruning || missed < kLargestTruncation) return Pass::pruned;
+    }
+    state.evaluate(Pass::exact);
+    return Pass::exact;
+  }
+
+  void renew_prior(State& state, bool spares_tight = false) {
+    if (prior_is_fixed_) return;
+    problem_.prior = estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
+                                    problem_.is_full, spares_tight, state.parameters,
+                                    state.statistics.components, state.statistics.blurs);
+    state.em.apply_prior(state.parameters, state.statistics);
+  }
+
+  // Tight components shed other rows as the prior lets them narrow, which lowers it further.
+  void settle_prior(State& state) {
+    for (int round = 0; round < kMostPriorRounds; ++round) {
+      const Vector before = problem_.prior.pseudo_squares();
+      renew_prior(state, true);
+      if (!(problem_.prior.pseudo_squares().array() < 0.5 * before.array()).any()) return;
+      state.climb(pass_, {tolerance_, 3});
+    }
+  }
+
+  State resume(Parameters parameters) {
+    find_ties([&] { return source_.table() ? source_.take(ranks_at_hand()) : rows_at_hand(); });
+    // Which columns are constant is for these rows to say.
+    const auto varying = problem_.centring.scale.array();
+    for (factor::Parameters& component : parameters.components) {
+      const auto noise = component.noise_variance.array();
+      component.noise_variance = (noise > 0).select(noise * varying, problem_.variance);
+      component.loadings.array().colwise() *= varying;
+      if (problem_.is_full) {
+        component =
+            with_covariance(component.mean, covariance_of(component), 1e-14 * problem_.variance);
+      } else {
+        revive_factors(component, random_);
+      }
+      component.mean = (varying > 0).select(component.mean, moments_.mean);
+    }
+    for (double& degrees : parameters.degrees_of_freedom) {
+      degrees = options_.degrees_of_freedom.value_or(std::isinf(degrees) ? kFirstDegrees : degrees);
+    }
+    const auto within = problem_.prior.within.array();
+    const bool foreign =
+        ((within > 0) != (varying > 0) || within > 100 * problem_.variance.array()).any();
+    if (foreign) prior_is_fixed_ = false;
+    State state{{source_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
+    pass_ = survey(state);
+    renew_prior(state, true);
+    return state;
+  }
+
+  // One Gaussian component is factor analysis, whose own solver is far surer than EM.
+  State one_gaussian() {
+    factor::Options options;
+    options.factors = options_.factors;
+    options.seed = random_.below(Index{1} << 62);
+    factor::Fit fit = factor::fit_rows(source_, options);
+    return resume({Vector::Ones(1), {std::move(fit.parameters)}, Vector::Constant(1, kInfinity)});
+  }
+
+  Index search_size() const {
+    const Index q = options_.factors, each = options_.is_full ? 100 + 6 * q : 30 * (q + 2);
+    const Index wanted =
+        std::max(each * options_.components, std::min<Index>(8000, 2'000'000 / source_.columns()));
+    return 2 * wanted > rows_ ? rows_ : wanted;
+  }
+
+  static Indices joined(const Indices& a, const Indices& b) {
+    Indices both;
+    std::set_union(a.begin(), a.end(), b.begin(), b.end(), std::back_inserter(both));
+    return both;
+  }
+
+  // From a stream, the same pass fetches the rows at hand.
+  Table take_for_search(const Indices& ranks) {
+    if (source_.table() || at_hand_) return source_.take(ranks);
+    const Indices all = joined(ranks, ranks_at_hand());
+    at_hand_ = source_.take(all);
+    Indices places;
+    for (Index rank : ranks) {
+      places.push_back(std::lower_bound(all.begin(), all.end(), rank) - all.begin());
+    }
+    return select_rows(*at_hand_, std::move(places));
+  }
+
+  Table search_rows() {
+    const Index count = options_.components;
+    const Indices ranks = sample_ranks(rows_, search_size(), 1, random_);
+    const Table sample = take_for_search(ranks);
+    if (length(distinct_rows(sample, count)) == count) return sample;
+    const Indices distinct = distinct_rows(source_, count);
+    if (length(distinct) < count) {
+      throw std::invalid_argument("n_components=" + std::to_string(count) + " is more than the " +
+                                  std::to_string(length(distinct)) + " distinct rows of X.");
+    }
+    return source_.take(joined(ranks, distinct));
+  }
+
+  // Moves need the rows and their supports in memory.
+  void with_rows_at_hand(State& state, const std::function<void(Pass)>& move) {
+    const Table& rows = rows_at_hand();
+    state.em = {rows, &problem_, Pass::exact, Supports(rows.rows)};
+    pass_ = survey(state);
+    move(pass_);
+    if (source_.is_stream()) {
+      turn_to_all_rows(state);
+    } else if (pass_ == Pass::exact) {
+      state.em.supports = {};
+    }
+  }
+
+  void turn_to_all_rows(State& state) {
+    state.em = {source_, &problem_, Pass::exact, {}};
+    pass_ = survey(state);
+  }
+
+  // Large full covariances learn a sample by heart, and then no move can tell a poor labelling from
+  // a good one. A mixture with a few factors can, and is far quicker.
+  Parameters guide_for(const Table& sample) {
+    const Parameters centres = kmeans_guide(sample, problem_, options_.components, random_);
+    if (!options_.is_full || !options_.moves || options_.components == 1 ||
+        sample.columns < kFewestGuidedColumns)
+      return centres;
+    Options few;
+    few.components = options_.components;
+    few.factors = kGuideFactors;
+    few.max_iterations = 3;
+    few.seed = random_.below(Index{1} << 62);
+    try {
+      return fit(sample, few).parameters;
+    } catch (const NotFinite&) {
+      return centres;  // a column is blank in the sample
+    }
+  }
+
+  State search() {
+    const double degrees = options_.degrees_of_freedom.value_or(kFirstDegrees);
+    if (options_.components == 1 && options_.factors > 0 && std::isinf(degrees) &&
+        options_.noise != Noise::isotropic && !options_.is_full) {
+      return one_gaussian();
+    }
+    Table sample = search_rows();
+    // Scattered rows of a table that is stored by columns are slow to read again and again.
+    if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
+    find_ties([&] { return sample; });
+    problem_.reports_likelihood = false;
+    State state =
+        start_from(guide_for(sample), sample, problem_, {options_.factors, degrees}, random_);
+    for (int step = 1; step < kLabelledSteps; ++step) {
+      renew_prior(state);
+      state.step(Pass::labelled);
+    }
+    renew_prior(state);
+    state.parameters = state.em.update(state.parameters, state.statistics);
+    const Pass pass = survey(state);
+    const double rough = 3 * tolerance_;
+    state.climb(pass, {rough, kStepsBeforeMoves});
+    replace_collapsed(state, pass, random_);
+    const bool moves = options_.moves && options_.components > 1;
+    const bool sampled = sample.rows < rows_;
+    problem_.on_sample = sampled;
+    if (moves) make_moves(state, pass, rough, random_, [&] { renew_prior(state); });
+    problem_.on_sample = false;
+    renew_prior(state);
+
+    problem_.seeks_strays = moves && rows_ >= kFewestRowsForStrays;
+    if (moves && sampled) {
+      with_rows_at_hand(state, [&](Pass own) { review_moves(state, own, tolerance_, random_); });
+    } else {
+      turn_to_all_rows(state);
+    }
+    for (Index k = 1; k < options_.components; ++k) {
+      if (!adopt_strays(state)) break;
+    }
+    problem_.seeks_strays = false;
+    settle_prior(state);
+    problem_.reports_likelihood = true;
+    return state;
+  }
+
+  // Gives the rows that lie far from every component one of their own, if that pays.
+  bool adopt_strays(State& state) {
+    Newcomer newcomer = fit_strays(state);
+    if (newcomer.gain <= tolerance_ * moments_.weight) return false;
+    State trial = state;
+    if (trial.statistics.margins.isZero(0)) {
+      if (source_.table()) trial.em.supports.resize(source_.table()->rows);
+      trial.evaluate(Pass::searching);
+    }
+    if (!make_room(trial, std::move(newcomer))) return false;
+    trial.em.supports = {};
+    const Pass pass = survey(trial);
+    trial.climb(pass, {tolerance_, kStepsWithNewcomer});
+    // The present fit gets a step too. A stream's supports are the trial's until they are renewed.
+    state.step(source_.table() || pass_ == Pass::exact ? pass_ : Pass::searching);
+    if (trial.merit() < state.merit() + tolerance_) return false;
+    state = std::move(trial);
+    pass_ = pass;
+    return true;
+  }
+
+  // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead, though not
+  // for gains of less than a thousandth in the total.
+  double horizon() const {
+    const double per_component = 2.0 * source_.columns() * (options_.factors + 2) + 100;
+    const double step_work = rows_ * (options_.components + 3) * per_component;
+    const double useful = 1e3 * tolerance_ * moments_.weight / problem_.row_weight;
+    return std::clamp(std::min(6e9 / step_work, useful), kShortHorizon, 200.0);
+  }
+
+  Fit finish(State& state) {
+    Fit fit;
+    std::vector<double>& history = fit.summary.log_likelihoods;
+    const Monitor<Parameters> record = [&](const std::function<Parameters()>& current) {
+      fit.objectives.push_back(state.objective());
+      return monitor_ && monitor_(current);
+    };
+    Stop& stop = fit.summary.stop;
+    for (int recoveries = 0;;) {
+      Index steps = options_.max_iterations - length(history);
+      if (pass_ == Pass::pruned) steps = std::min(steps, kStepsBetweenSearches);
+      const Summary part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
+      history.insert(history.end(), part.log_likelihoods.begin(), part.log_likelihoods.end());
+      stop = part.stop;
+      if (pass_ == Pass::pruned) {
+        // Rows may have better components than those that they have met.
+        const double bound = state.objective();
+        pass_ = survey(state);
+        const bool found_better = state.objective() - bound > 2 * tolerance_ + 4 * kSmallestShare;
+        if (stop == Stop::converged && found_better) stop = Stop::iteration_limit;
+      }
+      if (stop == Stop::requested || length(history) == options_.max_iterations) break;
+      // The start may have been outside the present constraints, which the first step imposes.
+      if (stop == Stop::iteration_limit || (stop == Stop::stalled && history.size() == 1)) continue;
+      if (!has_collapsed(state) || recoveries++ == kRecoveries) break;
+      with_rows_at_hand(state, [&](Pass own) { replace_collapsed(state, own, random_); });
+    }
+    const Em::Statistics& last = state.statistics;
+    history.back() = last.exact_log_likelihood;
+    fit.objectives.back() = state.objective() + history.back() - last.evaluation.log_likelihood;
+    fit.parameters = std::move(state.parameters);
+    return fit;
+  }
+
+  Source source_;  // without blank rows
+  Index rows_;     // that count
+  bool has_holes_;
+  std::optional<Table> at_hand_;
+  const Options& options_;
+  Moments moments_;
+  Random random_;
+  Problem problem_;
+  bool prior_is_fixed_;
+  double tolerance_;
+  Pass pass_ = Pass::exact;  // for the state that is on all the rows
+  Monitor<Parameters> monitor_;
+};
+
+}  // namespace
+
+Fit fit(const Source& source, const Options& options, const Monitor<Parameters>& monitor) {
+  if (std::min({options.components, options.starts, options.max_iterations}) < 1 ||
+      options.factors < 0 || options.factors > source.columns()) {
+    throw std::invalid_argument("A count among the mixture's options is out of range.");
+  }
+  return MixtureFitter(source, options, monitor).run();
+}
+
+double blur_cost(const Source& source, const Parameters& parameters, const Ties& ties) {
+  Problem problem;
+  problem.centring = Standardiser::centring(parameters.mean());
+  problem.prior = {0, parameters.variance(), Vector::Ones(source.columns())};
+  problem.ties = ties;
+  return Em{source.keeping(Keep::observed), &problem, Pass::exact, {}}
+      .accumulate(parameters)
+      .blur_cost;
+}
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,34 @@
+// Ways out of a local maximum.
+//
+// EM cannot move a component from where two share a cluster to where one covers two. A move vacates
+// the components that would be missed least, lets the others take over their rows, and fills the
+// vacancies by splitting those that gain most. It stands only if the objective has risen.
+
+#pragma once
+
+#include "loadstone/models/mixture/em.hpp"
+
+namespace loadstone::mixture {
+
+// These need supports, and take their steps by passes of the given kind.
+
+// Moves until that stops paying. `before_move` may change the problem's prior.
+void make_moves(State& state, Pass pass, double tolerance, Random& random,
+                const std::function<void()>& before_move);
+
+// For parameters that were found on a sample. There a component can earn its place by learning a
+// few rows by heart, and small clusters are too small to tell apart. On all the rows both show.
+// A move is tried only if a split promises more than the tolerance.
+void review_moves(State& state, Pass pass, double tolerance, Random& random);
+
+// Puts a newcomer in the place of the component that would be missed least, unless that plainly
+// cannot pay. It needs the margins, and leaves the statistics out of date.
+bool make_room(State& state, Newcomer newcomer);
+
+// Whether a component has less than half a row.
+bool has_collapsed(const State& state);
+
+// Puts such components to use elsewhere, as far as others can be split.
+void replace_collapsed(State& state, Pass pass, Random& random);
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,81 @@
+#include "loadstone/models/mixture/online.hpp"
+
+#include "loadstone/data/holes.hpp"
+#include "loadstone/models/factor/orientation.hpp"
+#include "loadstone/models/factor/row_em.hpp"
+#include "loadstone/models/mixture/em.hpp"
+#include "loadstone/models/mixture/student.hpp"
+
+namespace loadstone::mixture {
+namespace {
+
+Ties ties_of_batch(const Source& rows, const Indices& columns, double row_weight) {
+  constexpr Index kSampledRows = 2000;
+  Random random(0);
+  return measure_ties(rows, rows.sample(kSampledRows, 1, random), columns, row_weight).ties;
+}
+
+}  // namespace
+
+Fit step_online(const Source& batch, const Options& options, Memory memory) {
+  const Parameters& model = *options.initial;
+  const Source rows = batch.keeping(Keep::observed);
+  const Moments moments = observed_moments(
+      {rows, factor::stand_in_for_columns(model.mean(), model.variance(), memory.weight)});
+  const Eigen::ArrayXd varied = model.components[0].noise_variance.cwiseSign();
+
+  Problem problem;
+  problem.centring = {moments.mean,
+                      standardiser_of(moments).scale.cwiseSign().cwiseMax(varied.matrix())};
+  problem.variance = moments.variance.cwiseProduct(problem.centring.scale);
+  problem.row_weight = std::min(1.0, rows.weight() / std::max<Index>(rows.counted_rows(), 1));
+  problem.noise = options.noise;
+  problem.fits_degrees = !options.degrees_of_freedom;
+  problem.prior = *options.initial_prior;
+  problem.prior.within = (varied > 0).select(problem.prior.within, problem.variance);
+  problem.prior.strength = options.noise_prior * problem.row_weight;
+  problem.ties = Ties::none(rows.columns());
+  if (rows.counted_rows() == 0)
+    return {model, {Stop::requested, {0}}, {0}, problem.prior, problem.ties, 0, {}};
+
+  Indices old_columns, new_columns;
+  for (Index j = 0; j < varied.size(); ++j) {
+    if (problem.centring.scale[j] > 0) (varied[j] > 0 ? old_columns : new_columns).push_back(j);
+  }
+  const Vector& constants = model.components[model.occupied()[0]].mean;
+  Ties ties = options.initial_ties ? *options.initial_ties : problem.ties;
+  if (options.noise_prior > 0) {
+    if (!options.initial_ties) ties = ties_of_batch(rows, old_columns, problem.row_weight);
+    add_new_ties(ties, rows, new_columns, constants, memory.weight);
+    problem.ties = ties;
+  }
+  Vector new_blur = Vector::Zero(varied.size());
+  for (Index j : new_columns) new_blur[j] = problem.ties.variance(j, constants[j]);
+
+  // The model's noise holds the prior already, but for what was forgotten, and for columns that
+  // were constant until now.
+  const Vector newly_due = problem.prior.pseudo_squares().array() * (1 - varied);
+  problem.prior.strength *= memory.forgotten;
+  Em em{rows, &problem, Pass::exact, {}};
+  Em::Statistics statistics = em.accumulate(model);
+  for (Index k : model.occupied()) {
+    const factor::Parameters& component = model.components[k];
+    const double weight = memory.weight * model.weights[k];
+    statistics.components[k] += factor::sums_of({component, weight}, component).statistics;
+    statistics.components[k].squares += newly_due + weight * new_blur;
+    if (!problem.fits_degrees) continue;
+    statistics.log_scales[k] += weight * mean_log_scale(model.degrees_of_freedom[k]);
+  }
+  Parameters next = em.update(model, statistics);
+  for (factor::Parameters& component : next.components) orient(component);
+  const Evaluation& before = statistics.evaluation;
+  return {std::move(next),
+          {Stop::requested, {before.log_likelihood}},
+          {before.objective},
+          problem.prior,
+          std::move(ties),
+          statistics.weight,
+          {}};
+}
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,52 @@
+#include "loadstone/models/mixture/scores.hpp"
+
+#include "loadstone/data/passes.hpp"
+#include "loadstone/models/mixture/density.hpp"
+
+namespace loadstone::mixture {
+
+void score(const Parameters& parameters, const Table& table, const Outputs& outputs) {
+  struct Scratch {
+    Block block;
+    Matrix means, chosen;
+  };
+  require_columns(table.columns, parameters.features());
+  const Index q = parameters.factors();
+  const Indices occupied = parameters.occupied();
+  const Vector centre = parameters.mean();
+  const Density density(parameters, centre);
+  const Standardiser centring = Standardiser::centring(centre);
+  Reading reading{table, centring};
+  spare_zeros(reading, centre, parameters.components.data(), parameters.size());
+
+  map<Scratch>(
+      table, {kLanes, 2.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
+        Block& block = scratch.block;
+        density.infer(reading, rows, occupied, block);
+        outputs.log_density.write(rows, block.log_density.matrix());
+
+        Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);
+        for (Index c = 0; (outputs.labels || outputs.factor_means) && c < block.count(); ++c) {
+          labels = (block.log_joint.col(c).array() > top).select(occupied[c], labels);
+          top = top.max(block.log_joint.col(c).array());
+        }
+        outputs.labels.write(rows, labels.matrix());
+
+        scratch.means.resize(kLanes, q);
+        scratch.chosen.resize(kLanes, q);
+        for (Index c = 0; c < block.count(); ++c) {
+          const Index k = occupied[c];
+          outputs.responsibilities.write(rows, block.responsibilities.col(c), k);
+          if (!outputs.weighted_factors && !(outputs.factor_means && (labels == k).any())) continue;
+          density.posterior(k).factor_means(block.inferences[c], scratch.means);
+          for (Index i = 0; i < rows.size; ++i) {
+            if (labels[i] == k) scratch.chosen.row(i) = scratch.means.row(i);
+          }
+          scratch.means.array().colwise() *= block.responsibilities.col(c).array();
+          outputs.weighted_factors.write(rows, scratch.means, k * q);
+        }
+        outputs.factor_means.write(rows, scratch.chosen);
+      });
+}
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,116 @@
+#include "loadstone/models/mixture/strays.hpp"
+
+#include "loadstone/models/mixture/em.hpp"
+#include "loadstone/models/mixture/scores.hpp"
+
+namespace loadstone::mixture {
+namespace {
+
+constexpr Index kMostStrays = 96;
+// A Gaussian row counts as a stray with probability below exp(-this).
+constexpr double kSurprise = 12;
+constexpr int kSeeds = 4, kRounds = 2;
+
+struct Scored {
+  Vector log_density, labels;
+};
+
+Scored scored(const Parameters& parameters, const Table& table) {
+  Scored result{Vector(table.rows), Vector(table.rows)};
+  score(parameters, table, {{result.log_density.data(), 1}, {result.labels.data(), 1}, {}, {}, {}});
+  return result;
+}
+
+// Moves a copy of a row's own component to that row, and fits it to the strays that it then wins.
+Newcomer grow_from(const State& state, const Table& strays, const Scored& before, Index seed,
+                   std::vector<bool>& won) {
+  Problem problem = state.em.problem->for_some_components();
+  problem.reports_likelihood = true;
+  State own{{strays, &problem, Pass::exact, {}},
+            state.parameters.copies_of(static_cast<Index>(before.labels[seed]), 1),
+            {}};
+  Vector& mean = own.parameters.components[0].mean;
+  mean = cells_of(filled(select_rows(strays, {seed}), mean));
+
+  double weight = strays.weight(seed), gain = 0;
+  for (int round = 0;; ++round) {
+    const Eigen::ArrayXd gains =
+        (scored(own.parameters, strays).log_density - before.log_density).array() +
+        std::log(weight / state.statistics.weight);
+    Indices members;
+    for (Index i = 0; i < strays.rows; ++i) {
+      if (gains[i] <= 0) continue;
+      members.push_back(i);
+      won[i] = true;
+    }
+    if (members.empty()) return {};
+    const Vector weights = row_weights(strays)(members);
+    weight = weights.sum();
+    gain = weights.dot(gains(members).matrix());
+    if (round == kRounds) break;
+    own.em.source = select_rows(strays, std::move(members));
+    own.evaluate(Pass::exact);
+    own.step(Pass::exact);
+  }
+  const double owed = own.statistics.evaluation.log_likelihood - own.merit();
+  return {gain - weight * (1 + owed), weight, std::move(own.parameters.components[0])};
+}
+
+}  // namespace
+
+void Strays::note(const Block& block, Rows rows, const Lane& weights) {
+  // The bound of Laurent and Massart on a chi-square.
+  const Lane& features = block.inferences[0].features;
+  Lane excess = -(features + 2 * (kSurprise * features).sqrt() + 2 * kSurprise);
+  for (Index c = 0; c < block.count(); ++c) {
+    excess += block.responsibilities.col(c).array() * block.inferences[c].distance;
+  }
+  for (Index i = 0; i < rows.size; ++i) {
+    if (excess[i] > 0 && weights[i] > 0) rows_.push_back({excess[i], weights[i], rows[i], {}});
+  }
+  if (length(rows_) > 8 * kMostStrays) keep_farthest();
+}
+
+void Strays::finish(const Table& table) {
+  keep_farthest();
+  for (Row& row : rows_) row.cells = cells_of(select_rows(table, {row.number}));
+}
+
+void Strays::operator+=(const Strays& more) {
+  rows_.insert(rows_.end(), more.rows_.begin(), more.rows_.end());
+  keep_farthest();
+}
+
+void Strays::keep_farthest() {
+  std::stable_sort(rows_.begin(), rows_.end(),
+                   [](const Row& a, const Row& b) { return a.excess > b.excess; });
+  rows_.resize(std::min(length(rows_), kMostStrays));
+}
+
+Table Strays::table() const {
+  Matrix cells(rows_[0].cells.size(), length(rows_));
+  Vector weights(length(rows_));
+  for (Index i = 0; i < length(rows_); ++i) {
+    cells.col(i) = rows_[i].cells;
+    weights[i] = rows_[i].weight;
+  }
+  return owning_table(std::move(cells), std::move(weights));
+}
+
+Newcomer fit_strays(const State& state) {
+  if (state.statistics.strays.empty()) return {};
+  const Table strays = state.statistics.strays.table();
+  const Scored before = scored(state.parameters, strays);
+  std::vector<bool> won(strays.rows);
+  Newcomer best;
+  for (Index seed = 0, tried = 0; seed < strays.rows && tried < kSeeds; ++seed) {
+    if (won[seed]) continue;
+    Newcomer newcomer = grow_from(state, strays, before, seed, won);
+    if (newcomer.gain > best.gain) best = std::move(newcomer);
+    // Lone outliers may fill the first places, so the seeds are spread over the list.
+    seed += ++tried * strays.rows / 12;
+  }
+  return best;
+}
+
+}  // namespace loadstone::mixture

@@ -1,0 +1,239 @@
+#include "loadstone/models/projection/lasso.hpp"
+
+#include <utility>
+
+#include "loadstone/kernels/tall.hpp"
+#include "loadstone/solver/accelerated.hpp"
+
+namespace loadstone::projection {
+namespace {
+
+constexpr double kRounding = 1e-11;  // of the squared error, as a share of the total variance
+constexpr double kPathRatio = 1.3;
+constexpr int kPatience = 3;
+
+struct Penalty {
+  double of(const Matrix& loadings) const {
+    return lasso * loadings.cwiseAbs().sum() + 0.5 * ridge * loadings.squaredNorm();
+  }
+
+  double lasso = 0, ridge = 0;
+  bool keeps_zeros = false;
+};
+
+// Divides each factor by its scale, and descends. It returns the sums for those factors.
+Sums descend(Matrix& loadings, Sums sums, const Vector& scales, const Vector& noise,
+             Penalty penalty) {
+  const Index q = loadings.cols();
+  loadings *= scales.asDiagonal();
+  sums.cross *= scales.cwiseInverse().asDiagonal();
+  sums.second.array() /= (scales * scales.transpose()).array();
+  for_each_strip(loadings.rows(), 6.0 * q * (q + 5), [&](Range rows) {
+    auto own = loadings.middleRows(rows.first, rows.size);
+    const auto psi = noise.segment(rows.first, rows.size).array();
+    Eigen::ArrayXd pull(rows.size);
+    for (Index step = 0; step < 2 * q; ++step) {
+      const Index k = step % q;
+      pull = sums.cross.col(k).segment(rows.first, rows.size) + sums.second(k, k) * own.col(k);
+      pull.matrix().noalias() -= own * sums.second.col(k);
+      pull -= pull.max(-penalty.lasso * psi).min(penalty.lasso * psi);
+      if (penalty.keeps_zeros) pull = (own.col(k).array() == 0).select(0.0, pull);
+      own.col(k) = pull / (sums.second(k, k) + penalty.ridge * psi);
+    }
+  });
+  return sums;
+}
+
+struct SparseFactorEm {
+  using State = Parameters;
+  using Statistics = Sums;
+
+  Sums accumulate(const Parameters& model) {
+    Sums sums = sample.expect(model);
+    sums.evaluation.objective -= penalty.of(model.loadings);
+    return sums;
+  }
+
+  Parameters update(Parameters model, const Sums& sums) const {
+    // Parameter expansion: the scale c of a factor solves b c^4 + a c^3 + c^2 = E[f^2].
+    const Eigen::ArrayXd a = penalty.lasso * model.loadings.cwiseAbs().colwise().sum();
+    const Eigen::ArrayXd b = penalty.ridge * model.loadings.colwise().squaredNorm();
+    Eigen::ArrayXd c = sums.second.diagonal().cwiseSqrt();
+    for (int step = 0; step < 30; ++step) {
+      c -= (((b * c + a) * c + 1) * c * c - sums.second.diagonal().array()) /
+           (((4 * b * c + 3 * a) * c + 2) * c);
+    }
+    const Sums scaled = descend(model.loadings, sums, c, model.noise_variance, penalty);
+    model.noise_variance = scaled.residuals(model.loadings).cwiseMax(min_uniqueness);
+    model.mean = sums.mean;
+    return model;
+  }
+
+  Sample& sample;
+  double min_uniqueness;
+  Penalty penalty = {};
+};
+
+struct Components : Parameters {
+  Matrix weights, images;  // B, and the covariance times B
+};
+
+Components blended(const Components& a, const Components& b, const Components& c, const Blend& by) {
+  return {projection::blended(static_cast<const Parameters&>(a), static_cast<const Parameters&>(b),
+                              static_cast<const Parameters&>(c), by),
+          projection::blended(a.weights, b.weights, c.weights, by),
+          projection::blended(a.images, b.images, c.images, by)};
+}
+
+struct SparseComponentEm {
+  using State = Components;
+  struct Statistics : Sums {
+    Matrix weights;
+  };
+
+  // The scores' step, one factor at a time.
+  Statistics accumulate(const Components& model) {
+    const Matrix& loadings = model.loadings;
+    Matrix images(loadings.rows(), loadings.cols());
+    covariance.apply(loadings, images);
+    Statistics found{{{}, {}, model.images, {}, covariance.diagonal()}, model.weights};
+    const Vector ones = Vector::Ones(loadings.rows());
+    Matrix overlaps = symmetric_inner_products(loadings, ones, loadings);
+    const Vector squares = overlaps.diagonal();
+    overlaps.diagonal().setZero();
+    // The other factors enter by matrix products, and changes within a panel one by one.
+    for (Index index = 0; index < divide_up(loadings.cols(), 12); ++index) {
+      const auto [first, width] = piece(index, 12, loadings.cols());
+      Matrix weights(loadings.rows(), width), image = weights;
+      recombine(weights, found.weights, overlaps.middleCols(first, width));
+      recombine(image, found.cross, overlaps.middleCols(first, width));
+      weights = loadings.middleCols(first, width) - weights;
+      image = images.middleCols(first, width) - image;
+      for (Index i = 0, k = first; i < width; ++i, ++k) {
+        const double variance = weights.col(i).dot(image.col(i));
+        if (!(variance > 1e-14 * squares[k])) continue;
+        const double scale = 1 / std::max(std::sqrt(variance), squares[k]);
+        const Index later = width - 1 - i;
+        for (auto [target, pulls] : {std::pair(&found.weights, &weights), {&found.cross, &image}}) {
+          const Vector fall = target->col(k) - scale * pulls->col(i);
+          add_product(pulls->rightCols(later), fall, overlaps.block(k, k + 1, 1, later));
+          target->col(k) = scale * pulls->col(i);
+        }
+      }
+    }
+    found.second = symmetric_inner_products(found.weights, ones, found.cross);
+    const double value = -0.5 * found.residuals(loadings).sum() - penalty.of(loadings);
+    found.evaluation = {value, value, kRounding * found.squares.sum()};
+    return found;
+  }
+
+  Components update(Components model, const Statistics& found) const {
+    const Vector scales = found.second.diagonal().cwiseMax(1e-200).cwiseSqrt();
+    model.images = descend(model.loadings, found, scales, model.noise_variance, penalty).cross;
+    model.weights = found.weights * scales.cwiseInverse().asDiagonal();
+    return model;
+  }
+
+  Correlation& covariance;
+  Penalty penalty = {};
+};
+
+// BIC is `price` times the number of loadings, less `worth` times the objective.
+struct Criterion {
+  double first_alpha, price, worth;
+  bool relaxes;  // whether the chosen loadings are returned with no penalty
+};
+
+template <class Em>
+LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options, Criterion bic) {
+  const auto solve = [&](auto& model, Penalty penalty, const StoppingRule& rule) {
+    em.penalty = penalty;
+    Accelerated<Em, typename Em::State> accelerated(em);
+    return run_em(accelerated, model, rule);
+  };
+  const auto penalty_at = [&](double alpha) {
+    return Penalty{alpha * options.l1_ratio, alpha * (1 - options.l1_ratio)};
+  };
+  // BIC is found to a tenth of a loading's price, or to that of one in 5,000 of them.
+  const double doubt = std::max(0.1, 2e-4 * state.loadings.size()) * bic.price / bic.worth;
+  const StoppingRule rough{std::max(options.rule.tolerance, doubt), 100, 3};
+
+  LassoFit fit;
+  std::vector<Eigen::Vector3d> path;
+  auto best = state;
+  double lowest = kInfinity;
+  fit.alpha = options.alpha.value_or(bic.first_alpha / options.l1_ratio);
+  for (double alpha = fit.alpha, misses = 0; !options.alpha && misses < kPatience;
+       alpha *= kPathRatio) {
+    const Matrix before = state.loadings.cwiseSign().cwiseAbs();
+    solve(state, penalty_at(alpha), rough);
+    const Matrix support = state.loadings.cwiseSign().cwiseAbs();
+    if (!path.empty() && support == before) {
+      path.emplace_back(alpha, path.back()[1], path.back()[2]);
+      misses += 0.5;
+      continue;
+    }
+    auto relaxed = state;
+    const double value = solve(relaxed, {0, 0, true}, rough).log_likelihood();
+    path.emplace_back(alpha, support.sum(), bic.price * support.sum() - bic.worth * value);
+    misses = path.back()[2] < lowest ? 0 : misses + 1;
+    if (misses > 0) continue;
+    lowest = path.back()[2];
+    best = bic.relaxes ? relaxed : state;
+    fit.alpha = alpha;
+  }
+  fit.path.resize(length(path), 3);
+  for (Index i = 0; i < length(path); ++i)
+    fit.path.row(i) = path[i] - Eigen::Vector3d(0, 0, lowest);
+  fit.summary =
+      solve(best, bic.relaxes && !options.alpha ? Penalty{0, 0, true} : penalty_at(fit.alpha),
+            options.rule);
+  fit.parameters = std::move(best);
+  return fit;
+}
+
+}  // namespace
+
+LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random random) {
+  const double n = sample.weight();
+  Parameters start = factor_start(sample, options.factors, 0, sample.size(), random.split());
+  start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
+  start.noise_variance = start.noise_variance.cwiseMax(options.min_uniqueness);
+  return walk_path(SparseFactorEm{sample, options.min_uniqueness}, std::move(start), options,
+                   {1 / std::sqrt(n), std::log(n), 2 * n, true});
+}
+
+LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random) {
+  const Index p = sample.size();
+  const double n = sample.weight();
+  Correlation& covariance = sample.correlation();
+  Axes axes = principal_axes(covariance, *options.factors, {1e-3, 20}, random.split());
+  // An axis is judged beside the variance of its own columns, so that small units do not hide it.
+  const Vector own = axes.vectors.cwiseAbs2().transpose() * covariance.diagonal();
+  Index q = 1;
+  while (q < own.size() && axes.values[q] > std::max(1e-11 * own[q], 2e-14 * p)) ++q;
+  axes.values.conservativeResize(q);
+  axes.vectors.conservativeResize(p, q);
+  const double left = std::max({p - axes.values.sum(), 1e-6 * q * axes.values[q - 1], 1e-14 * p});
+  const double noise = left * n / std::max((n - q) * (p - q), n);
+  const Vector lengths = axes.values.cwiseSqrt();
+  const Matrix loadings = axes.vectors * lengths.asDiagonal(),
+               turn = varimax_axes(loadings, random);
+
+  Components start{{Vector::Zero(p), product(loadings, turn), Vector::Ones(p)},
+                   product(axes.vectors * lengths.cwiseInverse().asDiagonal(), turn),
+                   Matrix(p, q)};
+  covariance.apply(start.weights, start.images);
+  LassoOptions scaled = options;
+  scaled.rule.tolerance *=
+      0.5 * left + options.alpha.value_or(0) * options.l1_ratio * start.loadings.cwiseAbs().sum();
+  // Under a penalty that suits faint axes, strong ones creep on for ever by gains within rounding.
+  if (!options.alpha && left < 1e-6 * p && scaled.rule.tolerance > 0) {
+    scaled.rule.tolerance = std::max(scaled.rule.tolerance, kRounding * p);
+  }
+  // The error is that of n p cells.
+  return walk_path(SparseComponentEm{covariance}, std::move(start), scaled,
+                   {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise, false});
+}
+
+}  // namespace loadstone::projection

@@ -1,0 +1,41 @@
+// Principal axes, and factor models whose noise is the same within groups of columns.
+
+#pragma once
+
+#include "loadstone/models/projection/sample.hpp"
+
+namespace loadstone::projection {
+
+struct Axes {
+  Vector values;  // descending
+  Matrix vectors;
+  Stop stop;
+  Index iterations;
+};
+
+// By the block iteration of factor/spectrum.hpp, from random vectors. They have converged when each
+// one's residual is below the tolerance times its value.
+Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random);
+
+// Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
+Parameters principal_start(Sample& sample, Index factors, Random random);
+
+// Loadings by maximum likelihood; factor/selection.hpp counts them if `factors` is not given.
+// `spare` further ones lie along what those leave. With any, the maximum is only a rough one. There
+// are no more than `most` in all, which is at most the sample's size.
+Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,
+                        Random random);
+
+// The varimax rotation, as a matrix to multiply the loadings by.
+Matrix varimax_axes(const Matrix& loadings, Random& random);
+
+struct Fit {
+  Parameters parameters;
+  Summary summary;
+};
+
+// By parameter-expanded EM. `groups` has a number for each column of the sample.
+Fit fit_pooled(Sample& sample, Index factors, const Indices& groups, const StoppingRule& rule,
+               Random random);
+
+}  // namespace loadstone::projection

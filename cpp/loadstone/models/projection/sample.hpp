@@ -1,0 +1,75 @@
+// Rows or moments on the scale that a model works in, and the E-step that all its relatives share.
+//
+// The E-step gives the moments that complete rows and their factors are expected to have. For
+// complete data that is one product with the covariance. With holes, the missing cells count as
+// latent too, and their part follows from the gradient, so every M-step is that of complete data.
+
+#pragma once
+
+#include "loadstone/data/correlation.hpp"
+#include "loadstone/data/holes.hpp"
+#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/solver/em.hpp"
+
+namespace loadstone::projection {
+
+using factor::Parameters;
+
+enum class Scaling {
+  each,       // every column to unit variance; constant ones are left out
+  common,     // all by one number, to a mean variance of 1
+  uncentred,  // the same about zero
+};
+
+// Per row, about the new mean.
+struct Sums {
+  // Of each column, after these loadings.
+  Vector residuals(const Matrix& loadings) const;
+
+  Evaluation evaluation;
+  Vector mean;
+  Matrix cross;    // E[x f']
+  Matrix second;   // E[f f']
+  Vector squares;  // E[x^2]
+};
+
+class Sample {
+ public:
+  // One of the two must be given. `width` is about that of the products to come. The scaled columns
+  // are further multiplied by `emphasis`, if that is not empty. Throws NotFinite.
+  Sample(std::optional<Source> source, std::optional<Moments> moments, Scaling scaling, Index width,
+         const Vector& emphasis = {});
+  Sample(const Sample&) = delete;
+
+  Index size() const { return correlation_->size(); }
+  double weight() const { return moments_.weight; }
+  bool has_holes() const { return rows_.has_value(); }
+  const Moments& moments() const { return moments_; }
+  const Standardiser& standardiser() const { return standardiser_; }
+  // With means in any holes.
+  Correlation& correlation() { return *correlation_; }
+
+  Sums expect(const Parameters& model);
+
+  // With a row for each of the data's columns.
+  Matrix padded(const Matrix& values) const;
+  Parameters on_data_scale(const Parameters& model) const;
+  // What a row's log-likelihood gains on that scale.
+  double log_jacobian() const;
+
+ private:
+  Sums expect_through_holes(const Parameters& model) const;
+
+  Moments moments_;
+  Vector shares_;
+  Standardiser standardiser_;
+  std::optional<Source> rows_;  // if they have holes
+  std::optional<Correlation> correlation_;
+};
+
+// The mean within each group, for columns that have a number in `groups`. If that is empty, each is
+// alone. No noise is below `least` times its column's variance, pooled in the same way.
+Vector pooled_noise(const Vector& residuals, const Vector& squares, const Indices& groups,
+                    double least);
+
+}  // namespace loadstone::projection

@@ -1,0 +1,226 @@
+#include "loadstone/models/sem/derivatives.hpp"
+
+#include "loadstone/base/parallel.hpp"
+#include "loadstone/kernels/products.hpp"
+#include "loadstone/models/sem/patterns.hpp"
+
+namespace loadstone::sem {
+namespace {
+
+// Sums the information of `Width` patterns at a time, one in each lane. Each pair of parameters is
+// entered on one side of the diagonal, and the diagonal is halved.
+template <int Width>
+class InformationSum {
+ public:
+  InformationSum(const Request& request, const std::vector<Term>& terms, const Vector& constants)
+      : sums(request, constants.size()), request_(request), terms_(terms), constants_(constants) {}
+
+  void add(const Matrix& g, const Matrix& h, double n) {
+    sums.balance += h - n * g;
+    if (request_.information == Information::none) return;
+    if (g_.size() == 0) g_ = e_ = Held::Zero(Width, g.size());
+    const Matrix e = request_.information == Information::observed
+                         ? Matrix(h - 0.5 * n * g)
+                         : Matrix(n * (0.5 * g + constants_.lazyProduct(constants_.transpose())));
+    g_.row(held_) = g.reshaped();
+    e_.row(held_) = e.reshaped();
+    if (++held_ == Width) flush();
+  }
+
+  void flush() {
+    if (held_ == 0) return;
+    g_.bottomRows(Width - held_).setZero();
+    held_ = 0;
+    const Index d = constants_.size(), t = request_.parameters;
+    for (Index b = 0; b < length(terms_); ++b) {
+      if (b % 64 == 63) check_interrupt();
+      const Term& second = terms_[b];
+      const Index column = second.entry->parameter, u = d * second.u, v = d * second.v;
+      const auto with = [&](const Term& first) {
+        const auto sum =
+            g_.col(first.u + u) * e_.col(first.v + v) + g_.col(first.v + v) * e_.col(first.u + u) +
+            g_.col(first.u + v) * e_.col(first.v + u) + g_.col(first.v + u) * e_.col(first.u + v);
+        return first.scale * second.scale * sum.sum();
+      };
+      for (Index a = 0; a < b && terms_[a].entry->parameter < t; ++a) {
+        sums.information(terms_[a].entry->parameter, column) += with(terms_[a]);
+      }
+      if (column < t) sums.information(column, column) += 0.5 * with(second);
+      if (column >= t) sums.own[column - t] += with(second);
+    }
+  }
+
+  void operator+=(InformationSum& other) {
+    other.flush();
+    sums += other.sums;
+  }
+
+  Derivatives sums;
+  PatternBlock block;
+
+ private:
+  using Held = Eigen::Array<double, Width, Eigen::Dynamic>;
+
+  const Request& request_;
+  const std::vector<Term>& terms_;
+  const Vector& constants_;
+  Held g_, e_;
+  int held_ = 0;
+};
+
+// The derivative of a path's score by another entry, through the path's directions.
+double movement(const Entry& path, const Term& other, const Implied& implied,
+                const Matrix& balance) {
+  const Matrix& total = implied.total;
+  const Index m = total.rows(), i = path.row, j = path.column;
+  const Index k = other.entry->row, l = other.entry->column;
+  const double through_v = total(j, k) * balance(i, other.v);
+  switch (other.entry->kind) {
+    case Kind::path:
+      return through_v + total(l, i) * balance(k, m + j) + implied.covariance(l, j) * balance(i, k);
+    case Kind::covariance:
+      return other.scale * (through_v + total(j, l) * balance(i, k));
+    default:
+      return through_v;
+  }
+}
+
+Derivatives finished(Derivatives sums, const Model& model, const Implied& implied,
+                     const Request& request) {
+  const std::vector<Term> terms = terms_of(model);
+  for (const Term& term : terms) {
+    sums.score[term.entry->parameter] += term.scale * sums.balance(term.u, term.v);
+  }
+  for (const Term& a : terms) {
+    if (request.information != Information::observed || a.entry->kind != Kind::path) continue;
+    for (const Term& b : terms) {
+      // A pair of paths is met twice.
+      sums.information(b.entry->parameter, a.entry->parameter) -=
+          (b.entry->kind == Kind::path ? 0.5 : 1) * movement(*a.entry, b, implied, sums.balance);
+    }
+  }
+  auto square = sums.information.leftCols(sums.information.rows());
+  square += Matrix(square.transpose());
+  sums.outer = Matrix(sums.outer.selfadjointView<Eigen::Upper>());
+  return sums;
+}
+
+struct DerivativesJob {
+  static constexpr const char* kName = "structural derivatives";
+  using Result = Derivatives;
+  using Sum = InformationSum<8>;
+
+  Derivatives run(const Part& part) const {
+    const Implied implied(model);
+    const std::vector<Term> terms = terms_of(model);
+    const PatternOrder order(part.table);
+    const double d = implied.constants.size(), t = length(terms);
+    const auto add = [&](Index index, Sum& sum) {
+      const Rows rows = order.rows(index);
+      PatternBlock& block = sum.block;
+      block.read(part.table, order, index, implied, implied.directions);
+      Matrix z = inner_products(block.directions, block.deviations);
+      z.colwise() += implied.constants;
+      const Matrix g = inner_products(block.directions, block.directions);
+      if (request.outer) {
+        Matrix scores = Matrix::Zero(request.parameters, rows.size);
+        for (Index i = 0; i < rows.size; ++i) {
+          for (const auto& [u, v, scale, entry] : terms) {
+            scores(entry->parameter, i) += scale * (z(u, i) * z(v, i) - g(u, v));
+          }
+        }
+        apply_root_weights(part.table, rows, scores);
+        add_upper_gram(sum.sums.outer, scores);
+      }
+      apply_root_weights(part.table, rows, z);
+      Matrix h = Matrix::Zero(z.rows(), z.rows());
+      add_product(h, z, z.transpose());
+      double n = 0;
+      for (Index i = 0; i < rows.size; ++i) n += part.table.weight(rows[i]);
+      sum.add(g, h, n);
+    };
+    const double work = order.size() * (d * d * d + 4 * t * t) + part.table.rows * d * d;
+    const auto zero = [&] { return Sum(request, terms, implied.constants); };
+    Sum sum = parallel_sum(order.size(), work, 2 * t * t, zero, add);
+    sum.flush();
+    return std::move(sum.sums);
+  }
+  void fields(Archive& archive) { archive(model, request); }
+
+  Model model;
+  Request request;
+};
+
+}  // namespace
+
+Derivatives::Derivatives(const Request& request, Index directions) {
+  const Index t = request.parameters, outer_size = request.outer ? t : 0;
+  score.setZero(t + request.candidates);
+  information.setZero(request.information == Information::none ? 0 : t, score.size());
+  own.setZero(request.candidates);
+  outer.setZero(outer_size, outer_size);
+  balance.setZero(directions, directions);
+}
+
+void Derivatives::operator+=(const Derivatives& more) {
+  score += more.score;
+  information += more.information;
+  own += more.own;
+  outer += more.outer;
+  balance += more.balance;
+}
+
+double log_likelihood(const Implied& implied, const Moments& moments) {
+  const Cholesky cholesky(implied.observed_covariance);
+  const Matrix whitener = cholesky.whitener();
+  const double distance =
+      product(moments.covariance, whitener).cwiseProduct(whitener).sum() +
+      inner_products(whitener, moments.mean - implied.observed_mean).squaredNorm();
+  return -0.5 * moments.weight *
+         (whitener.rows() * kLogTwoPi + cholesky.log_determinant() + distance);
+}
+
+Derivatives differentiate(const Model& model, const Implied& implied, const Moments& moments,
+                          const Request& request) {
+  const Matrix whitener = Cholesky(implied.observed_covariance).whitener();
+  const Matrix whitened = inner_products(whitener, implied.directions);
+  const Matrix solved = product(whitener, whitened);
+  const Vector z = inner_products(solved, moments.mean - implied.observed_mean) + implied.constants;
+  Matrix h = inner_products(solved, product(moments.covariance, solved));
+  add_product(h, z, z.transpose());
+
+  const std::vector<Term> terms = terms_of(model);
+  InformationSum<1> sum(request, terms, implied.constants);
+  sum.add(inner_products(whitened, whitened), moments.weight * h, moments.weight);
+  return finished(std::move(sum.sums), model, implied, request);
+}
+
+Derivatives differentiate(const Model& model, const Source& rows, const Request& request) {
+  return finished(rows.reduce(DerivativesJob{model, request}), model, Implied(model), request);
+}
+
+void score(const Model& model, const Table& table, const Outputs& outputs) {
+  const Index p = model.observed(), q = model.variables - p;
+  require_columns(table.columns, p);
+  const Implied implied(model);
+  const Matrix directions = implied.covariance.topRightCorner(p, q);
+  const PatternOrder order(table);
+  const double work = (table.rows + order.size() * p) * 2.0 * p * (p + q + 20);
+  std::vector<Private<PatternBlock>> blocks(thread_count(order.size(), work));
+  parallel_for(order.size(), work, [&](Index index, int thread) {
+    PatternBlock& block = blocks[thread].value;
+    block.read(table, order, index, implied, directions);
+    Matrix means = inner_products(block.deviations, block.directions);
+    means.rowwise() += implied.means.tail(q).transpose();
+    const Vector squares = block.deviations.colwise().squaredNorm();
+    const Vector densities = block.log_peak - 0.5 * squares.array();
+    const Rows rows = order.rows(index);
+    for (Index i = 0; i < rows.size; ++i) {
+      outputs.distances.write({rows[i], 1}, squares.segment(i, 1));
+      outputs.log_density.write({rows[i], 1}, densities.segment(i, 1));
+      outputs.latents.write({rows[i], 1}, means.middleRows(i, 1));
+    }
+  });
+}
+
+}  // namespace loadstone::sem

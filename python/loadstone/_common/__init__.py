@@ -1,0 +1,1 @@
+"""What every layer uses: checks on arguments, messages, and immutable values."""

@@ -1,0 +1,148 @@
+"""What a fit tells its user besides the model."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+import sklearn
+from sklearn.exceptions import ConvergenceWarning
+
+from loadstone._common.checks import Floats
+from loadstone._data.table import Names, Positions, name_columns
+
+
+class DataWarning(UserWarning):
+    """The data are not what the model assumes: a column is constant or redundant, say."""
+
+
+class HeywoodWarning(UserWarning):
+    """A uniqueness is at its lower bound: the factors explain all of that feature."""
+
+
+class IdentificationWarning(UserWarning):
+    """The data do not determine the factors."""
+
+
+_LIBRARIES = tuple(
+    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), sklearn.__file__)
+)
+Withheld = list[tuple[str, type[Warning]]]
+_SILENCED: ContextVar[tuple[tuple[type[Warning], ...], Withheld] | None] = ContextVar(
+    "silenced", default=None
+)
+
+
+@contextmanager
+def silencing(*categories: type[Warning]) -> Iterator[Withheld]:
+    """Gives the list of what it holds back. `catch_warnings` would act on every thread."""
+    withheld: Withheld = []
+    token = _SILENCED.set((categories, withheld))
+    try:
+        yield withheld
+    finally:
+        _SILENCED.reset(token)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warns from the user's own line."""
+    if (silenced := _SILENCED.get()) and issubclass(category, silenced[0]):
+        silenced[1].append((message, category))
+        return
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_code.co_filename.startswith(_LIBRARIES):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> None:
+    if stop == "iteration_limit":
+        warn(
+            f"The fit did not converge in max_iter={max_iter} iterations. {remedy}",
+            ConvergenceWarning,
+        )
+    elif stop == "stalled":
+        warn(
+            "The fit did not converge: rounding hides any further gain in likelihood. "
+            "Raise tol, or remove nearly redundant columns.",
+            ConvergenceWarning,
+        )
+    elif stop == "requested":
+        warn("A callback stopped the fit before it converged.", ConvergenceWarning)
+
+
+def report_constant_columns(variances: Floats, names: Names) -> None:
+    if (constant := np.flatnonzero(variances == 0)).size:
+        warn(
+            f"X is constant in {name_columns(names, constant)}. A constant gets zero loadings and "
+            "is left out of the model; drop it to silence this warning.",
+            DataWarning,
+        )
+
+
+def report_unknown_mean() -> None:
+    warn(
+        "This model was fitted to Moments without a mean, so X is taken to be centred, and on the "
+        "scale of that matrix. Pass mean= to Moments to silence this warning.",
+        DataWarning,
+    )
+
+
+def report_scarce_columns(columns: list[int], names: Names) -> None:
+    if columns:
+        warn(
+            f"X has too few observed cells in {name_columns(names, columns)} for this many "
+            "factors. Its loadings were shrunk, so its imputations stay near its mean, and its "
+            "variance is uncertain. Drop such columns, or use fewer factors.",
+            DataWarning,
+        )
+
+
+def report_dependent_columns(sets: list[list[int]], names: Names) -> None:
+    if sets:
+        warn(describe_dependence(sets, names), DataWarning)
+
+
+def describe_dependence(sets: list[list[int]], names: Names) -> str:
+    most = 5
+    listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
+    more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
+    return (
+        f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
+        "They distort the fit; drop one column of each set."
+    )
+
+
+def report_heywood_cases(uniquenesses: Floats, bound: float, names: Names) -> Positions:
+    """Returns their columns."""
+    at_bound = np.flatnonzero(uniquenesses <= bound * (1 + 1e-6))
+    if at_bound.size:
+        warn(
+            f"Heywood case: the uniqueness of {name_columns(names, at_bound)} is at its bound, "
+            f"{bound:g}. The fit is a valid maximum, but a factor may be that "
+            "feature alone. Try fewer factors, or drop near-duplicate columns.",
+            HeywoodWarning,
+        )
+    return at_bound
+
+
+def report_no_factors() -> None:
+    warn(
+        "The data support no factors: independent features fit as well. One factor was fitted all "
+        "the same; do not interpret it.",
+        IdentificationWarning,
+    )
+
+
+def report_identification(p: int, q: int) -> None:
+    degrees = ((p - min(p, q)) ** 2 - p - q) // 2
+    if degrees < 0:
+        warn(
+            f"The model is not identified: {q} factor{'s' * (q > 1)} on {p} varying "
+            f"feature{'s' * (p > 1)} leave{'s' * (q == 1)} {degrees} degrees of freedom, so other "
+            "loadings fit as well. Use fewer factors or more features.",
+            IdentificationWarning,
+        )

@@ -1,0 +1,1 @@
+"""Files of .npy, Parquet or delimited text."""

@@ -1,0 +1,201 @@
+"""From what users pass to an array that the core reads in place."""
+
+import os
+from collections.abc import Iterable
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from loadstone._common.checks import Floats, finite_array
+from loadstone._data.frames import (
+    as_frame,
+    column_labels,
+    is_frame,
+    labelled_like,
+    require_same_row_order,
+    text_of_label,
+    unwrapped,
+)
+from loadstone._data.table import Names, Table, name_columns
+from loadstone._native import core
+
+__all__ = ["labelled_like", "text_of_label"]
+
+_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+
+
+def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int) -> list[int]:
+    """Of columns that are given by name or by position."""
+    known = [] if names is None else list(names)
+    listed = [columns] if isinstance(columns, str) else columns
+    positions: list[Any] = [known.index(column) if column in known else column for column in listed]
+    for position in positions:
+        if isinstance(position, bool | np.bool_) or position not in range(p):
+            raise ValueError(f"{setting} lists {position!r}, which is not a column of X.")
+    return positions
+
+
+def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = False) -> Table:
+    """`sparse` says whether the caller takes sparse matrices."""
+    if _is_ready(X) or _is_ready(X := unwrapped(X)):
+        table = Table(X)
+    elif is_frame(X):
+        table = _read_frame(X)
+    elif hasattr(X, "n_samples") and hasattr(X, "covariance"):
+        raise TypeError("This call needs rows of data, and Moments hold none.")
+    elif hasattr(X, "__dask_graph__") or hasattr(X, "_tables"):
+        method = "read" if hasattr(X, "_tables") else "compute"
+        raise TypeError(f"This call needs the rows in memory. Pass X.{method}(), if they fit.")
+    elif hasattr(X, "collect_schema") or hasattr(X, "to_arrow_table"):
+        raise TypeError(f"X is a query, a {type(X).__name__}. Run it, and pass its result.")
+    elif isinstance(X, str | os.PathLike):
+        raise TypeError(f"X is a path. To read the file, pass ls.scan({os.fspath(X)!r}).")
+    else:
+        table = Table(_read_sparse(X) if sparse and issparse(X) else _to_numbers(X, None))
+    table.is_inspected = False
+    if sample_weight is None:
+        return table
+    require_same_row_order(X, sample_weight, "sample_weight")
+    table.weights = read_row_weights(sample_weight, table.n_rows)
+    return table.tamed().with_settled_weights()
+
+
+def read_row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if not (weights := read_weights(sample_weight, rows)).any():
+        raise ValueError(
+            "sample_weight is zero in every row; at least one weight must be non-zero."
+        )
+    return weights
+
+
+def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
+    """Rows from their scores."""
+    factors = read_table(X)
+    if factors.cells.shape[1] != len(patterns):
+        raise ValueError(f"X has {factors.cells.shape[1]} columns, for {len(patterns)} factors.")
+    rows, origin = factors.result(len(centre)), np.zeros(len(patterns))
+    if not core.project(factors.cells, origin, patterns.T, {"results": rows}, centre):
+        raise ValueError("X contains NaN or infinity, which no factor can be.")
+    return rows
+
+
+def require_counts(rows: float, alternative: str = "leave them out") -> None:
+    if rows < 2:
+        raise ValueError(
+            f"sample_weight is so uneven that the rows are worth only {rows:.2g} equal ones, and "
+            f"this needs 2. Trim the largest weights, or {alternative}."
+        )
+
+
+def read_weights(
+    weights: Any, rows: int | None, name: str = "sample_weight", first_row: int = 0
+) -> Floats:
+    """Where the number of rows is not known, a single number stays one."""
+    single = np.asarray(weights).ndim == 0
+    values = finite_array(name, weights, () if single else (rows,))
+    if values.min(initial=0) < 0:
+        raise ValueError(f"{name} is negative in row {first_row + values.argmin()}.")
+    return np.full(rows, values) if single and rows is not None else values
+
+
+def _read_sparse(X: Any) -> Any:
+    """CSR is read in place. Other formats, and repeated or unsorted entries, take a copy."""
+    if X.format in ("csr", "csc") and X.ndim == 2:
+        starts, indices, limit = X.indptr, X.indices, X.shape[X.format == "csr"]
+        within = indices.min(initial=0) >= 0 and indices.max(initial=-1) < limit
+        stored = min(len(indices), len(X.data))
+        if not within or (np.diff(starts, prepend=0, append=stored) < 0).any():
+            raise ValueError("X is a damaged sparse matrix: its indices lie outside its shape.")
+    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    if X.shape[1] >= 2**31:
+        raise ValueError(f"X has {X.shape[1]:,} columns, and at most 2**31 - 1 are read.")
+    arrays = X.data, X.indices, X.indptr
+    plain = all(array.flags.c_contiguous for array in arrays) and X.indices.dtype == X.indptr.dtype
+    if not (plain and _is_readable(X.data) and X.has_canonical_format):
+        X = type(X)(X.astype(X.dtype if _is_readable(X.data) else float, copy=True))
+        X.sum_duplicates()
+    return X
+
+
+def _is_ready(X: Any) -> bool:
+    return type(X) is np.ndarray and X.ndim == 2 and X.size > 0 and _is_readable(X)
+
+
+def _is_readable(array: NDArray[Any]) -> bool:
+    return array.dtype in _READABLE and array.flags.aligned
+
+
+def listed(values: Any) -> list[Any]:
+    """pandas lists its own far sooner than it iterates."""
+    return values.tolist() if hasattr(values, "tolist") else list(values)
+
+
+def _read_frame(frame: Any) -> Table:
+    labels = np.fromiter(column_labels(frame) or [], dtype=object)
+    if not is_pandas_dataframe(frame):
+        columns = [column.to_numpy() for column in as_frame(frame).iter_columns()]
+    elif len(kinds := set(frame.dtypes.tolist())) < 2 and all(map(_is_plain, kinds)):
+        return Table(_to_numbers(frame.to_numpy(), labels), labels)  # in place
+    else:
+        columns = [_column_values(column) for _, column in frame.items()]
+    # Column by column, since a mixed frame would otherwise become one array of objects.
+    numbers = [_to_numbers(column[:, None], labels[[j]]).T for j, column in enumerate(columns)]
+    return Table(_to_numbers(np.concatenate(numbers or [np.empty((0, 1))]).T, labels), labels)
+
+
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, np.dtype) and kind != "O"
+
+
+def _column_values(column: Any) -> NDArray[Any]:
+    values = column.to_numpy()
+    return np.where(column.isna(), np.nan, values) if values.dtype == object else values
+
+
+def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
+    if _is_ready(X):
+        return X
+    mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else False
+    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # so that one word does not turn every number into text
+    cells = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    if cells.dtype.kind not in "biuf":
+        _require_numbers(cells, names)
+    if not _is_readable(cells):
+        cells = cells.astype(np.float32 if cells.dtype.str[1:] in ("f2", "f4") else np.float64)
+    return np.where(mask, np.nan, cells) if np.any(mask) else cells
+
+
+def _require_numbers(cells: NDArray[Any], names: Names) -> None:
+    for j, column in enumerate(cells.T):
+        for value in column:
+            if value is None or (
+                isinstance(value, Real | Decimal | np.bool_) and not _is_time(value)
+            ):
+                continue
+            where, example = name_columns(names, [j]), repr(str(value)[:40])
+            if isinstance(value, str | bytes) or _is_time(value):
+                raise ValueError(
+                    f"X has {'dates or times' if _is_time(value) else 'text'} in {where}, such as "
+                    f"{example}. Drop the column, or convert it to numbers."
+                )
+            try:
+                float(value)
+            except TypeError as error:
+                raise TypeError(f"X has {example} in {where}: {error}.") from None
+
+
+def _is_time(value: Any) -> bool:
+    return (
+        isinstance(value, np.datetime64 | np.timedelta64)
+        or hasattr(value, "timetuple")
+        or hasattr(value, "total_seconds")
+    )

@@ -1,0 +1,241 @@
+"""Rows in memory, as the core reads them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from types import TracebackType
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from loadstone._common.checks import Floats
+from loadstone._data.frames import as_frame, column_labels, is_frame, label_mismatch
+from loadstone._data.weights import WeightSums
+from loadstone._native import core
+
+Names = NDArray[np.object_] | None
+Positions = NDArray[np.intp]
+
+_HUGE = np.float64(1e100)
+
+
+def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
+    """For a message: "column 3", or "columns 'age', 'height'"."""
+    columns = list(columns)
+    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
+    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
+
+
+@dataclass(slots=True)
+class Table:
+    """An array, or a CSR matrix. As a context, it explains the core's refusal of a cell."""
+
+    cells: Any
+    names: Names = None
+    weights: Floats | None = None
+    first_row: int = 0  # in the source that it is part of
+    weight_sums: WeightSums | None = None  # of the user's weights, once `weights` is rescaled
+    is_inspected: bool = True  # False for a user's table that `inspect_rows` has yet to see
+    doubts_last_rows: bool | None = None  # as for `Inspection.report`
+
+    @property
+    def n_rows(self) -> int:
+        return self.cells.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.cells.shape[1]
+
+    @property
+    def n_counted(self) -> int:
+        return self.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.cells, np.ndarray)
+
+    @property
+    def native(self) -> tuple[Any, Floats | None]:
+        return self.cells, self.weights
+
+    def total(self, function: Callable[["Table"], Any]) -> Any:
+        """As for a stream of one part."""
+        return function(self)
+
+    def weighted_total(self, function: Callable[["Table"], Any]) -> Any:
+        """As for a stream of one part."""
+        return function(self)
+
+    def sum_weights(self) -> WeightSums:
+        first = self.cells[:, [0]].toarray() if self.is_sparse else self.cells[:, 0]
+        blank = self.blank_among(np.flatnonzero(np.isnan(first)))
+        if self.weights is None:
+            return WeightSums.of_ones(self.n_rows - len(blank))
+        return WeightSums.of(np.delete(self.weights, blank))
+
+    def with_settled_weights(self) -> "Table":
+        """With sampling weights rescaled, as `_weights.py` says. It must be all the rows."""
+        if self.weights is None:
+            return self
+        sums = self.sum_weights()
+        return replace(self.with_scaled_weights(sums.scale), weight_sums=sums)
+
+    def with_scaled_weights(self, scale: float, power: int = 1) -> "Table":
+        if scale == power == 1:
+            return self
+        return replace(self, weights=(scale * self.row_weights()) ** power)
+
+    def row_weights(self) -> Floats:
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    def total_weight(self) -> float:
+        return self.n_rows if self.weights is None else float(self.weights.sum())
+
+    def require_two_rows(self) -> None:
+        require_two_rows(self.n_rows, self.n_counted)
+
+    def has_holes(self) -> bool:
+        values = self.cells.data if self.is_sparse else self.cells
+        return values.dtype.kind == "f" and bool(np.isnan(values.min(initial=0)))
+
+    def has_partial_rows(self) -> bool:
+        holes = (np.isnan(cells) for _, cells in self.dense_pieces(np.arange(self.n_rows)))
+        return any((own.any(axis=1) > own.all(axis=1)).any() for own in holes)
+
+    def holed_columns(self) -> NDArray[np.bool_]:
+        if not self.is_sparse:
+            return np.isnan(self.cells.min(axis=0, initial=0))
+        return np.isin(range(self.n_features), self.cells.indices[np.isnan(self.cells.data)])
+
+    def incomplete_rows(self) -> Positions:
+        if not self.is_sparse:
+            return np.flatnonzero(np.isnan(self.cells).any(axis=1))
+        holes = np.flatnonzero(np.isnan(self.cells.data))
+        return np.unique(np.searchsorted(self.cells.indptr, holes, side="right") - 1)
+
+    def blank_among(self, rows: Positions) -> Positions:
+        blank = [some[np.isnan(cells).all(axis=1)] for some, cells in self.dense_pieces(rows)]
+        return np.concatenate([rows[:0], *blank])
+
+    def dense_pieces(self, rows: Positions) -> Iterator[tuple[Positions, NDArray[Any]]]:
+        """These rows, a few at a time."""
+        step = min(1 + 2**21 // self.n_features, 4096)
+        for start in range(0, len(rows), step):
+            some = rows[start : start + step]
+            yield some, self.cells[some].toarray() if self.is_sparse else self.cells[some]
+
+    def result(self, *shape: int) -> Floats:
+        """Zeros of this shape for each row."""
+        single = self.cells.dtype == np.float32
+        return np.zeros((self.n_rows, *shape), np.float32 if single else np.float64)
+
+    def taking(self, rows: Positions | slice) -> "Table":
+        weights = None if self.weights is None else self.weights[rows]
+        return replace(self, cells=self.cells[rows], weights=weights)
+
+    def between(self, start: int, stop: int) -> "Table":
+        if stop - start == self.n_rows:
+            return self
+        return replace(self.taking(slice(start, stop)), first_row=self.first_row + start)
+
+    def copy(self) -> "Table":
+        weights = None if self.weights is None else self.weights.copy()
+        cells = self.cells.copy() if self.is_sparse else self.cells.copy("K")
+        return replace(self, cells=cells, weights=weights)
+
+    def tamed(self) -> "Table":
+        """Zero times an overflow is NaN, so rows of no weight lose any huge values, in a copy."""
+        if self.weights is None or self.cells.dtype != np.float64 or self.weights.all():
+            return self
+
+        def is_huge(values: Floats) -> NDArray[np.bool_]:
+            return (np.abs(values) > _HUGE) & np.isfinite(values)
+
+        idle = self.weights == 0
+        if self.is_sparse:
+            if not is_huge(self.cells[idle].data).any():
+                return self
+        elif not any(is_huge(own).any() for _, own in self.dense_pieces(np.flatnonzero(idle))):
+            return self
+        table = self.copy()
+        values = table.cells.data if self.is_sparse else table.cells
+        where = idle.repeat(np.diff(self.cells.indptr)) if self.is_sparse else idle[:, None]
+        values[where & is_huge(values)] = 0
+        return table
+
+    @staticmethod
+    def joined(tables: Sequence["Table"]) -> "Table":
+        if len(tables) == 1:
+            return tables[0]
+        weighted = any(table.weights is not None for table in tables)
+        weights = np.concatenate([table.row_weights() for table in tables]) if weighted else None
+        cells = join_rows([table.cells for table in tables])
+        return replace(tables[0], cells=cells, weights=weights)
+
+    def refuse_infinity(self, column: int) -> None:
+        if (infinite := np.isinf(self._column(column))).any():
+            raise ValueError(
+                f"X contains infinity in {name_columns(self.names, [column])}, first in row "
+                f"{self.first_row + infinite.argmax()}. Correct it, or make it NaN."
+            ) from None
+
+    def __enter__(self) -> "Table":
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, _: TracebackType | None) -> None:
+        if isinstance(error, core.NotFinite):
+            column, blank = error.args
+            self.refuse_infinity(column)
+            large = (np.abs(self._column(column)) > 1).any()
+            size = "large" if large else "small"
+            raise ValueError(describe_bad_column(self.names, column, blank, size)) from None
+
+    def _column(self, j: int) -> NDArray[Any]:
+        return self.cells[:, [j]].toarray()[:, 0] if self.is_sparse else self.cells[:, j]
+
+
+def describe_bad_column(
+    names: Names, column: int, blank: bool, size: str = "large, or too small,"
+) -> str:
+    where = name_columns(names, [column])
+    if blank:
+        return f"X has no observed value in {where}: every cell is missing. Drop the column."
+    return f"The values in {where} of X are too {size} to square. Rescale the column."
+
+
+def require_two_rows(rows: int, counted: int) -> None:
+    if rows < 2:
+        raise ValueError("X has 1 sample, and a fit needs at least 2 rows.")
+    if counted < 2:
+        raise ValueError("sample_weight leaves 1 sample, and a fit needs at least 2 rows.")
+
+
+def join_rows(pieces: Sequence[Any]) -> Any:
+    if any(map(sparse.issparse, pieces)):
+        return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
+    if all(map(is_frame, pieces)):
+        first = column_labels(pieces[0]) or []
+        for labels in (column_labels(piece) or [] for piece in pieces):
+            fault = label_mismatch(first, labels) if len(labels) == len(first) else "other columns"
+            if fault:
+                raise ValueError(f"Beside the first chunk, a later one has {fault}.")
+        return nw.concat(map(as_frame, pieces)).to_native()
+    return np.concatenate(pieces)
+
+
+def columns_like(names: Any, p: int) -> Any:
+    """One blank row with these features, as for scikit-learn's check of their number and names."""
+    row = np.full((1, p), np.nan)
+    if names is None:
+        return row
+    import pandas as pd
+
+    return pd.DataFrame(row, columns=names)
+
+
+def require_varying(variances: Floats, names: Names, remedy: str) -> None:
+    if (constant := np.flatnonzero(variances == 0)).size:
+        raise ValueError(f"X is constant in {name_columns(names, constant)}. {remedy}")

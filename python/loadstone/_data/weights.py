@@ -1,0 +1,57 @@
+"""What the weights of a set of rows stand for.
+
+Whole numbers count rows. Any others are sampling weights, of which only the ratios matter. Those
+are rescaled to sum to Kish's effective number of rows, sum(w)^2 / sum(w^2), before a model sees
+them. Every model can then read the sum of its weights as its number of rows.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from loadstone._common import schema as rule
+from loadstone._common.checks import Floats
+
+
+@dataclass(frozen=True)
+class WeightSums(rule.Saved):
+    """Of the weights as the user gave them, over the rows that are not blank."""
+
+    total: float = 0.0
+    effective_rows: float = 0.0  # Kish's
+    are_counts: bool = True
+
+    _SAVED: ClassVar = {
+        **dict.fromkeys(["total", "effective_rows"], rule.amount),
+        "are_counts": rule.flag,
+    }
+
+    @classmethod
+    def of(cls, weights: Floats) -> Self:
+        if not (largest := weights.max(initial=0)):
+            return cls()
+        ratios = weights / largest  # whose squares can neither overflow nor all vanish
+        effective = float(ratios.sum() ** 2 / (ratios @ ratios))
+        return cls(float(weights.sum()), effective, bool((weights == np.floor(weights)).all()))
+
+    @classmethod
+    def of_ones(cls, rows: float) -> Self:
+        return cls(float(rows), float(rows))
+
+    @property
+    def rows(self) -> float:
+        """The number of rows that criteria and tests go by."""
+        return self.total if self.are_counts else self.effective_rows
+
+    @property
+    def scale(self) -> float:
+        """What makes the weights sum to `rows`."""
+        return 1.0 if self.are_counts else self.effective_rows / self.total
+
+    def __add__(self, other: "WeightSums") -> "WeightSums":
+        if not (self.total and other.total):
+            return self if self.total else other
+        total = self.total + other.total
+        squares = sum((own.total / total) ** 2 / own.effective_rows for own in (self, other))
+        return WeightSums(total, 1 / squares, self.are_counts and other.are_counts)

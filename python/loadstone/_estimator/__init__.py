@@ -1,0 +1,1 @@
+"""The one estimator, and the mixins that give it methods."""

@@ -1,0 +1,1 @@
+"""The tools that go with an exploratory factor analysis."""

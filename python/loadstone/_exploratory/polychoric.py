@@ -1,0 +1,244 @@
+"""Correlations of the normal variables behind ordinal items."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
+
+from loadstone._common import schema as rule
+from loadstone._common.checks import Floats
+from loadstone._common.messages import DataWarning, warn
+from loadstone._data.categories import (
+    Categories,
+    as_pandas,
+    declared_categories,
+    is_text,
+    ranks,
+    require_declared_order,
+    with_numbers,
+)
+from loadstone._data.inspection import inspect_rows
+from loadstone._data.moments import Moments, require_few_features, to_correlation
+from loadstone._data.reading import column_positions, read_table
+from loadstone._data.table import Names, Table, name_columns
+from loadstone._native import core
+
+_USUAL_CATEGORIES, _MOST_CATEGORIES = 11, 50
+_LEAST_CELLS_PER_CATEGORY = 3
+_SMALLEST_EIGENVALUE = 1e-6
+
+
+class PolychoricMoments(Moments):
+    """What `polychoric` returns. Besides `correlation`, it has these for each feature.
+
+    Attributes
+    ----------
+    categories : array, or None for a continuous feature
+        The numbers or the text labels that occur, from the lowest category to the highest.
+    thresholds : array, or None
+        The points on the normal scale between the categories.
+    """
+
+    kind = "polychoric"
+    categories: list[Categories | None]
+    thresholds: list[Floats | None]
+    _centres: Floats
+    _spreads: Floats
+    _smoothed: float
+    _keeps_labels = False  # in files of formats 1 and 2, `categories` has ranks for text
+    _SAVED: ClassVar = {
+        "categories": rule.each(
+            rule.maybe(
+                lambda value, sizes: rule.array("_")(value, sizes) or rule.names("_")(value, sizes)
+            ),
+            "p",
+        ),
+        "thresholds": rule.each(rule.maybe(rule.array("_")), "p"),
+        **dict.fromkeys(["_centres", "_spreads"], rule.array("p")),
+        "_smoothed": rule.amount,
+        "_keeps_labels": rule.flag,
+    }
+
+    def _check_saved(self) -> None:
+        for own, cuts in zip(self.categories, self.thresholds, strict=True):
+            if (0 if own is None else len(own)) != (0 if cuts is None else len(cuts) + 1):
+                raise ValueError("its thresholds do not lie between its categories.")
+
+    def _with_numbers(self, X: Any) -> Any:
+        """Rows with the fitted columns, whose text becomes its rank among the fitted categories."""
+        if not self._keeps_labels:
+            return _by_position(X)
+        kinds = X.dtypes if hasattr(X, "iloc") else [np.dtype(float)] * len(self.categories)
+        labelled = {
+            j: own
+            for j, (own, kind) in enumerate(zip(self.categories, kinds, strict=True))
+            if own is not None and (is_text(own) or kind.kind == "O")
+        }
+        return with_numbers(X, labelled) if labelled else X
+
+    def _ranked(self, cells: Floats, names: Names) -> Floats:
+        """Each category as its rank, and each measurement standardised."""
+        ranked = (cells - self._centres) / self._spreads
+        for j, own in enumerate(self.categories):
+            if own is not None:
+                ranked[:, j] = ranks(ranked[:, j], own, names, j)
+        return ranked
+
+    def _to_latent(self, table: Table) -> Table:
+        """Each category as the mean of its stretch of the normal scale."""
+        latent = self._ranked(table.cells, table.names)
+        for column, cuts in zip(latent.T, self.thresholds, strict=True):
+            if cuts is not None:
+                seen = ~np.isnan(column)
+                column[seen] = _stretch_means(cuts)[column[seen].astype(int)]
+        return Table(latent.astype(table.result(0).dtype), table.names, table.weights)
+
+    def _variance_kept(self) -> Floats:
+        """The share of each normal variable's variance that its categories tell."""
+        return np.array(
+            [
+                1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
+                for cuts in self.thresholds
+            ]
+        )
+
+
+def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> PolychoricMoments:
+    """Polychoric correlations, with polyserial and Pearson ones for continuous columns.
+
+    `ordinal` lists the ordinal columns, by name or position. By default they are the ordered
+    categories, and the columns with at most 11 different values that either repeat often or are
+    whole numbers close together. Text must be an ordered category, and is always ordinal.
+
+    Each correlation uses the rows that show both columns. If together they are not positive
+    definite, they are smoothed, with a warning.
+    """
+    frame: Any = as_pandas(X)
+    require_declared_order(frame)
+    declared = declared_categories(frame)
+    table = read_table(with_numbers(frame, declared) if declared else frame)
+    require_few_features(table.cells.shape[1])
+    inspect_rows(table)
+    chosen = (
+        None
+        if ordinal is None
+        else column_positions("ordinal", ordinal, table.names, table.cells.shape[1])
+    )
+    moments = estimate_polychoric(table, chosen, declared)
+    if moments._smoothed:
+        warn(
+            "The pairwise correlations were not positive definite, and were moved by up to "
+            f"{moments._smoothed:.2g} to make them so. Rare categories or few rows cause that.",
+            DataWarning,
+        )
+    return moments
+
+
+def _by_position(X: Any) -> Any:
+    """For a model without labels: ordered categories as ranks, unless they are rising numbers."""
+    unmatched = {
+        j: own.astype(object)
+        for j, own in declared_categories(X).items()
+        if is_text(own) or (np.diff(own) < 0).any()
+    }
+    if not unmatched:
+        return X
+    warn(
+        "This model was saved without the labels of its categories, so those of "
+        f"{name_columns(X.columns, unmatched)} are taken to be the fitted ones, in the fitted "
+        "order. Fit it again to match them by label.",
+        DataWarning,
+    )
+    return with_numbers(X, unmatched)
+
+
+def _looks_ordinal(values: Floats, counts: Any) -> bool:
+    """A measurement in a few rows has few values too, but they neither repeat nor form a scale."""
+    on_a_scale = (values % 1 == 0).all() and np.ptp(values) < _USUAL_CATEGORIES
+    repeats = counts.sum() >= _LEAST_CELLS_PER_CATEGORY * len(values)
+    return len(values) <= _USUAL_CATEGORIES and bool(on_a_scale or repeats)
+
+
+def estimate_polychoric(
+    table: Table, chosen: list[int] | None, declared: dict[int, Categories] | None = None
+) -> PolychoricMoments:
+    """`declared` has the categories of the columns whose order is given."""
+    columns = np.array(table.cells.T, dtype=float, order="C")
+    p = len(columns)
+    categories: list[Categories | None] = [None] * p
+    thresholds: list[Floats | None] = [None] * p
+    codes = []
+    for j, column in enumerate(columns):
+        values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
+        where = name_columns(table.names, [j])
+        if len(values) < 2 or np.isinf(values).any():
+            fault = "contains infinity" if np.isinf(values).any() else "has fewer than two values"
+            raise ValueError(f"X {fault} in {where}. Correct or drop the column.")
+        own = (declared or {}).get(j)
+        by_default = own is not None or _looks_ordinal(values, counts)
+        if is_text(own) or (by_default if chosen is None else j in chosen):
+            if len(values) > _MOST_CATEGORIES:
+                raise ValueError(
+                    f"X has {len(values)} values in {where}, and an ordinal column has at most "
+                    f"{_MOST_CATEGORIES}. Make it numbers, and leave it out of ordinal=."
+                )
+            order = np.arange(len(values))
+            if own is not None:
+                order = np.argsort(ranks(values, own, table.names, j))
+            categories[j] = own[values.astype(int)] if is_text(own) else values[order]
+            thresholds[j] = ndtri(np.cumsum(counts[order][:-1]) / counts.sum())
+            code_of = np.r_[np.argsort(order), len(values)].astype(np.uint8)  # a hole is last
+            codes.append(code_of[np.searchsorted(values, column)])
+    items = np.array([values is not None for values in categories])
+    if not items.any():
+        raise ValueError(
+            "X has no ordinal column. Name some in ordinal=, or use Moments.from_data."
+        )
+
+    centres, spreads = np.zeros(p), np.ones(p)
+    centres[~items], spreads[~items] = (
+        np.nanmean(columns[~items], axis=1),
+        np.nanstd(columns[~items], axis=1),
+    )
+    continuous = (columns[~items] - centres[~items, None]) / spreads[~items, None]
+    among, across = core.polychoric(
+        np.array(codes), [cuts for cuts in thresholds if cuts is not None], continuous
+    )
+    correlation = np.empty((p, p))
+    correlation[np.ix_(items, items)], correlation[np.ix_(items, ~items)] = among, across
+    correlation[np.ix_(~items, items)] = across.T
+    if len(continuous):
+        correlation[np.ix_(~items, ~items)] = Moments.from_data(continuous.T).correlation
+    if np.isnan(correlation).any():
+        pair = name_columns(table.names, map(int, np.argwhere(np.isnan(correlation))[0]))
+        raise ValueError(f"No row of X shows both of {pair}, so they have no correlation.")
+
+    smooth = _smoothed(correlation)
+    n = float(np.count_nonzero(~np.isnan(columns).all(axis=0)))
+    moments = PolychoricMoments._from_native((n, np.zeros(p), smooth), table.names)
+    moments.categories, moments.thresholds = categories, thresholds
+    moments._centres, moments._spreads, moments._keeps_labels = centres, spreads, True
+    kept = moments._variance_kept()
+    moments._efficiency = float(
+        np.mean(kept * np.mean(~np.isnan(columns), axis=1) * table.n_rows / n) ** 2
+    )
+    moments._smoothed = float(np.abs(smooth - correlation).max())
+    return moments
+
+
+def _smoothed(correlation: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(correlation)
+    if values[0] > 0:
+        return correlation
+    return to_correlation(vectors * np.maximum(values, _SMALLEST_EIGENVALUE) @ vectors.T)
+
+
+def _stretch_shares(thresholds: Floats) -> Floats:
+    return np.diff(np.r_[0, ndtr(thresholds), 1])
+
+
+def _stretch_means(thresholds: Floats) -> Floats:
+    densities = np.r_[0, np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi), 0]
+    return -np.diff(densities) / _stretch_shares(thresholds)

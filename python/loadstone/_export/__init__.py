@@ -1,0 +1,1 @@
+"""The ways out of a model: files, tables, pages and ONNX."""

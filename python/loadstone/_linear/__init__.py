@@ -1,1 +1,0 @@
-"""The linear relatives of factor analysis."""

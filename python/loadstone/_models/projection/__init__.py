@@ -1,0 +1,1 @@
+"""Models whose scores are a linear map of a row."""

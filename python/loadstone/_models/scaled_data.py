@@ -1,0 +1,110 @@
+"""The data of a fit, as the core's `Sample`."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from loadstone._common.checks import Floats, require_memory, seed_from
+from loadstone._data.inspection import inspect_rows
+from loadstone._data.moments import Moments
+from loadstone._data.opening import Rows
+from loadstone._data.table import Table
+from loadstone._models.factor.solver import ROUGH, count_factors, solve_factors
+from loadstone._native import core
+
+Scaling = Literal["each", "common", "uncentred"]
+
+_MOST_SEARCHED = 1024  # for sums of columns, by the core
+
+
+class Sample:
+    """`moments` is None until the covariance has been formed."""
+
+    def __init__(
+        self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
+    ) -> None:
+        self.data, self.scaling, self._width = data, scaling, width
+        if isinstance(data, Moments):
+            self.names = data.feature_names
+            self.native = core.Sample(data._native(), scaling, width, emphasis)
+        else:
+            # The least that any solver holds. The core would try for it before a solver could ask.
+            p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
+            require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
+            self.names = data.names
+            with data:
+                self.native = core.Sample(data.native, scaling, width, emphasis)
+        native = self.native.moments
+        self.n, self.mean, self.p = native[0], native[1], len(native[1])
+        self.variance, self.scale = self.native.variance, self.native.scale
+        inspect_rows(data, self.variance)
+        self.has_holes: bool = self.native.has_holes
+        self.moments = (
+            Moments._from_native(native, self.names, data.weight_sums) if native[2].size else None
+        )
+        if isinstance(data, Moments):
+            self.moments = data
+
+    @property
+    def centre(self) -> Floats:
+        return np.zeros(self.p) if self.scaling == "uncentred" else self.mean
+
+    @property
+    def has_partial_rows(self) -> bool:
+        """Whether there are holes besides wholly blank rows, which do not count."""
+        data = self.data
+        return (
+            self.has_holes
+            and not isinstance(data, Moments)
+            and bool(data.total(Table.has_partial_rows))
+        )
+
+    @property
+    def n_counted(self) -> int:
+        """The rows, or their weight if that is more. No rank is higher."""
+        data = self.data
+        rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
+        return max(rows, int(self.n))
+
+    def without_constants(self) -> "Sample":
+        """A common scale keeps constant columns, which would drag a shared noise towards zero."""
+        varying = self.variance > 0
+        if self.scaling != "common" or varying.all():
+            return self
+        return Sample(
+            self.moments or self.data, "common", self._width, varying * np.sqrt(varying.mean())
+        )
+
+    def count_factors(self, random_state: Any) -> tuple[int, bool]:
+        """As `FactorAnalysis` would, and whether the data support any."""
+        rows = self.data if isinstance(self.data, Table) else self.moments or self.data
+        return count_factors(rows, random_state)[:2]
+
+    def dependent_columns(self) -> list[list[int]]:
+        """Those that `FactorAnalysis` would name."""
+        if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
+            return self.moments._dependent_columns()
+        options = ROUGH | {"factors": 1, "solver": "em", "max_iter": 1}
+        return solve_factors(self.moments or self.data, options)[0]["dependent_columns"]
+
+    def whole(self) -> Floats:
+        """The scaled covariance, or second moments."""
+        if not self.moments:
+            assert not isinstance(self.data, Moments)
+            self.moments = Moments._of(self.data)
+        _, mean, covariance = self.moments._native()
+        if self.scaling == "uncentred":
+            covariance = covariance + np.outer(mean, mean)
+        return covariance * self.scale * self.scale[:, None]
+
+    def covariance_with(self, table: Table, targets: Floats) -> Floats:
+        """The scaled columns' products with centred ones."""
+        if not table.is_sparse:
+            return self.native.combine_rows(targets)
+        products = table.cells.T @ targets - np.outer(self.centre, targets.sum(axis=0))
+        return products * self.scale[:, None]
+
+
+def solver_options(model: Any, horizon: float = np.inf) -> dict[str, Any]:
+    seed = seed_from(model.random_state)
+    return {"tol": model.tol, "max_iter": model.max_iter, "horizon": horizon, "seed": seed}

@@ -1,0 +1,183 @@
+"""The estimates of one model, and their covariance."""
+
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+
+from loadstone._common.checks import Floats
+from loadstone._models.sem.centring import Centring
+from loadstone._models.sem.groups import Sample
+from loadstone._models.sem.parameter_table import NativeModel, Table
+from loadstone._models.sem.starts import starting_values
+from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
+
+# An information that is this small, beside those of the parameters alone, is none.
+_SINGULAR = 1e-10
+_MOST_STARTS, _MOST_RESTARTED = 16, 150
+
+
+class Estimate:
+    """It fills in the table's values. `_centred` holds those of the model that was fitted."""
+
+    def __init__(self, table: Table, samples: list[Sample], tol: float, max_iter: int) -> None:
+        self.table, self.samples = table, samples
+        self.n = sum(sample.moments.n_samples for sample in samples)
+        self._places, self._groups = table.places(), np.array(table.groups)
+        self._free = self._places[:, 3] != FIXED
+        self._numbers = self._places[self._free, 3]
+        self._moments = [sample.moments._native() for sample in samples]
+        means = np.array([mean for _, mean, _ in self._moments])
+        self.has_means = bool((self._places[:, 0] == INTERCEPT).any())
+        self.offsets = np.zeros_like(means) if self.has_means else means
+        uses = np.bincount(self._numbers, minlength=len(self._places))[self._places[:, 3]]
+        is_loose, size = (
+            np.where(self._free, uses == 1, np.isnan(table.values)),
+            len(table.observed + table.latent),
+        )
+        masks = [self._groups == g for g in range(len(samples))]
+        centrings = [
+            Centring(size, self._places[own], is_loose[own], mean)
+            for own, mean in zip(masks, means, strict=True)
+        ]
+        self._shifts = np.array([own.shifts for own in centrings])
+        self._fill_exogenous(means)
+
+        result = self._solve(tol, max_iter)
+        self.stop, self.column_log_likelihoods = result["stop"], result["columns"]
+        self.history = [self.n * per_row for per_row in result["log_likelihoods"]]
+        self._centred = table.values.copy()
+        self._centred[self._free] = self._reflected(result["parameters"])[self._numbers]
+        self._start = np.where(
+            self._free, np.r_[result["start"], 0][self._places[:, 3]], table.values
+        )
+        self._jacobian = np.eye(table.n_free)
+        for own, centring in zip(masks, centrings, strict=True):
+            table.values[own] = centring.undo(self._centred[own], self._jacobian)
+
+    def derivatives(self, observed: bool, outer: bool) -> tuple[Floats, Floats]:
+        """The information, and the outer products of the rows' scores."""
+        models = self.table.models(self.offsets + self._shifts, self._centred)
+        return summed_derivatives(models, self.samples, self.table.n_free, observed, outer)
+
+    def open_parameters(self) -> Any:
+        """By the expected information: at the start, if the fit ran off and has no end."""
+        values = self._centred if self.stop == "converged" else self._start
+        models = self.table.models(self.offsets + self._shifts, values)
+        # Holes change what is identified only where they hide a pair of columns altogether.
+        samples = [
+            Sample(own.moments, own.rows if own.moments._n_unpaired else None)
+            for own in self.samples
+        ]
+        return invert(summed_derivatives(models, samples, self.table.n_free, False, False)[0])[1]
+
+    def uncentred(self, covariance: Floats) -> Floats:
+        """The covariance of the parameters, from that of the centred model's."""
+        return self._jacobian @ covariance @ self._jacobian.T if self._shifts.any() else covariance
+
+    def _reflected(self, parameters: Floats) -> Floats:
+        """A factor whose sign nothing fixes gets a positive first loading."""
+        (kinds, rows, columns, numbers), table = self._places.T, self.table
+        firsts = {
+            (key[0], g): row
+            for row, (key, g) in reversed(
+                list(enumerate(zip(table.keys, table.groups, strict=True)))
+            )
+            if key[1] == "=~"
+        }
+        for (_, g), row in sorted(firsts.items(), key=lambda item: item[1]):
+            if not (self._free[row] and parameters[numbers[row]] < 0):
+                continue
+            turns = (rows == columns[row]) != ((columns == columns[row]) & (kinds != INTERCEPT))
+            for own in (turns & (self._groups == g), turns):
+                moved = np.unique(numbers[own & self._free])
+                if (
+                    not table.values[own & ~self._free].any()
+                    and not np.isin(numbers[~own], moved).any()
+                ):
+                    parameters[moved] *= -1
+                    break
+        return parameters
+
+    def _fill_exogenous(self, means: Floats) -> None:
+        for row in np.flatnonzero(~self._free & np.isnan(self.table.values)):
+            (kind, i, j, _), g = self._places[row], self._groups[row]
+            moment = (
+                self._moments[g][2][i, j]
+                if kind == COVARIANCE
+                else means[g, i] - self._shifts[g, i]
+            )
+            self.table.values[row] = moment
+
+    def _solve(self, tol: float, max_iter: int) -> dict[str, Any]:
+        """One start will do if it ends at a proper solution, with rows to spare."""
+        models, results = self.table.models(self.offsets + self._shifts), []
+        groups = [
+            (model, moments, sample.native_rows)
+            for model, moments, sample in zip(models, self._moments, self.samples, strict=True)
+        ]
+        kinds, rows, columns, _ = self._places[self._free].T
+        variances = self._numbers[(kinds == COVARIANCE) & (rows == columns)]
+        is_small = self.table.n_free <= _MOST_RESTARTED and (
+            self.n <= 5000 or not any(own[2] for own in groups)
+        )
+        for attempt in range(_MOST_STARTS if is_small else 4):
+            values = starting_values(self.table, [own[2] for own in self._moments], attempt)
+            start = np.bincount(self._numbers, values[self._free]) / np.bincount(self._numbers)
+            try:
+                results.append(core.fit_structure(groups, start, tol, max_iter))
+            except ValueError as error:
+                if "positive definite" not in str(error):
+                    raise
+                continue
+            results[-1]["start"] = start
+            is_sure = not self.table.latent or (
+                self.n >= 4 * self.table.n_free
+                and (results[-1]["parameters"][variances] >= 0).all()
+            )
+            if results[-1]["stop"] == "converged" and (is_sure or not is_small):
+                break
+        results = [own for own in results if np.isfinite(own["log_likelihoods"][-1])]
+        if not results:
+            raise ValueError(
+                "The model implies a covariance that is not positive definite, from every start. "
+                "Check its fixed values and start(), and that no exogenous columns are redundant."
+            )
+        return max(
+            results,
+            key=lambda own: (own["stop"] == "converged", round(own["log_likelihoods"][-1], 8)),
+        )
+
+
+def summed_derivatives(
+    models: list[NativeModel], samples: list[Sample], size: int, observed: bool, outer: bool
+) -> tuple[Floats, Floats]:
+    information, products = np.zeros((size, size)), np.zeros((size * outer,) * 2)
+    for model, sample in zip(models, samples, strict=True):
+        by_rows = sample.rows if outer or sample.has_holes else None
+        data = by_rows.native if by_rows else sample.moments._native()
+        _, own, _, own_products = core.structural_derivatives(model, data, observed, size, 0, outer)
+        if outer and sample.has_sampling_weights:
+            data = sample.rows_for_variance.native
+            own_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
+        information += own
+        products += own_products
+    return information, products
+
+
+def invert(information: Floats) -> tuple[Floats, Any]:
+    """A generalised inverse, and which parameters the information leaves open."""
+    if information.size == 0:
+        return information, np.zeros(0, bool)
+    diagonal = np.abs(np.diag(information))
+    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    scaled = information * scale * scale[:, None]
+    root, failed = lapack.dpotrf(scaled)
+    if not failed:
+        inverse = np.triu(lapack.dpotri(root)[0])
+        if inverse.diagonal().max() < 0.01 / _SINGULAR:
+            return (inverse + np.triu(inverse, 1).T) * scale * scale[:, None], diagonal < 0
+    values, vectors = np.linalg.eigh(scaled)
+    kept = values > _SINGULAR
+    inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
+    return inverse * scale * scale[:, None], np.square(vectors[:, ~kept]).sum(axis=1) > 1e-8

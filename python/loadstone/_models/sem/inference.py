@@ -1,0 +1,215 @@
+"""Standard errors, tests and indices of fit."""
+
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from loadstone._common.checks import Floats
+from loadstone._data.table import Table as Rows
+from loadstone._models import fit_indices as _fit_indices
+from loadstone._models.fit_indices import LIKELIHOODS, TESTS, Statistics
+from loadstone._models.sem.estimation import Estimate, invert, summed_derivatives
+from loadstone._models.sem.groups import Sample
+from loadstone._models.sem.parameter_table import NativeModel, Table, without
+from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
+
+SCALED = (
+    *("chisq.scaled", "chisq.scaling.factor", "pvalue.scaled"),
+    *("baseline.chisq.scaled", "cfi.scaled", "tli.scaled", "rmsea.scaled"),
+)
+ROBUST = ("cfi.robust", "tli.robust", "rmsea.robust")
+# With holes, the scaled test inverts a matrix with a row for each mean and covariance.
+_MOST_SCALED_VARIABLES = 100
+
+
+class Errors:
+    """The covariance of the estimates, and which of them the data leave open."""
+
+    def __init__(self, estimate: Estimate, robust: bool) -> None:
+        observed = robust or any(sample.has_holes for sample in estimate.samples)
+        information, products = estimate.derivatives(observed, robust)
+        covariance, self.open = invert(information)
+        if estimate.stop != "converged":
+            self.open = estimate.open_parameters()
+        elif observed:
+            # A maximum on a ridge has an observed information that is only nearly singular.
+            self.open |= estimate.open_parameters()
+        self.trace = float(np.sum(covariance * products)) if robust else np.nan
+        self.covariance = estimate.uncentred(
+            covariance @ products @ covariance if robust else covariance
+        )
+
+
+def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
+    table, samples, n = estimate.table, estimate.samples, estimate.n
+    p, given, groups = len(table.observed), len(table.exogenous), len(samples)
+
+    def moments_of(size: int) -> int:
+        return groups * (size * (size + 1) // 2 + size * estimate.has_means)
+
+    # A covariance that no row shows is no moment of the data.
+    seen = moments_of(p) - _count_unpaired(estimate, table.observed)
+    seen_given = moments_of(given) - _count_unpaired(estimate, table.exogenous)
+    indices, df = Statistics(), seen - seen_given - table.n_free
+    indices.update(ntotal=round(n, 9), npar=table.n_free, df=df, srmr=_srmr(estimate))
+    tests = TESTS + (SCALED + ROBUST) * robust
+    if any(sample.moments.kind != "complete" and not sample.rows for sample in samples):
+        indices.withhold(tests + LIKELIHOODS, "it needs rows, or the moments of complete rows.")
+        return indices
+
+    baseline = _baseline(estimate, fixed_x=False)
+    total, independent = estimate.history[-1], baseline.history[-1]
+    # The likelihood is conditional on the given columns. Theirs is the baseline's, less the rest's.
+    rest = baseline.column_log_likelihoods[~np.isin(table.observed, table.exogenous)].sum()
+    _fit_indices.add_likelihood(indices, total - float(independent - rest if given else 0))
+    saturated = sum(map(_saturated_log_likelihood, samples))
+    if np.isinf(saturated):
+        indices.withhold(tests, "the sample covariance is singular.")
+    elif df < 0 or errors.open.any():
+        indices.withhold(tests, "the model is not identified.")
+    elif estimate.stop != "converged":
+        indices.withhold(tests, "the fit did not converge.")
+    else:
+        chisq, worst = (max(2 * (saturated - own), 0) for own in (total, independent))
+        worst_df = seen - baseline.table.n_free + _count_unpaired(estimate, table.covariates)
+        indices.update(_fit_indices.tests(chisq * (df > 0), df, worst, worst_df, n / groups))
+        indices.update(
+            {"baseline.df": worst_df, "unrestricted.logl": indices["logl"] + saturated - total}
+        )
+        if robust:
+            _add_scaled_tests(indices, estimate, errors, baseline)
+        if "chisq.scaled" in indices and any(own.has_sampling_weights for own in samples):
+            _report_scaled_tests(indices, n / groups)
+        if df == 0:
+            indices.withhold(["pvalue"], "the model has no degrees of freedom.")
+    return indices
+
+
+def _count_unpaired(estimate: Estimate, names: list[str]) -> int:
+    """The pairs of these columns that a group never shows together, over all groups."""
+    columns = [estimate.table.observed.index(name) for name in names]
+    unpaired = (sample.moments._unpaired for sample in estimate.samples)
+    return sum(int(own[np.ix_(columns, columns)].sum()) // 2 for own in unpaired if own is not None)
+
+
+def _report_scaled_tests(indices: Statistics, n: float) -> None:
+    """Under sampling weights only the scaled tests hold, so they take the usual names too."""
+    chisq, baseline = indices["chisq.scaled"], indices["baseline.chisq.scaled"]
+    indices.update(_fit_indices.tests(chisq, indices["df"], baseline, indices["baseline.df"], n))
+
+
+def _srmr(estimate: Estimate) -> float:
+    total = 0.0
+    for model, sample in zip(
+        estimate.table.models(estimate.offsets), estimate.samples, strict=True
+    ):
+        (n, sample_mean, covariance), p = sample.moments._native(), len(model[1])
+        means, implied = core.implied_moments(model)
+        gap = sample_mean - means[:p] if estimate.has_means else None
+        total += n * _fit_indices.srmr(covariance, implied[:p, :p], gap, sample.moments._unpaired)
+    return total / estimate.n
+
+
+def _baseline(estimate: Estimate, fixed_x: bool) -> Estimate:
+    """Independent variables, but for the covariates, which correlate among themselves."""
+    table, groups = estimate.table, len(estimate.samples)
+    own = without(table.observed, table.covariates)
+    keys = [((name, "~~", name), True) for name in own]
+    pairs = combinations_with_replacement(table.covariates, 2)
+    keys += [((a, "~~", b), not fixed_x) for a, b in pairs]
+    keys += [
+        ((name, "~1", ""), name in own or not fixed_x)
+        for name in table.observed
+        if estimate.has_means
+    ]
+    baseline = Table(table.observed, [], table.covariates, fixed_x)
+    baseline.keys = [key for key, _ in keys] * groups
+    baseline.groups = np.repeat(range(groups), len(keys)).tolist()
+    free = np.array([is_free for _, is_free in keys] * groups)
+    baseline.numbers = np.where(free, np.cumsum(free) - 1, FIXED).tolist()
+    baseline.values = np.full(len(free), np.nan)
+    return Estimate(baseline, estimate.samples, 1e-12, 200)
+
+
+def _saturated_log_likelihood(sample: Sample) -> float:
+    if sample.has_holes:
+        return sample.moments._likelihoods[0]
+    n, _, covariance = sample.moments._native()
+    determinant = _fit_indices.log_determinant(covariance)
+    if determinant is None:
+        return np.inf
+    return -n / 2 * (len(covariance) * (np.log(2 * np.pi) + 1) + determinant)
+
+
+def _add_scaled_tests(
+    indices: Statistics, estimate: Estimate, errors: Errors, baseline: Estimate
+) -> None:
+    """Yuan and Bentler's, as Mplus has it: by the traces of the saturated and the fitted model."""
+    table, df, worst_df = estimate.table, indices["df"], indices["baseline.df"]
+    has_holes = any(sample.has_holes for sample in estimate.samples)
+    if df == 0 or worst_df == 0 or (has_holes and len(table.observed) > _MOST_SCALED_VARIABLES):
+        reason = f"degrees of freedom and, with holes, at most {_MOST_SCALED_VARIABLES} variables"
+        return indices.withhold(SCALED + ROBUST, f"it needs {reason}.")
+    saturated = sum(_saturated_trace(table, own, estimate.has_means) for own in estimate.samples)
+    factor = (saturated - errors.trace) / df
+    baseline = _baseline(estimate, fixed_x=True) if table.exogenous else baseline
+    worst_factor = (saturated - Errors(baseline, True).trace) / worst_df
+    if min(factor, worst_factor) <= 0:
+        return indices.withhold(SCALED + ROBUST, "its scaling factor is not positive.")
+    chisq, worst, n = (
+        indices["chisq"],
+        indices["baseline.chisq"],
+        estimate.n / len(estimate.samples),
+    )
+    scaled = _fit_indices.tests(chisq / factor, df, worst / worst_factor, worst_df, n)
+    indices.update(
+        {key: scaled[key.removesuffix(".scaled")] for key in SCALED if key.endswith("d")}
+    )
+    indices["chisq.scaling.factor"] = factor
+    if has_holes:
+        return indices.withhold(ROBUST, "it is for complete data.")
+    indices["cfi.robust"], indices["tli.robust"] = _fit_indices.incremental(
+        chisq, factor * df, worst, worst_factor * worst_df, df / worst_df
+    )
+    indices["rmsea.robust"] = scaled["rmsea"] * float(np.sqrt(factor))
+
+
+def _saturated(mean: Floats, covariance: Floats, given: list[int]) -> NativeModel:
+    """Every mean and covariance is a parameter, but for those among the `given` variables."""
+    p = len(mean)
+    rows, columns = np.concatenate([np.triu_indices(p), np.diag_indices(p)], axis=1)
+    kinds = np.repeat([COVARIANCE, INTERCEPT], [len(rows) - p, p])
+    free = ~(np.isin(rows, given) & np.isin(columns, given))
+    places = np.column_stack([kinds, rows, columns, np.where(free, np.cumsum(free) - 1, FIXED)])
+    return p, mean, places, np.where(kinds == COVARIANCE, covariance[rows, columns], 0)
+
+
+def _saturated_trace(table: Table, sample: Sample, has_means: bool) -> float:
+    n, mean, covariance = sample.moments._native()
+    given = [table.observed.index(name) for name in table.exogenous]
+    if sample.has_holes:
+        model = _saturated(mean, covariance, given)
+        information, products = summed_derivatives(
+            [model], [sample], model[2][:, 3].max() + 1, True, True
+        )
+        return float(np.sum(invert(information)[0] * products))
+
+    # For complete rows it is a matter of their kurtosis, less that of the given variables.
+    def trace(columns: list[int]) -> float:
+        model = _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
+        lengths = partial(_squared_scores, model, columns, has_means)
+        return sample.rows_for_variance.weighted_total(lengths) / n
+
+    return trace(list(range(len(mean)))) - (trace(given) if given else 0)
+
+
+def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Rows) -> float:
+    """The sum over rows of the score's squared length, in units of the information."""
+    distances = np.empty(rows.n_rows)
+    cells = rows.cells if len(columns) == rows.n_features else rows.cells[:, columns]
+    core.score_structure(
+        model, cells.sorted_indices() if rows.is_sparse else cells, {"distances": distances}
+    )
+    lengths = (distances**2 - 2 * distances + len(columns)) / 2 + distances * has_means
+    return float(np.sum(rows.row_weights() * lengths * (distances > 0)))  # a blank row has none

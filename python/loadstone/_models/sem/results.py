@@ -1,0 +1,94 @@
+"""The table of estimates, and what in it needs attention."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from loadstone._common.checks import Floats
+from loadstone._models.sem.expression import Dual, evaluate
+from loadstone._models.sem.parameter_table import NativeModel, Table, Variables, matrix_of, without
+from loadstone._models.sem.syntax import Definition, Relation
+from loadstone._models.sem.tokens import mistake
+from loadstone._native import COVARIANCE, FIXED, PATH, core
+
+
+def standardised(table: Table, models: list[NativeModel]) -> Floats:
+    """With every variable at unit variance. A covariance becomes the residuals' correlation."""
+    parts = []
+    for model in models:
+        (kinds, rows, columns, _), values = model[2].T, model[3]
+        is_variance = (kinds == COVARIANCE) & (rows == columns)
+        own = np.sqrt(np.abs(np.bincount(rows, values * is_variance, model[0])))
+        with np.errstate(all="ignore"):
+            whole = np.sqrt(np.diag(core.implied_moments(model)[1]))
+            divisors = np.select(
+                [kinds == PATH, is_variance, kinds == COVARIANCE],
+                [whole[rows] / whole[columns], whole[rows] ** 2, own[rows] * own[columns]],
+                whole[rows],
+            )
+            parts.append(np.where(values == 0, 0, values / divisors))
+    return np.concatenate(parts)
+
+
+def define(table: Table, values: Floats, definitions: list[Definition]) -> list[Dual]:
+    known: dict[str, Dual] = {}
+    for label, number, value in zip(table.labels, table.numbers, values, strict=True):
+        if label and label not in known:
+            known[label] = value, 0.0 if number == FIXED else np.eye(1, table.n_free, number)[0]
+    for definition in definitions:
+        if definition.name in known:
+            raise mistake(definition.line, f"{definition.name!r} is a label, or defined, already.")
+        known[definition.name] = evaluate(definition.formula, definition.line, known)
+    return [known[definition.name] for definition in definitions]
+
+
+def standard_errors(table: Table, defined: list[Dual], covariance: Floats, open_: Any) -> Floats:
+    """NaN for what the data leave open. Those of defined parameters are by the delta method."""
+    variances = np.r_[np.where(open_, np.nan, np.diag(covariance)), 0][table.numbers].tolist()
+    for _, gradient in defined:
+        gradient = np.broadcast_to(gradient, table.n_free)
+        variances.append(np.nan if gradient[open_].any() else gradient @ covariance @ gradient)
+    return np.sqrt(np.maximum(variances, 0))
+
+
+def listed(table: Table, rows: Any, most: int = 20) -> str:
+    more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
+    return ", ".join(map(table.describe, rows[:most])) + more
+
+
+def find_improper(table: Table, models: list[NativeModel]) -> str | None:
+    kinds, rows, columns, _ = table.places().T
+    negative = np.flatnonzero((kinds == COVARIANCE) & (rows == columns) & (table.values < 0))
+    if negative.size:
+        return f"Heywood case: a variance is negative: {listed(table, negative)}."
+    names = np.array(table.observed + table.latent)
+    for g, (size, _, places, values) in enumerate(models):
+        matrix = matrix_of(COVARIANCE, size, places, values)
+        matrix += (matrix - np.diag(np.diag(matrix))).T
+        tied = np.flatnonzero((np.count_nonzero(matrix, axis=0) > 1) & (np.diag(matrix) > 0))
+        scale = np.sqrt(np.diag(matrix)[tied])
+        strengths, axes = np.linalg.eigh(matrix[np.ix_(tied, tied)] / scale / scale[:, None])
+        if len(tied) and strengths[0] < -1e-8:
+            involved = ", ".join(names[tied[np.abs(axes[:, 0]) > 0.1]])
+            group = f" in group {g + 1}" if len(models) > 1 else ""
+            return f"No variables can have the covariances that {involved} have{group}."
+    return None
+
+
+def surprises(roles: Variables, relations: list[Relation], growth: bool) -> Iterator[str]:
+    """Where lavaan's defaults are likely not to be what was meant."""
+    random = without(
+        roles.predictors, [*roles.latent, *roles.indicators, *roles.outcomes, *roles.exogenous]
+    )
+    if random and roles.exogenous:
+        yield (
+            f"Since ~~ or ~ 1 names {', '.join(random)}, the model has no covariance of those with "
+            f"{', '.join(roles.exogenous)}. If that is not meant, add it with ~~."
+        )
+    given = [own.lhs for own in relations if own.op == "~1"]
+    if growth and (zero := without(roles.observed, [*roles.indicators, *roles.exogenous, *given])):
+        yield (
+            f"growth=True fixes the intercept of {', '.join(zero)} at zero. To free one, add "
+            f"{zero[0]} ~ 1."
+        )
