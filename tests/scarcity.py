@@ -1,4 +1,4 @@
-"""Run by test_bad_luck.py in a process of its own, whose resources it limits and measures.
+"""Run by test_resources.py in a process of its own, whose resources it limits and measures.
 
 It prints what happened to each estimator, as JSON.
 """

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.decomposition import FastICA
 
 import loadstone as ls
-from reference.linear import amari_distance
+from models.projection.reference import amari_distance
 
 
 def mixed(n, heavy, light, p=None, seed=0):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import loadstone as ls
 from datasets import named, random_mixture, real, simulate
-from reference import mixture as reference
+from models.mixture import reference
 from workloads import clusters, patches
 
 Mixture = ls.MixtureOfFactorAnalyzers

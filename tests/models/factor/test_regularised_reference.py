@@ -7,7 +7,8 @@ from sklearn import decomposition
 
 import loadstone as ls
 from datasets import aligned, blanked, real, simulate
-from reference import linear as reference
+from models.factor import reference
+from models.projection.reference import best_scores
 
 
 def simple_structure(n, p, q, seed=0, noise=None):
@@ -84,7 +85,7 @@ def test_sparse_components_meet_the_conditions_for_a_minimum(alpha, ratio):
     X = simple_structure(200, 12, 3)[0]
     model = ls.SparsePCA(3, alpha=alpha, l1_ratio=ratio, tol=1e-15).fit(X)
     X, patterns = X - X.mean(axis=0), np.sqrt(200) * model.loadings_.T * X.std(axis=0)
-    scores = reference.best_scores(X, patterns)
+    scores = best_scores(X, patterns)
     slopes, size = scores.T @ (X - scores @ patterns), np.sqrt(np.mean(X**2) * 200)
     pulls = model.alpha_ * (ratio * np.sign(patterns) + (1 - ratio) * patterns / size)
     assert_allclose(slopes[patterns != 0], pulls[patterns != 0], atol=1e-4)

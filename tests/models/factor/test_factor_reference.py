@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import DTYPES, as_counts, as_dtype, layouts, simulate
-from reference import factor as reference
+from models.factor import reference
 
 
 def random_model(p, q, seed=0):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma, gammaln, logsumexp, softmax
 
-from reference import factor
+from models.factor import reference as factor
 
 
 class Mixture(NamedTuple):

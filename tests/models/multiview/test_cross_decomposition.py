@@ -15,7 +15,7 @@ from sklearn import cross_decomposition
 
 import loadstone as ls
 from datasets import DATA, blanked, simulate
-from reference.linear import likelihood_gradient
+from models.factor.reference import likelihood_gradient
 
 PUPILS = pd.read_csv(DATA / "holzinger.csv").iloc[:, 3:]
 X, Y = PUPILS.to_numpy()[:, :4], PUPILS.to_numpy()[:, 4:]

@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal, norm
 
 import loadstone as ls
 from datasets import structure
-from reference.structure import row_log_likelihoods
+from models.sem.reference import row_log_likelihoods
 
 
 def test_the_maximum_and_both_kinds_of_errors():

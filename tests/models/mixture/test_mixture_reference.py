@@ -9,8 +9,8 @@ from sklearn.mixture import GaussianMixture
 
 import loadstone as ls
 from datasets import DTYPES, as_dtype, layouts, random_mixture
-from reference import factor
-from reference import mixture as reference
+from models.factor import reference as factor
+from models.mixture import reference
 
 Mixture = ls.MixtureOfFactorAnalyzers
 

@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import as_counts, blanked, layouts, random_mixture, simulate
-from reference import factor
-from reference import missing as reference
+from models import missing_reference as reference
+from models.factor import reference as factor
 
 
 def one_factor_model(p, q):

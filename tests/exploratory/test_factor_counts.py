@@ -10,7 +10,7 @@ from scipy import sparse
 
 import loadstone as ls
 
-GRID = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks" / "factor_counts.py"))
+GRID = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "factor_counts.py"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

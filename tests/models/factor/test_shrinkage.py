@@ -7,7 +7,7 @@ from scipy.optimize import approx_fprime
 
 import loadstone as ls
 from datasets import blanked
-from reference import missing as reference
+from models import missing_reference as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:X has too few observed cells")
 

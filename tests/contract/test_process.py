@@ -17,7 +17,7 @@ from datasets import simulate
 from estimators import for_iterated_models
 from loadstone._native import RUNNABLE, core
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[1]
 X = simulate(6000, 150, 2)  # large enough to use threads
 
 
@@ -77,7 +77,7 @@ def run_python(instruction_set, *arguments):
 def test_the_other_instruction_sets_equal_the_reference(other):
     chosen = run_python(other, "-c", "import loadstone; print(loadstone._native.core.__name__)")
     assert chosen.stdout.strip() == f"loadstone._core_{other}"
-    files = [*TESTS.glob("test_*_reference.py"), *TESTS.glob("test_moments.py")]
+    files = [*TESTS.rglob("test_*_reference.py"), *TESTS.rglob("test_moments.py")]
     result = run_python(other, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files)
     assert result.returncode == 0, result.stdout
 

@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 import loadstone as ls
 from datasets import DATA, blanked, named, random_mixture, real, simulate, two_factors
-from reference import factor
-from reference import missing as reference
+from models import missing_reference as reference
+from models.factor import reference as factor
 from workloads import factor_data, holes
 
 R = json.loads((DATA / "r_answers.json").read_text())

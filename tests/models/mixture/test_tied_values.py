@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import loadstone as ls
 from datasets import DATA, blanked, random_mixture
-from reference import mixture as reference
+from models.mixture import reference
 
 Mixture = ls.MixtureOfFactorAnalyzers
 pytestmark = pytest.mark.filterwarnings("ignore::loadstone.DataWarning")

@@ -13,7 +13,7 @@ from sklearn import decomposition
 
 import loadstone as ls
 from datasets import DATA, blanked, real, simulate
-from reference.linear import likelihood_gradient
+from models.factor.reference import likelihood_gradient
 
 R = json.loads((DATA / "r_linear.json").read_text())
 ATTRIBUTES = [

@@ -1,9 +1,10 @@
-"""Missing cells by dense conditioning, one row at a time. Models are those of `mixture`."""
+"""Missing cells by dense conditioning, one row at a time. Every model is a `mixture.Mixture`."""
 
 import numpy as np
 from scipy.special import softmax
 
-from reference import factor, mixture
+from models.factor import reference as factor
+from models.mixture import reference as mixture
 
 
 def seen_part(component, seen):

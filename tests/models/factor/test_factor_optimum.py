@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import BEST_KNOWN, DATA, blocks, real, simulate, two_factors
-from reference import factor as reference
+from models.factor import reference
 from workloads import factor_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")

@@ -1,6 +1,41 @@
-"""Plain versions of the linear relatives' steps and objectives."""
+"""Factor analysis with the full p x p covariance. A model is (mean, loadings (p, q), noise)."""
 
 import numpy as np
+
+
+def covariance(model):
+    _, loadings, noise = model
+    return loadings @ loadings.T + np.diag(noise)
+
+
+def distance(model, X):
+    centred = X - model[0]
+    return np.sum(centred * np.linalg.solve(covariance(model), centred.T).T, axis=1)
+
+
+def log_density(model, X):
+    return -0.5 * (np.linalg.slogdet(2 * np.pi * covariance(model))[1] + distance(model, X))
+
+
+def posterior(model, X):
+    """The means of the factors, and their covariance, by conditioning the joint Gaussian."""
+    mean, loadings, _ = model
+    regression = np.linalg.solve(covariance(model), loadings)
+    return (X - mean) @ regression, np.eye(loadings.shape[1]) - loadings.T @ regression
+
+
+def em_step(model, X, weights):
+    shares = weights / weights.sum()
+    mean = shares @ X
+    means, spread = posterior((mean, *model[1:]), X)
+    cross = (X - mean).T @ (shares[:, None] * means)
+    second = spread + means.T @ (shares[:, None] * means)
+    loadings = np.linalg.solve(second, cross.T).T
+    return mean, loadings, shares @ (X - mean) ** 2 - np.sum(loadings * cross, axis=1)
+
+
+def of(estimator):
+    return estimator.mean_, estimator.components_.T, estimator.noise_variance_
 
 
 def ard_step(Z, loadings, noise, alpha, covariances):
@@ -40,19 +75,3 @@ def likelihood_gradient(Z, loadings, noise, mean):
         solved = precision @ row[~np.isnan(row)]
         total[seen] += np.outer(solved, solved) - precision
     return total @ loadings / len(Z), np.diag(total) / (2 * len(Z))
-
-
-def best_scores(X, patterns):
-    """The U with columns of at most unit length that brings U V nearest to X."""
-    scores = np.zeros((len(X), len(patterns)))
-    for _ in range(300):
-        for k, pattern in enumerate(patterns):
-            scores[:, k] += (X - scores @ patterns) @ pattern / (pattern @ pattern)
-            scores[:, k] /= max(np.linalg.norm(scores[:, k]), 1)
-    return scores
-
-
-def amari_distance(unmixing, mixing):
-    shares = (unmixing @ mixing) ** 2
-    excess = sum((shares.sum(axis) / shares.max(axis) - 1).sum() for axis in (0, 1))
-    return excess / (2 * len(shares))

@@ -84,7 +84,7 @@ def scarcity(tmp_path_factory):
     folder = os.pathsep.join(map(os.path.abspath, sys.path))
     # Large blocks go back to the system at once, so that a limit is felt.
     settings = {"MALLOC_MMAP_THRESHOLD_": "8192", "MALLOC_TOP_PAD_": "0", "PYTHONPATH": folder}
-    script = Path(__file__).with_name("scarcity.py")
+    script = Path(__file__).parents[1] / "scarcity.py"
     trials = ["failed_allocations", "growth", "full_disks"]
     result = subprocess.run(
         [sys.executable, script, tmp_path_factory.mktemp("scarcity"), *trials],

@@ -1,0 +1,1 @@
+"""Data files, and the tests of reading data."""

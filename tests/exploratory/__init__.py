@@ -1,0 +1,1 @@
+"""Rotations, counts of factors, reliability and the other tools of exploratory analysis."""

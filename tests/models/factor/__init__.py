@@ -1,0 +1,1 @@
+"""Factor analysis and its Bayesian, sparse and imputing forms."""

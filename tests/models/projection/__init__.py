@@ -1,0 +1,1 @@
+"""Principal, sparse and independent components, and correspondence analysis."""
