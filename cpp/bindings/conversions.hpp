@@ -12,7 +12,7 @@
 #include "loadstone/base/parallel.hpp"
 #include "loadstone/data/moments.hpp"
 #include "loadstone/data/output.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::bindings {

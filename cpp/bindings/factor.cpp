@@ -1,7 +1,7 @@
 #include "conversions.hpp"
+#include "loadstone/emission/factor/posterior.hpp"
 #include "loadstone/models/factor/draws.hpp"
 #include "loadstone/models/factor/incomplete.hpp"
-#include "loadstone/models/factor/posterior.hpp"
 #include "loadstone/models/factor/scores.hpp"
 #include "loadstone/models/factor/validity.hpp"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "loadstone/data/output.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::factor {
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "loadstone/data/correlation.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone::factor {

@@ -2,10 +2,10 @@
 
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/holes.hpp"
+#include "loadstone/emission/factor/orientation.hpp"
 #include "loadstone/models/factor/em.hpp"
 #include "loadstone/models/factor/incomplete.hpp"
 #include "loadstone/models/factor/least_squares.hpp"
-#include "loadstone/models/factor/orientation.hpp"
 #include "loadstone/models/factor/restarts.hpp"
 #include "loadstone/models/factor/row_details.hpp"
 #include "loadstone/models/factor/selection.hpp"

@@ -9,8 +9,8 @@
 #include <optional>
 
 #include "loadstone/data/moments.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/models/factor/choice.hpp"
-#include "loadstone/models/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::factor {

@@ -1,6 +1,6 @@
 #include "loadstone/models/factor/incomplete_problem.hpp"
 
-#include "loadstone/models/factor/orientation.hpp"
+#include "loadstone/emission/factor/orientation.hpp"
 #include "loadstone/models/factor/quasi_newton.hpp"
 #include "loadstone/models/factor/restarts.hpp"
 

@@ -14,7 +14,7 @@
 #pragma once
 
 #include "loadstone/data/correlation.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/solver/summary.hpp"
 
 namespace loadstone::factor {

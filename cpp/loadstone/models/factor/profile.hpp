@@ -21,7 +21,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/models/factor/spectrum.hpp"
 
 namespace loadstone::factor {

@@ -9,7 +9,7 @@
 #include <bitset>
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::factor {
 

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/models/factor/shrinkage.hpp"
+#include "loadstone/emission/factor/shrinkage.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone::factor {

@@ -1,7 +1,7 @@
 #include "loadstone/models/factor/scores.hpp"
 
 #include "loadstone/data/passes.hpp"
-#include "loadstone/models/factor/posterior.hpp"
+#include "loadstone/emission/factor/posterior.hpp"
 
 namespace loadstone::factor {
 

@@ -4,7 +4,7 @@
 
 #include "loadstone/data/output.hpp"
 #include "loadstone/data/table.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::factor {
 

@@ -4,7 +4,7 @@
 
 #include <stdexcept>
 
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::factor {
 

@@ -14,7 +14,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/statistics.hpp"
+#include "loadstone/emission/factor/statistics.hpp"
 #include "loadstone/models/mixture/ties.hpp"
 
 namespace loadstone::mixture {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "loadstone/models/factor/posterior.hpp"
+#include "loadstone/emission/factor/posterior.hpp"
 #include "loadstone/models/mixture/blur.hpp"
 #include "loadstone/models/mixture/parameters.hpp"
 

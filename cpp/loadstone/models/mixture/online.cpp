@@ -1,7 +1,7 @@
 #include "loadstone/models/mixture/online.hpp"
 
 #include "loadstone/data/holes.hpp"
-#include "loadstone/models/factor/orientation.hpp"
+#include "loadstone/emission/factor/orientation.hpp"
 #include "loadstone/models/factor/row_em.hpp"
 #include "loadstone/models/mixture/em.hpp"
 #include "loadstone/models/mixture/student.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::mixture {
 

@@ -13,7 +13,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/regression.hpp"
+#include "loadstone/emission/factor/regression.hpp"
 #include "loadstone/models/mixture/parameters.hpp"
 
 namespace loadstone::mixture {

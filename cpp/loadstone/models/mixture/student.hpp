@@ -4,7 +4,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/posterior.hpp"
+#include "loadstone/emission/factor/posterior.hpp"
 
 namespace loadstone::mixture {
 

@@ -20,7 +20,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::ordinal {
 

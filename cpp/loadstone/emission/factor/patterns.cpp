@@ -1,8 +1,8 @@
 // The part of the posterior that deals with holes.
 
+#include "loadstone/emission/factor/posterior.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/kernels/simd.hpp"
-#include "loadstone/models/factor/posterior.hpp"
 
 namespace loadstone::factor {
 namespace {

@@ -1,4 +1,4 @@
-#include "loadstone/models/factor/statistics.hpp"
+#include "loadstone/emission/factor/statistics.hpp"
 
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/kernels/simd.hpp"

@@ -1,4 +1,4 @@
-#include "loadstone/models/factor/posterior.hpp"
+#include "loadstone/emission/factor/posterior.hpp"
 
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/products.hpp"

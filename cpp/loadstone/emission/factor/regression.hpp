@@ -10,7 +10,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/statistics.hpp"
+#include "loadstone/emission/factor/statistics.hpp"
 
 namespace loadstone::factor {
 

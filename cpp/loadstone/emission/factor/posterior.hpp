@@ -23,7 +23,7 @@
 #include <mutex>
 
 #include "loadstone/data/row_lanes.hpp"
-#include "loadstone/models/factor/parameters.hpp"
+#include "loadstone/emission/factor/parameters.hpp"
 
 namespace loadstone::factor {
 

@@ -1,7 +1,7 @@
 // The parts of the posterior and of the statistics that deal with sparse rows.
 
+#include "loadstone/emission/factor/statistics.hpp"
 #include "loadstone/kernels/products.hpp"
-#include "loadstone/models/factor/statistics.hpp"
 
 namespace loadstone::factor {
 namespace {

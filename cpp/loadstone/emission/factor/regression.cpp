@@ -1,4 +1,4 @@
-#include "loadstone/models/factor/regression.hpp"
+#include "loadstone/emission/factor/regression.hpp"
 
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/tall.hpp"

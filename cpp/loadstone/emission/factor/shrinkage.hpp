@@ -18,7 +18,7 @@
 
 #pragma once
 
-#include "loadstone/models/factor/regression.hpp"
+#include "loadstone/emission/factor/regression.hpp"
 
 namespace loadstone::factor {
 

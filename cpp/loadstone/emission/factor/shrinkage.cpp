@@ -1,4 +1,4 @@
-#include "loadstone/models/factor/shrinkage.hpp"
+#include "loadstone/emission/factor/shrinkage.hpp"
 
 namespace loadstone::factor {
 namespace {

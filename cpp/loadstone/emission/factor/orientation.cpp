@@ -1,4 +1,4 @@
-#include "loadstone/models/factor/orientation.hpp"
+#include "loadstone/emission/factor/orientation.hpp"
 
 #include <numeric>
 
