@@ -123,11 +123,11 @@ py::tuple from_factor_parameters(factor::Parameters parameters) {
                         std::move(parameters.noise_variance));
 }
 
-py::dict from_summary(const Summary& summary) {
+py::dict from_convergence(const Convergence& convergence) {
   constexpr const char* kStops[] = {"converged", "iteration_limit", "stalled", "requested"};
   py::dict result;
-  result["stop"] = kStops[static_cast<int>(summary.stop)];
-  result["log_likelihoods"] = summary.log_likelihoods;
+  result["stop"] = kStops[static_cast<int>(convergence.stop)];
+  result["log_likelihoods"] = convergence.log_likelihoods;
   return result;
 }
 

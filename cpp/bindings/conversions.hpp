@@ -13,7 +13,7 @@
 #include "loadstone/data/moments.hpp"
 #include "loadstone/data/output.hpp"
 #include "loadstone/emission/factor/parameters.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::bindings {
 
@@ -56,7 +56,7 @@ Moments to_moments(const py::tuple& moments);
 py::tuple from_moments(Moments moments);
 
 py::tuple from_factor_parameters(factor::Parameters parameters);
-py::dict from_summary(const Summary& summary);
+py::dict from_convergence(const Convergence& convergence);
 
 void raise_on_signal();
 
@@ -78,6 +78,7 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
   };
 }
 
+void bind_progress(py::module_& module);
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);
 void bind_mixture(py::module_& module);

@@ -80,7 +80,7 @@ void bind_data(py::module_& module) {
                  return complete_moments(rows.rows(), observed_moments({rows.rows()}),
                                          {1e-10, max_iterations});
                });
-               py::dict result = from_summary(completion.summary);
+               py::dict result = from_convergence(completion.convergence);
                result["observed_share"] = completion.observed_share;
                result["independent"] = completion.independent_log_likelihood;
                result["moments"] = from_moments(std::move(completion.moments));

@@ -59,7 +59,7 @@ py::dict fit_factors(Index features, const py::dict& given, const py::object& ca
   const factor::Options options = to_factor_options(given, features);
   const auto monitor = to_monitor<factor::Parameters>(callback, from_factor_parameters);
   factor::Fit fit = released([&] { return solve(options, monitor); });
-  py::dict result = from_summary(fit.summary);
+  py::dict result = from_convergence(fit.convergence);
   result["parameters"] = from_factor_parameters(std::move(fit.parameters));
   result["beats_independence"] = fit.beats_independence;
   result["dependent_columns"] = fit.dependent_columns;

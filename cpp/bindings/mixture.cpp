@@ -97,7 +97,7 @@ void bind_mixture(py::module_& module) {
       return memory ? mixture::step_online(source, options, {memory->first, memory->second})
                     : mixture::fit(source, options, monitor);
     });
-    py::dict result = from_summary(fit.summary);
+    py::dict result = from_convergence(fit.convergence);
     result["parameters"] = from_mixture_parameters(fit.parameters);
     result["objectives"] = fit.objectives;
     result["prior"] = py::make_tuple(Vector(fit.prior.within), Vector(fit.prior.quiet_share));

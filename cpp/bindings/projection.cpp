@@ -11,26 +11,26 @@ namespace loadstone::bindings {
 namespace {
 
 // Rows, as (cells, weights), or moments, with all that the core needs to scale them.
-class HeldSample {
+class HeldScaledData {
  public:
-  HeldSample(const py::tuple& data, const std::string& name, Index width,
-             const std::optional<Doubles>& emphasis) {
+  HeldScaledData(const py::tuple& given, const std::string& name, Index width,
+                 const std::optional<Doubles>& emphasis) {
     std::optional<Moments> moments;
     std::optional<Source> source;
-    if (data.size() == 3) {
-      moments = to_moments(data);
+    if (given.size() == 3) {
+      moments = to_moments(given);
     } else {
-      source = rows_.emplace(data).input.source();
+      source = rows_.emplace(given).input.source();
     }
     using projection::Scaling;
     const Scaling scaling = name == "each"     ? Scaling::each
                             : name == "common" ? Scaling::common
                                                : Scaling::uncentred;
     const Vector further = emphasis ? to_vector(*emphasis) : Vector();
-    released([&] { sample_.emplace(source, std::move(moments), scaling, width, further); });
+    released([&] { data_.emplace(source, std::move(moments), scaling, width, further); });
   }
 
-  projection::Sample& operator*() { return *sample_; }
+  projection::ScaledData& operator*() { return *data_; }
 
   const Table& table() const {
     if (!rows_ || !rows_->input.source().table())
@@ -40,7 +40,7 @@ class HeldSample {
 
  private:
   std::optional<HeldRows> rows_;
-  std::optional<projection::Sample> sample_;
+  std::optional<projection::ScaledData> data_;
 };
 
 StoppingRule to_rule(const py::dict& given) {
@@ -50,33 +50,34 @@ StoppingRule to_rule(const py::dict& given) {
 
 Random to_random(const py::dict& given) { return Random(given["seed"].cast<std::uint64_t>()); }
 
-py::dict from_linear_fit(projection::Sample& sample, const projection::Fit& fit) {
-  py::dict result = from_summary(fit.summary);
-  result["parameters"] = from_factor_parameters(sample.on_data_scale(fit.parameters));
-  result["log_jacobian"] = sample.log_jacobian();
+py::dict from_linear_fit(projection::ScaledData& data, const projection::Fit& fit) {
+  py::dict result = from_convergence(fit.convergence);
+  result["parameters"] = from_factor_parameters(data.on_data_scale(fit.parameters));
+  result["log_jacobian"] = data.log_jacobian();
   return result;
 }
 
-void bind_sample(py::module_& module) {
-  py::class_<HeldSample>(module, "Sample", py::module_local())
+void bind_scaled_data(py::module_& module) {
+  py::class_<HeldScaledData>(module, "Sample", py::module_local())
       .def(py::init<const py::tuple&, const std::string&, Index, const std::optional<Doubles>&>(),
            py::keep_alive<1, 2>())
-      .def_property_readonly("has_holes", [](HeldSample& self) { return (*self).has_holes(); })
-      .def_property_readonly("scale", [](HeldSample& self) { return (*self).standardiser().scale; })
+      .def_property_readonly("has_holes", [](HeldScaledData& self) { return (*self).has_holes(); })
+      .def_property_readonly("scale",
+                             [](HeldScaledData& self) { return (*self).standardiser().scale; })
       .def_property_readonly("variance",
-                             [](HeldSample& self) { return (*self).moments().variance; })
+                             [](HeldScaledData& self) { return (*self).moments().variance; })
       // The covariance is empty unless it was formed.
       .def_property_readonly("moments",
-                             [](HeldSample& self) { return from_moments((*self).moments()); })
+                             [](HeldScaledData& self) { return from_moments((*self).moments()); })
       .def("dependent_columns",
-           [](HeldSample& self) {
+           [](HeldScaledData& self) {
              if ((*self).has_holes()) return std::vector<Indices>();
              Correlation& correlation = (*self).correlation();
              auto found = released([&] { return analyse_dependence(correlation); });
              return in_columns_of(correlation, found ? found->sets : std::vector<Indices>());
            })
       .def("multiply",
-           [](HeldSample& self, const Matrix& b) {
+           [](HeldScaledData& self, const Matrix& b) {
              Correlation& covariance = (*self).correlation();
              const Matrix own = b(covariance.columns(), Eigen::all);
              Matrix result(own.rows(), own.cols());
@@ -84,7 +85,7 @@ void bind_sample(py::module_& module) {
              return (*self).padded(result);
            })
       .def("combine_rows",
-           [](HeldSample& self, const Matrix& weights) {
+           [](HeldScaledData& self, const Matrix& weights) {
              const Table& table = self.table();
              require_columns(weights.rows(), table.rows);
              Matrix result(table.columns, weights.cols());
@@ -92,31 +93,31 @@ void bind_sample(py::module_& module) {
              return result;
            })
       .def("products_of_rows",
-           [](HeldSample& self) {
+           [](HeldScaledData& self) {
              const Table& table = self.table();
              return released([&] { return products_of_rows(table, (*self).standardiser()); });
            })
       .def("principal_axes",
-           [](HeldSample& self, Index count, const py::dict& given) {
+           [](HeldScaledData& self, Index count, const py::dict& given) {
              const StoppingRule rule = to_rule(given);
              const Random random = to_random(given);
              const projection::Axes axes = released([&] {
                return projection::principal_axes((*self).correlation(), count, rule, random);
              });
-             py::dict result = from_summary({axes.stop, {}});
+             py::dict result = from_convergence({axes.stop, {}});
              result["axes"] = py::make_tuple(Vector(axes.values), (*self).padded(axes.vectors));
              result["iterations"] = axes.iterations;
              return result;
            })
       .def("fit_pooled",
-           [](HeldSample& self, Index factors, const Indices& groups, const py::dict& given) {
+           [](HeldScaledData& self, Index factors, const Indices& groups, const py::dict& given) {
              const StoppingRule rule = to_rule(given);
              const Random random = to_random(given);
              return from_linear_fit(
                  *self, released([&] { return fit_pooled(*self, factors, groups, rule, random); }));
            })
       .def("fit_bayes",
-           [](HeldSample& self, std::optional<Index> factors, bool spike, bool isotropic,
+           [](HeldScaledData& self, std::optional<Index> factors, bool spike, bool isotropic,
               const py::dict& given) {
              const projection::BayesOptions options{factors, spike, isotropic, to_rule(given)};
              const Random random = to_random(given);
@@ -128,7 +129,7 @@ void bind_sample(py::module_& module) {
              if (spike) result["inclusion"] = (*self).padded(fit.inclusion);
              return result;
            })
-      .def("fit_lasso", [](HeldSample& self, std::optional<Index> factors,
+      .def("fit_lasso", [](HeldScaledData& self, std::optional<Index> factors,
                            std::optional<double> alpha, double l1_ratio,
                            std::optional<double> min_uniqueness, const py::dict& given) {
         // Without a uniqueness, it is sparse PCA.
@@ -148,7 +149,7 @@ void bind_sample(py::module_& module) {
 }  // namespace
 
 void bind_projection(py::module_& module) {
-  bind_sample(module);
+  bind_scaled_data(module);
   module.def("eigensystem", [](Matrix symmetric, Index count) {
     Eigensystem found = released([&] { return eigensystem(std::move(symmetric), count); });
     return std::pair(Vector(found.values.head(found.vectors.cols())), std::move(found.vectors));
@@ -173,7 +174,7 @@ void bind_projection(py::module_& module) {
       return projection::separate(rows.input.source(), centre, whitening, by_likelihood, rule,
                                   random);
     });
-    py::dict result = from_summary({found.stop, {}});
+    py::dict result = from_convergence({found.stop, {}});
     result["unmixing"] = std::move(found.matrix);
     result["tails"] = std::move(found.tails);
     result["iterations"] = found.iterations;

@@ -53,7 +53,7 @@ void bind_sem(py::module_& module) {
       }
       return sem::fit(groups, first, {tolerance, max_iterations});
     });
-    py::dict result = from_summary(fit.summary);
+    py::dict result = from_convergence(fit.convergence);
     result["parameters"] = Vector(fit.parameters);
     result["columns"] = std::move(columns);
     return result;

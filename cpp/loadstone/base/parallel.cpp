@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "loadstone/base/progress.hpp"
+
 #if defined(_OPENMP)
 #include <omp.h>
 #endif
@@ -119,15 +121,17 @@ void parallel_for_uneven(Index tasks, double work, const std::function<void(Inde
 
 InterruptScope::InterruptScope(void (*hook)()) : outer_(interrupt_hook) {
   interrupt_hook = hook;
-  next_interrupt_check = Clock::now() + kInterruptInterval;
+  // A stream enters a scope for each chunk, and that must not put off the outer scope's check.
+  if (!outer_) next_interrupt_check = Clock::now() + kInterruptInterval;
 }
 
 InterruptScope::~InterruptScope() { interrupt_hook = outer_; }
 
 void check_interrupt() {
   if (loop_failed && *loop_failed) throw Abandoned{};
-  if (!interrupt_hook || Clock::now() < next_interrupt_check) return;
-  interrupt_hook();
+  if (!(interrupt_hook || is_anyone_listening()) || Clock::now() < next_interrupt_check) return;
+  if (interrupt_hook) interrupt_hook();
+  report_progress();
   next_interrupt_check = Clock::now() + kInterruptInterval;
 }
 

@@ -11,7 +11,7 @@
 #include <cmath>
 
 #include "loadstone/base/parallel.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone {
 
@@ -41,38 +41,39 @@ class GainForecast {
 
 // `statistics` belong to `parameters`, before and after.
 template <class Model, class Parameters>
-Summary continue_em(Model& model, Parameters& parameters, typename Model::Statistics& statistics,
-                    const StoppingRule& rule, const Monitor<Parameters>& monitor = {}) {
-  Summary summary;
+Convergence continue_em(Model& model, Parameters& parameters,
+                        typename Model::Statistics& statistics, const StoppingRule& rule,
+                        const Monitor<Parameters>& monitor = {}) {
+  Convergence convergence;
   GainForecast forecast;
-  while (length(summary.log_likelihoods) < rule.max_iterations) {
+  while (length(convergence.log_likelihoods) < rule.max_iterations) {
     check_interrupt();
     const double before = statistics.evaluation.objective;
     parameters = model.update(parameters, statistics);
     statistics = model.accumulate(parameters);
     const Evaluation& now = statistics.evaluation;
-    summary.log_likelihoods.push_back(now.log_likelihood);
+    convergence.log_likelihoods.push_back(now.log_likelihood);
 
     const double gain = now.objective - before;
     if (monitor && monitor([&] { return parameters; })) {
-      summary.stop = Stop::requested;
+      convergence.stop = Stop::requested;
     } else if (!(gain >= -now.rounding)) {
-      summary.stop = Stop::stalled;
+      convergence.stop = Stop::stalled;
     } else if (rule.tolerance > 0 &&
                (gain <= 0 ||
                 std::min(forecast.after(gain), gain * rule.horizon) < rule.tolerance)) {
-      summary.stop = Stop::converged;
+      convergence.stop = Stop::converged;
     } else {
       continue;
     }
     break;
   }
-  return summary;
+  return convergence;
 }
 
 template <class Model, class Parameters>
-Summary run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
-               const Monitor<Parameters>& monitor = {}) {
+Convergence run_em(Model& model, Parameters& parameters, const StoppingRule& rule,
+                   const Monitor<Parameters>& monitor = {}) {
   auto statistics = model.accumulate(parameters);
   return continue_em(model, parameters, statistics, rule, monitor);
 }

@@ -182,10 +182,10 @@ Completion complete_moments(const Source& source, const ObservedMoments& observe
   const Index p = observed.mean.size();
   Completer completer{source, observed, kRidge};
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
-  Summary summary = run_em(completer, model, rule);
+  Convergence convergence = run_em(completer, model, rule);
   const double constant = density_constant(observed);
-  for (double& log_likelihood : summary.log_likelihoods) log_likelihood -= constant;
-  return {unstandardised(model, observed), std::move(summary),
+  for (double& log_likelihood : convergence.log_likelihoods) log_likelihood -= constant;
+  return {unstandardised(model, observed), std::move(convergence),
           1 / observed.shares.cwiseInverse().mean(),
           -constant - observed.shares(varying_columns(observed)).sum() / 2};
 }

@@ -11,13 +11,13 @@
 #pragma once
 
 #include "loadstone/data/holes.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone {
 
 struct Completion {
   Moments moments;
-  Summary summary;
+  Convergence convergence;
   double observed_share;              // the harmonic mean over the columns
   double independent_log_likelihood;  // per row, of columns that are independent
 };

@@ -11,7 +11,7 @@
 #include "loadstone/data/moments.hpp"
 #include "loadstone/emission/factor/parameters.hpp"
 #include "loadstone/models/factor/choice.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::factor {
 
@@ -43,7 +43,7 @@ struct Options {
 
 struct Fit {
   Parameters parameters;
-  Summary summary;  // of the best start
+  Convergence convergence;  // of the best start
   bool restarted = false;
   bool beats_independence = true;
   std::vector<Indices> dependent_columns;

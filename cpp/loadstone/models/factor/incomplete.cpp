@@ -26,12 +26,12 @@ Parameters first_start(IncompleteProblem& problem) {
 Fit described(const IncompleteProblem& problem, Solution best) {
   Fit fit;
   const auto shares = (problem.deviations.array() > 0).select(problem.observed.shares.array(), 0.0);
-  fit.beats_independence = beats_independence(best.summary.log_likelihood(), shares.sum(),
+  fit.beats_independence = beats_independence(best.convergence.log_likelihood(), shares.sum(),
                                               problem.varying, best.model.factors(), problem.n());
   const double jacobian = (shares * problem.deviations.array().max(1e-300).log()).sum();
-  for (double& log_likelihood : best.summary.log_likelihoods) log_likelihood -= jacobian;
+  for (double& log_likelihood : best.convergence.log_likelihoods) log_likelihood -= jacobian;
   fit.parameters = problem.on_data_scale(std::move(best.model));
-  fit.summary = std::move(best.summary);
+  fit.convergence = std::move(best.convergence);
   fit.moments = problem.observed;
   fit.observed_share = problem.observed.shares.mean();
   for (Index j = 0; !problem.em.past && j < problem.observed.shares.size(); ++j) {
@@ -56,7 +56,7 @@ Fit fit_incomplete(const Source& source, const Options& options, const std::opti
   const auto watch = converting<Parameters>(
       monitor, [&](Parameters model) { return problem.on_data_scale(std::move(model)); });
   Solution best = problem.climb(first_start(problem), options.rule, watch);
-  if (!past && best.summary.stop != Stop::requested) restart(problem, best, watch);
+  if (!past && best.convergence.stop != Stop::requested) restart(problem, best, watch);
   return described(problem, std::move(best));
 }
 

@@ -97,11 +97,11 @@ Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
   StoppingRule first = kFirstSteps;
   first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
   const bool em_only = options.solver == Solver::em;
-  Summary summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
-  if (!em_only && summary.stop != Stop::requested) {
-    climb_quasi_newton(em, model, statistics, rule, summary, monitor);
+  Convergence convergence = continue_em(em, model, statistics, em_only ? rule : first, monitor);
+  if (!em_only && convergence.stop != Stop::requested) {
+    climb_quasi_newton(em, model, statistics, rule, convergence, monitor);
   }
-  return {std::move(model), std::move(summary), statistics.evaluation.objective};
+  return {std::move(model), std::move(convergence), statistics.evaluation.objective};
 }
 
 bool IncompleteProblem::improve(Solution& best, Parameters start, const StoppingRule& rule) const {

@@ -10,7 +10,7 @@ namespace loadstone::factor {
 
 struct Solution {
   Parameters model;  // of the standardised columns
-  Summary summary;
+  Convergence convergence;
   double objective = 0;  // the log-likelihood per row, with the penalty on scarce columns
 };
 

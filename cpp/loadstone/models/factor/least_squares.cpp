@@ -3,7 +3,7 @@
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/models/factor/ascent.hpp"
 #include "loadstone/models/factor/em.hpp"
-#include "loadstone/solver/curvature.hpp"
+#include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -29,9 +29,9 @@ Extraction descend(const std::function<Iterate(const Matrix&)>& evaluate, Matrix
     return iterate;
   };
   Iterate now = visit(std::move(start));
-  Curvature curvature;
-  Summary summary;
-  while (length(summary.log_likelihoods) < rule.max_iterations) {
+  Lbfgs curvature;
+  Convergence convergence;
+  while (length(convergence.log_likelihoods) < rule.max_iterations) {
     std::optional<Iterate> next;
     if (!curvature.empty()) {
       Matrix direction = curvature.inverse_times(now.step, [](const Matrix& x) { return x; });
@@ -49,17 +49,18 @@ Extraction descend(const std::function<Iterate(const Matrix&)>& evaluate, Matrix
     }
     if (next->unsettled == 0) curvature.learn(next->point - now.point, now.step - next->step);
     now = std::move(*next);
-    summary.log_likelihoods.push_back(likelihood.accumulate(now.model).evaluation.log_likelihood);
+    convergence.log_likelihoods.push_back(
+        likelihood.accumulate(now.model).evaluation.log_likelihood);
     if (monitor && monitor([&] { return now.model; })) {
-      summary.stop = Stop::requested;
+      convergence.stop = Stop::requested;
       break;
     }
     if (std::max(now.step.cwiseAbs().maxCoeff(), now.unsettled) < rule.tolerance) {
-      summary.stop = Stop::converged;
+      convergence.stop = Stop::converged;
       break;
     }
   }
-  return {std::move(now.model), now.loss, std::move(summary)};
+  return {std::move(now.model), now.loss, std::move(convergence)};
 }
 
 }  // namespace
@@ -97,24 +98,24 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
                    unsettled};
   };
   Extraction result{start, 0, {}};
-  std::vector<double>& history = result.summary.log_likelihoods;
+  std::vector<double>& history = result.convergence.log_likelihoods;
   for (Vector psi = start.uniquenesses;;) {
     const StoppingRule left{rule.tolerance, rule.max_iterations - length(history)};
     Extraction round = descend(evaluate, psi, excess.array() + min_uniqueness,
                                {correlation, min_uniqueness}, left, monitor);
-    history.insert(history.end(), round.summary.log_likelihoods.begin(),
-                   round.summary.log_likelihoods.end());
-    result.summary.stop = round.summary.stop;
+    history.insert(history.end(), round.convergence.log_likelihoods.begin(),
+                   round.convergence.log_likelihoods.end());
+    result.convergence.stop = round.convergence.stop;
     result.model = std::move(round.model);
     psi = result.model.uniquenesses + excess;
     const Vector unexplained = ones - result.model.loadings.rowwise().squaredNorm();
     result.loss = round.loss - (unexplained - psi).squaredNorm() / 2;  // off the diagonal
     const Vector next = (excess.array() + min_uniqueness - unexplained.array()).max(0.0);
-    if (result.summary.stop != Stop::converged ||
+    if (result.convergence.stop != Stop::converged ||
         (next - excess).cwiseAbs().maxCoeff() < rule.tolerance)
       return result;
     if (length(history) >= rule.max_iterations) {
-      result.summary.stop = Stop::iteration_limit;
+      result.convergence.stop = Stop::iteration_limit;
       return result;
     }
     psi += next - excess;

@@ -15,14 +15,14 @@
 
 #include "loadstone/data/correlation.hpp"
 #include "loadstone/emission/factor/parameters.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::factor {
 
 struct Extraction {
   Standardised model;
   double loss;
-  Summary summary;
+  Convergence convergence;
 };
 
 // They have converged when no parameter of the step moves by more than the tolerance.

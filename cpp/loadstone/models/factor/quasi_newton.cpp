@@ -2,7 +2,7 @@
 
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/tall.hpp"
-#include "loadstone/solver/curvature.hpp"
+#include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -165,24 +165,24 @@ class Climber {
   RowEm::Statistics& statistics_;
   Vector free_;
   Matrix gradient_;
-  Curvature curvature_;
+  Lbfgs curvature_;
 };
 
 }  // namespace
 
 void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
-                        const StoppingRule& rule, Summary& summary,
+                        const StoppingRule& rule, Convergence& convergence,
                         const Monitor<Parameters>& monitor) {
   Climber climber(em, model, statistics);
   std::optional<Stop> stop;
-  while (!stop && length(summary.log_likelihoods) < rule.max_iterations) {
+  while (!stop && length(convergence.log_likelihoods) < rule.max_iterations) {
     check_interrupt();
     stop = climber.advance(rule.tolerance);
     if (stop) break;
-    summary.log_likelihoods.push_back(statistics.evaluation.log_likelihood);
+    convergence.log_likelihoods.push_back(statistics.evaluation.log_likelihood);
     if (monitor && monitor([&] { return model; })) stop = Stop::requested;
   }
-  summary.stop = stop.value_or(Stop::iteration_limit);
+  convergence.stop = stop.value_or(Stop::iteration_limit);
 }
 
 }  // namespace loadstone::factor

@@ -16,10 +16,10 @@
 
 namespace loadstone::factor {
 
-// Adds to the summary; the limit counts its earlier iterations too. `statistics` belong to `model`,
-// before and after.
+// Adds to `convergence`; the limit counts its earlier iterations too. `statistics` belong to
+// `model`, before and after.
 void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
-                        const StoppingRule& rule, Summary& summary,
+                        const StoppingRule& rule, Convergence& convergence,
                         const Monitor<Parameters>& monitor);
 
 }  // namespace loadstone::factor

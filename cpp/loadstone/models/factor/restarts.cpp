@@ -37,7 +37,7 @@ bool shows_trouble(const Ascent& ascent, const Correlation& correlation) {
   const bool at_bound = ascent.spectrum.uniquenesses().minCoeff() <= ascent.min_uniqueness;
   const bool fits_exactly = !at_bound && factor_gain(values[q]) < 1e-9;
   if (fits_exactly) return false;
-  if (ascent.summary.stop != Stop::converged || is_localised(ascent)) return true;
+  if (ascent.convergence.stop != Stop::converged || is_localised(ascent)) return true;
   // A real factor is left out. However small its eigenvalue is here, another start may prefer it.
   if (promising_factors(ascent, correlation.weight()) > 0) return true;
   // Noise that is spread over many features hardly moves their uniquenesses, so the order of its
@@ -118,7 +118,7 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
   Maxima maxima;
   maxima.add(best.log_likelihood());
   Index starts = 1;
-  while (starts < limit && best.summary.stop != Stop::requested) {
+  while (starts < limit && best.convergence.stop != Stop::requested) {
     if (!options.starts && maxima.look_complete()) break;
     const Index count = std::min(kBatch, limit - starts);
     std::vector<Random> generators;
@@ -148,7 +148,7 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
       }
     }
     starts += count;
-    if (monitor && monitor([&] { return best.model(); })) best.summary.stop = Stop::requested;
+    if (monitor && monitor([&] { return best.model(); })) best.convergence.stop = Stop::requested;
   }
   return starts;
 }

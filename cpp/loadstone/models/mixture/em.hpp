@@ -98,7 +98,7 @@ struct State {
     parameters = em.update(parameters, statistics);
     evaluate(pass);
   }
-  Summary climb(Pass pass, StoppingRule rule, const Monitor<Parameters>& monitor = {}) {
+  Convergence climb(Pass pass, StoppingRule rule, const Monitor<Parameters>& monitor = {}) {
     if (std::isinf(rule.horizon)) rule.horizon = kShortHorizon;
     em.pass = pass;
     return continue_em(em, parameters, statistics, rule, monitor);

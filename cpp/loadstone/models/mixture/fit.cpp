@@ -353,16 +353,16 @@ class MixtureFitter {
 
   Fit finish(State& state) {
     Fit fit;
-    std::vector<double>& history = fit.summary.log_likelihoods;
+    std::vector<double>& history = fit.convergence.log_likelihoods;
     const Monitor<Parameters> record = [&](const std::function<Parameters()>& current) {
       fit.objectives.push_back(state.objective());
       return monitor_ && monitor_(current);
     };
-    Stop& stop = fit.summary.stop;
+    Stop& stop = fit.convergence.stop;
     for (int recoveries = 0;;) {
       Index steps = options_.max_iterations - length(history);
       if (pass_ == Pass::pruned) steps = std::min(steps, kStepsBetweenSearches);
-      const Summary part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
+      const Convergence part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
       history.insert(history.end(), part.log_likelihoods.begin(), part.log_likelihoods.end());
       stop = part.stop;
       if (pass_ == Pass::pruned) {

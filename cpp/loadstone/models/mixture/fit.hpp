@@ -12,7 +12,7 @@
 #include "loadstone/data/source.hpp"
 #include "loadstone/models/mixture/prior.hpp"
 #include "loadstone/models/mixture/ties.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::mixture {
 
@@ -39,7 +39,7 @@ struct Options {
 
 struct Fit {
   Parameters parameters;
-  Summary summary;                 // pruned steps give lower bounds, but the last entry is exact
+  Convergence convergence;         // pruned steps give lower bounds, but the last entry is exact
   std::vector<double> objectives;  // the same, with the blur and the prior
   Prior prior;
   Ties ties;

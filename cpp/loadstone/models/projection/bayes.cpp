@@ -2,7 +2,7 @@
 
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/tall.hpp"
-#include "loadstone/solver/accelerated.hpp"
+#include "loadstone/solver/squarem.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -45,12 +45,12 @@ struct BayesEm {
     const Index q = belief.model.factors();
     const Cholesky precision(Matrix::Identity(q, q) + belief.omega);
     const Matrix root = precision.whitener();
-    Sums sums = sample.expect(
+    Sums sums = data.expect(
         {belief.model.mean, product(belief.model.loadings, root), belief.model.noise_variance});
     sums.cross = product(sums.cross, root.transpose());
     sums.second = product(root, product(sums.second, root.transpose()));
     sums.evaluation.objective -=
-        precision.log_determinant() / 2 + belief.divergence / sample.weight();
+        precision.log_determinant() / 2 + belief.divergence / data.weight();
     return sums;
   }
 
@@ -67,7 +67,7 @@ struct BayesEm {
 
   // One eigenproblem diagonalises every feature's posterior precision.
   void update_gaussians(Belief& belief, const Sums& sums) const {
-    const double n = sample.weight(), p = sample.size();
+    const double n = data.weight(), p = data.size();
     Matrix& loadings = belief.model.loadings;
     const Vector& noise = belief.model.noise_variance;
     const Vector spread = belief.alpha.rsqrt();
@@ -103,9 +103,9 @@ struct BayesEm {
   }
 
   void update_slabs(Belief& belief, const Sums& sums) const {
-    const Index p = sample.size(), q = belief.model.factors();
+    const Index p = data.size(), q = belief.model.factors();
     Matrix& loadings = belief.model.loadings;
-    const ArrayXd precisions = sample.weight() / belief.model.noise_variance.array();
+    const ArrayXd precisions = data.weight() / belief.model.noise_variance.array();
     Matrix variances(p, q);
     belief.inclusion.resize(p, q);
     belief.divergence = 0;
@@ -138,7 +138,7 @@ struct BayesEm {
     belief.omega = weighted.cwiseProduct(scales).asDiagonal();
   }
 
-  Sample& sample;
+  ScaledData& data;
   Indices groups;
   bool spike;
 };
@@ -161,24 +161,24 @@ class Search {
     for (Index steps = 2; length(bounds) < rule.max_iterations;
          steps = std::min(2 * steps, kMostStepsBetweenDrops)) {
       const Index allowed = std::min(steps, rule.max_iterations - length(bounds));
-      Accelerated<BayesEm, Belief> accelerated(em_);
-      summary.stop =
-          continue_em(accelerated, belief, sums_, {rule.tolerance, allowed, rule.horizon}, monitor)
+      Squarem<BayesEm, Belief> squarem(em_);
+      convergence.stop =
+          continue_em(squarem, belief, sums_, {rule.tolerance, allowed, rule.horizon}, monitor)
               .stop;
       bool dropped = false;
       while (length(bounds) < rule.max_iterations && drop_some()) dropped = true;
-      if (dropped) steps = 2, summary.stop = Stop::iteration_limit;
-      if (summary.stop != Stop::iteration_limit) return;
+      if (dropped) steps = 2, convergence.stop = Stop::iteration_limit;
+      if (convergence.stop != Stop::iteration_limit) return;
     }
   }
 
   Belief belief;
-  Summary summary;
+  Convergence convergence;
   std::vector<double> bounds;
 
  private:
   void record() {
-    summary.log_likelihoods.push_back(sums_.evaluation.log_likelihood);
+    convergence.log_likelihoods.push_back(sums_.evaluation.log_likelihood);
     bounds.push_back(sums_.evaluation.objective);
   }
 
@@ -217,19 +217,19 @@ class Search {
 
 }  // namespace
 
-BayesFit fit_bayes(Sample& sample, const BayesOptions& options, Random random) {
-  const Index p = sample.size();
-  const auto possible = static_cast<Index>(std::min<double>(p, sample.correlation().rows())) - 1;
+BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random) {
+  const Index p = data.size();
+  const auto possible = static_cast<Index>(std::min<double>(p, data.correlation().rows())) - 1;
   const Index most = std::max<Index>(std::min(options.most_factors.value_or(p), possible), 1);
-  BayesEm em{sample, Indices(options.isotropic ? p : 0, 0), false};
+  BayesEm em{data, Indices(options.isotropic ? p : 0, 0), false};
 
   // It starts with a few more factors than stand out from noise, and with more if it needs them
   // all.
   std::optional<Search> search;
   for (Index spare = kSpareFactors;; spare *= 3) {
     Parameters start = options.isotropic
-                           ? principal_start(sample, std::min(4 * spare, most), random.split())
-                           : factor_start(sample, {}, spare, most, random.split());
+                           ? principal_start(data, std::min(4 * spare, most), random.split())
+                           : factor_start(data, {}, spare, most, random.split());
     const Index q = start.factors();
     search.emplace(em, std::move(start)).run(options.rule);
     if (search->belief.model.factors() < q || q == most) break;
@@ -242,8 +242,10 @@ BayesFit fit_bayes(Sample& sample, const BayesOptions& options, Random random) {
   }
   Belief& belief = search->belief;
   const bool has_factors = belief.certainty().maxCoeff() > 0.1;
-  return {
-      {std::move(belief.model), search->summary}, search->bounds, belief.inclusion, has_factors};
+  return {{std::move(belief.model), search->convergence},
+          search->bounds,
+          belief.inclusion,
+          has_factors};
 }
 
 }  // namespace loadstone::projection

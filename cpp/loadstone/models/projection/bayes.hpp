@@ -19,7 +19,7 @@ namespace loadstone::projection {
 struct BayesOptions {
   std::optional<Index> most_factors;
   bool spike = false;
-  bool isotropic = false;  // the sample must then have a common scale
+  bool isotropic = false;  // the data must then have a common scale
   StoppingRule rule;
 };
 
@@ -29,6 +29,6 @@ struct BayesFit : Fit {
   bool has_factors;  // false if even the one factor that is always kept is switched off
 };
 
-BayesFit fit_bayes(Sample& sample, const BayesOptions& options, Random random);
+BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random);
 
 }  // namespace loadstone::projection

@@ -3,7 +3,7 @@
 #include "loadstone/data/passes.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/products.hpp"
-#include "loadstone/solver/curvature.hpp"
+#include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -130,7 +130,7 @@ struct Separator {
       step.diagonal() = gradient.diagonal().array() / (1 + point.hessian.diagonal().array());
       return step;
     };
-    Curvature curvature;
+    Lbfgs curvature;
     found.stop = Stop::converged;
     for (Index taken = 0; point.gradient.cwiseAbs().maxCoeff() > rule.tolerance;
          ++taken, ++found.iterations) {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::projection {
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "loadstone/kernels/tall.hpp"
-#include "loadstone/solver/accelerated.hpp"
+#include "loadstone/solver/squarem.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -49,7 +49,7 @@ struct SparseFactorEm {
   using Statistics = Sums;
 
   Sums accumulate(const Parameters& model) {
-    Sums sums = sample.expect(model);
+    Sums sums = data.expect(model);
     sums.evaluation.objective -= penalty.of(model.loadings);
     return sums;
   }
@@ -69,7 +69,7 @@ struct SparseFactorEm {
     return model;
   }
 
-  Sample& sample;
+  ScaledData& data;
   double min_uniqueness;
   Penalty penalty = {};
 };
@@ -148,8 +148,8 @@ template <class Em>
 LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options, Criterion bic) {
   const auto solve = [&](auto& model, Penalty penalty, const StoppingRule& rule) {
     em.penalty = penalty;
-    Accelerated<Em, typename Em::State> accelerated(em);
-    return run_em(accelerated, model, rule);
+    Squarem<Em, typename Em::State> squarem(em);
+    return run_em(squarem, model, rule);
   };
   const auto penalty_at = [&](double alpha) {
     return Penalty{alpha * options.l1_ratio, alpha * (1 - options.l1_ratio)};
@@ -185,7 +185,7 @@ LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options,
   fit.path.resize(length(path), 3);
   for (Index i = 0; i < length(path); ++i)
     fit.path.row(i) = path[i] - Eigen::Vector3d(0, 0, lowest);
-  fit.summary =
+  fit.convergence =
       solve(best, bic.relaxes && !options.alpha ? Penalty{0, 0, true} : penalty_at(fit.alpha),
             options.rule);
   fit.parameters = std::move(best);
@@ -194,19 +194,19 @@ LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options,
 
 }  // namespace
 
-LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random random) {
-  const double n = sample.weight();
-  Parameters start = factor_start(sample, options.factors, 0, sample.size(), random.split());
+LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random) {
+  const double n = data.weight();
+  Parameters start = factor_start(data, options.factors, 0, data.size(), random.split());
   start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
   start.noise_variance = start.noise_variance.cwiseMax(options.min_uniqueness);
-  return walk_path(SparseFactorEm{sample, options.min_uniqueness}, std::move(start), options,
+  return walk_path(SparseFactorEm{data, options.min_uniqueness}, std::move(start), options,
                    {1 / std::sqrt(n), std::log(n), 2 * n, true});
 }
 
-LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random) {
-  const Index p = sample.size();
-  const double n = sample.weight();
-  Correlation& covariance = sample.correlation();
+LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random) {
+  const Index p = data.size();
+  const double n = data.weight();
+  Correlation& covariance = data.correlation();
   Axes axes = principal_axes(covariance, *options.factors, {1e-3, 20}, random.split());
   // An axis is judged beside the variance of its own columns, so that small units do not hide it.
   const Vector own = axes.vectors.cwiseAbs2().transpose() * covariance.diagonal();

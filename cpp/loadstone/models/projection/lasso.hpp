@@ -28,10 +28,10 @@ struct LassoFit : Fit {
   Matrix path;  // a row for each alpha: that, the number of loadings, and BIC less its lowest
 };
 
-LassoFit fit_sparse_factors(Sample& sample, const LassoOptions& options, Random random);
+LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random);
 
-// Of complete rows. The tolerance is relative, and the summary holds minus the penalised error.
+// Of complete rows. The tolerance is relative, and `convergence` holds minus the penalised error.
 // There are no more components than the rows have dimensions.
-LassoFit fit_sparse_components(Sample& sample, const LassoOptions& options, Random random);
+LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random);
 
 }  // namespace loadstone::projection

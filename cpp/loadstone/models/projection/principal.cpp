@@ -4,7 +4,7 @@
 #include "loadstone/models/factor/restarts.hpp"
 #include "loadstone/models/factor/selection.hpp"
 #include "loadstone/models/rotation/rotate.hpp"
-#include "loadstone/solver/accelerated.hpp"
+#include "loadstone/solver/squarem.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -15,14 +15,14 @@ constexpr double kFaintStrength = 0.05;
 struct PooledEm {
   using Statistics = Sums;
 
-  Sums accumulate(const Parameters& model) { return sample.expect(model); }
+  Sums accumulate(const Parameters& model) { return data.expect(model); }
   Parameters update(const Parameters&, const Sums& sums) const {
     Matrix loadings = product(sums.cross, Cholesky(sums.second).whitener());
     const Vector residuals = sums.squares - loadings.rowwise().squaredNorm();
     return {sums.mean, std::move(loadings), pooled_noise(residuals, sums.squares, groups, 1e-8)};
   }
 
-  Sample& sample;
+  ScaledData& data;
   const Indices& groups;
 };
 
@@ -48,20 +48,20 @@ Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& ru
   return axes;
 }
 
-Parameters principal_start(Sample& sample, Index factors, Random random) {
-  const Index p = sample.size();
-  const Axes axes = principal_axes(sample.correlation(), factors, {1e-2, 5}, random);
-  const double total = sample.correlation().diagonal().sum();
+Parameters principal_start(ScaledData& data, Index factors, Random random) {
+  const Index p = data.size();
+  const Axes axes = principal_axes(data.correlation(), factors, {1e-2, 5}, random);
+  const double total = data.correlation().diagonal().sum();
   const double noise =
       std::max((total - axes.values.sum()) / std::max<Index>(p - factors, 1), 1e-4 * total / p);
   const Vector lengths = (axes.values.array() - noise).max(kFaintStrength * noise).sqrt();
   return {Vector::Zero(p), axes.vectors * lengths.asDiagonal(), Vector::Constant(p, noise)};
 }
 
-Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,
+Parameters factor_start(ScaledData& data, std::optional<Index> factors, Index spare, Index most,
                         Random random) {
-  const Index p = sample.size();
-  Correlation& correlation = sample.correlation();
+  const Index p = data.size();
+  Correlation& correlation = data.correlation();
   const Index first = std::min(factors.value_or(1), p);
   const double start = factor::Spectrum::solves_whole(p, factor::spectrum_width(first)) ? 0.5 : 1;
   factor::Ascent ascent =
@@ -69,7 +69,7 @@ Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spar
   if (!factors) select_factors(ascent, correlation, random, most);
   if (spare == 0) {
     const StoppingRule rule{1e-5, 100};
-    ascent.summary = {};
+    ascent.convergence = {};
     ascent.climb(rule);
     const Vector& found = ascent.spectrum.uniquenesses();
     restart(ascent, correlation, found.cwiseMax(0.1 * found.mean()), {{}, rule}, random, {});
@@ -96,17 +96,17 @@ Matrix varimax_axes(const Matrix& loadings, Random& random) {
   return rotation::rotate(loadings / size, rotation::crawford_ferguson(1.0 / p), options).axes;
 }
 
-Fit fit_pooled(Sample& sample, Index factors, const Indices& groups, const StoppingRule& rule,
+Fit fit_pooled(ScaledData& data, Index factors, const Indices& groups, const StoppingRule& rule,
                Random random) {
   const Indices own = [&] {
     Indices kept;
-    for (Index j : sample.correlation().columns()) kept.push_back(groups.at(j));
+    for (Index j : data.correlation().columns()) kept.push_back(groups.at(j));
     return kept;
   }();
-  PooledEm em{sample, own};
-  Fit fit{principal_start(sample, std::min(factors, sample.size()), random), {}};
-  Accelerated<PooledEm, Parameters> accelerated(em);
-  fit.summary = run_em(accelerated, fit.parameters, rule);
+  PooledEm em{data, own};
+  Fit fit{principal_start(data, std::min(factors, data.size()), random), {}};
+  Squarem<PooledEm, Parameters> squarem(em);
+  fit.convergence = run_em(squarem, fit.parameters, rule);
   return fit;
 }
 

@@ -2,7 +2,7 @@
 
 #pragma once
 
-#include "loadstone/models/projection/sample.hpp"
+#include "loadstone/models/projection/scaled_data.hpp"
 
 namespace loadstone::projection {
 
@@ -18,12 +18,12 @@ struct Axes {
 Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random);
 
 // Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
-Parameters principal_start(Sample& sample, Index factors, Random random);
+Parameters principal_start(ScaledData& data, Index factors, Random random);
 
 // Loadings by maximum likelihood; factor/selection.hpp counts them if `factors` is not given.
 // `spare` further ones lie along what those leave. With any, the maximum is only a rough one. There
 // are no more than `most` in all, which is at most the sample's size.
-Parameters factor_start(Sample& sample, std::optional<Index> factors, Index spare, Index most,
+Parameters factor_start(ScaledData& data, std::optional<Index> factors, Index spare, Index most,
                         Random random);
 
 // The varimax rotation, as a matrix to multiply the loadings by.
@@ -31,11 +31,11 @@ Matrix varimax_axes(const Matrix& loadings, Random& random);
 
 struct Fit {
   Parameters parameters;
-  Summary summary;
+  Convergence convergence;
 };
 
 // By parameter-expanded EM. `groups` has a number for each column of the sample.
-Fit fit_pooled(Sample& sample, Index factors, const Indices& groups, const StoppingRule& rule,
+Fit fit_pooled(ScaledData& data, Index factors, const Indices& groups, const StoppingRule& rule,
                Random random);
 
 }  // namespace loadstone::projection

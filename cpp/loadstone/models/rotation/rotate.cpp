@@ -6,7 +6,7 @@
 #include "loadstone/base/random.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/products.hpp"
-#include "loadstone/solver/curvature.hpp"
+#include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::rotation {
 namespace {
@@ -30,7 +30,7 @@ class Descent {
     const double size = now.full_gradient + std::abs(now.value);
     // A criterion that reaches zero takes its gradient with it.
     const double enough = tolerance * std::max(size, 1e-3 * loadings_.squaredNorm());
-    Curvature curvature(10);
+    Lbfgs curvature(10);
     double length = 1 / std::max(size, 1e-300);  // of a step along the gradient
     for (int step = 0; step < steps && now.gradient.norm() > enough; ++step) {
       check_interrupt();

@@ -4,7 +4,7 @@
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/models/factor/completion.hpp"
 #include "loadstone/models/sem/derivatives.hpp"
-#include "loadstone/solver/curvature.hpp"
+#include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::sem {
 namespace {
@@ -60,12 +60,12 @@ class Climber {
   Fit climb(const Vector& start, const StoppingRule& rule) {
     Point point = evaluate(start, true);
     Derivatives at = derivatives(point, Information::expected);
-    Curvature curvature;
+    Lbfgs curvature;
     std::optional<Cholesky> metric;
     double damping = kLeastDamping;
-    Summary summary;
-    summary.log_likelihoods.push_back(point.log_likelihood);
-    while (length(summary.log_likelihoods) <= rule.max_iterations) {
+    Convergence convergence;
+    convergence.log_likelihoods.push_back(point.log_likelihood);
+    while (length(convergence.log_likelihoods) <= rule.max_iterations) {
       check_interrupt();
       if (at.information.size() > 0 || !metric) metric = damped(at.information, damping);
       const auto scoring = [&](const Matrix& score) { return solved(*metric, score); };
@@ -73,13 +73,14 @@ class Climber {
           curvature.empty() ? scoring(at.score) : curvature.inverse_times(at.score, scoring);
       const double promised = 0.5 * step.dot(at.score);
       if (std::max(promised, 0.5 * dot(scoring(at.score), at.score)) < rule.tolerance) {
-        if (damping == kLeastDamping) return {point.parameters, ended(summary, Stop::converged)};
+        if (damping == kLeastDamping)
+          return {point.parameters, ended(convergence, Stop::converged)};
       }
 
       double share = 1;
       std::optional<Point> next = search(point, step, promised, share);
       if (!next && curvature.empty() && damping >= kMostDamping) {
-        return {point.parameters, ended(summary, Stop::stalled)};
+        return {point.parameters, ended(convergence, Stop::stalled)};
       }
       const bool was_learning = !curvature.empty(), is_short = !next || share < 0.2;
       if (is_short) curvature.clear();
@@ -89,20 +90,20 @@ class Climber {
                                : std::max(10 * damping, 1e-4);
       const bool learns = !is_short && promised < kNear && damping == before;
       // Near the maximum the information hardly moves, and factorising it is most of a step.
-      const bool renews = !learns || summary.log_likelihoods.size() % 4 == 0;
+      const bool renews = !learns || convergence.log_likelihoods.size() % 4 == 0;
       if (next) point = std::move(*next);
       Derivatives now = derivatives(point, renews ? Information::expected : Information::none);
       if (learns) curvature.learn(share * step, at.score - now.score);
       at = std::move(now);
-      summary.log_likelihoods.push_back(point.log_likelihood);
+      convergence.log_likelihoods.push_back(point.log_likelihood);
     }
-    return {point.parameters, summary};
+    return {point.parameters, convergence};
   }
 
  private:
-  static Summary ended(Summary summary, Stop stop) {
-    summary.stop = stop;
-    return summary;
+  static Convergence ended(Convergence convergence, Stop stop) {
+    convergence.stop = stop;
+    return convergence;
   }
 
   Point evaluate(const Vector& parameters, bool by_rows) {

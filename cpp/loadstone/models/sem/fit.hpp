@@ -8,7 +8,7 @@
 
 #include "loadstone/data/holes.hpp"
 #include "loadstone/models/sem/model.hpp"
-#include "loadstone/solver/summary.hpp"
+#include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::sem {
 
@@ -25,7 +25,7 @@ Vector column_log_likelihoods(const Group& group);
 
 struct Fit {
   Vector parameters;
-  Summary summary;
+  Convergence convergence;
 };
 
 // The intercepts of the start are replaced by the best for the rest of it. Throws std::domain_error

@@ -10,9 +10,9 @@ namespace loadstone {
 
 inline double dot(const Matrix& a, const Matrix& b) { return a.cwiseProduct(b).sum(); }
 
-class Curvature {
+class Lbfgs {
  public:
-  explicit Curvature(double most_steps = 60) : most_steps_(most_steps) {}
+  explicit Lbfgs(double most_steps = 60) : most_steps_(most_steps) {}
 
   bool empty() const { return pairs_.empty(); }
   void clear() { pairs_.clear(); }

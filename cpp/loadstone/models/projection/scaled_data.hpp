@@ -33,13 +33,13 @@ struct Sums {
   Vector squares;  // E[x^2]
 };
 
-class Sample {
+class ScaledData {
  public:
   // One of the two must be given. `width` is about that of the products to come. The scaled columns
   // are further multiplied by `emphasis`, if that is not empty. Throws NotFinite.
-  Sample(std::optional<Source> source, std::optional<Moments> moments, Scaling scaling, Index width,
-         const Vector& emphasis = {});
-  Sample(const Sample&) = delete;
+  ScaledData(std::optional<Source> source, std::optional<Moments> moments, Scaling scaling,
+             Index width, const Vector& emphasis = {});
+  ScaledData(const ScaledData&) = delete;
 
   Index size() const { return correlation_->size(); }
   double weight() const { return moments_.weight; }

@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-#include "loadstone/models/projection/sample.hpp"
+#include "loadstone/models/projection/scaled_data.hpp"
 
 namespace loadstone::projection {
 
@@ -31,11 +31,11 @@ inline Parameters blended(const Parameters& a, const Parameters& b, const Parame
 }
 
 template <class Em, class State>
-class Accelerated {
+class Squarem {
  public:
   using Statistics = typename Em::Statistics;
 
-  explicit Accelerated(Em& em) : em_(em) {}
+  explicit Squarem(Em& em) : em_(em) {}
 
   Statistics accumulate(const State& state) {
     return known_ ? *std::exchange(known_, std::nullopt) : em_.accumulate(state);

@@ -1,4 +1,4 @@
-#include "loadstone/models/projection/sample.hpp"
+#include "loadstone/models/projection/scaled_data.hpp"
 
 #include "loadstone/kernels/tall.hpp"
 #include "loadstone/models/factor/em.hpp"
@@ -11,8 +11,8 @@ Vector Sums::residuals(const Matrix& loadings) const {
          diagonal_of_product(loadings, second, loadings);
 }
 
-Sample::Sample(std::optional<Source> source, std::optional<Moments> moments, Scaling scaling,
-               Index width, const Vector& emphasis) {
+ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> moments,
+                       Scaling scaling, Index width, const Vector& emphasis) {
   const auto second = [&] {
     return worth_storing(*source, width) ? Second::full : Second::diagonal;
   };
@@ -40,7 +40,7 @@ Sample::Sample(std::optional<Source> source, std::optional<Moments> moments, Sca
                        standardiser_);
 }
 
-Sums Sample::expect(const Parameters& model) {
+Sums ScaledData::expect(const Parameters& model) {
   if (rows_) return expect_through_holes(model);
   factor::CorrelationEm::Statistics found =
       factor::CorrelationEm{*correlation_, 0}.accumulate({model.loadings, model.noise_variance});
@@ -48,7 +48,7 @@ Sums Sample::expect(const Parameters& model) {
           correlation_->diagonal()};
 }
 
-Sums Sample::expect_through_holes(const Parameters& model) const {
+Sums ScaledData::expect_through_holes(const Parameters& model) const {
   const Index q = model.factors();
   const Parameters whole{padded(model.mean), padded(model.loadings), padded(model.noise_variance)};
   const auto [evaluation, sums] = factor::RowEm{*rows_, standardiser_, 0, {}}.accumulate(whole);
@@ -73,20 +73,20 @@ Sums Sample::expect_through_holes(const Parameters& model) const {
           second - factor_mean * factor_mean.transpose(), squares - shift.cwiseAbs2()};
 }
 
-Matrix Sample::padded(const Matrix& values) const {
+Matrix ScaledData::padded(const Matrix& values) const {
   Matrix whole = Matrix::Zero(moments_.mean.size(), values.cols());
   whole(correlation_->columns(), Eigen::all) = values;
   return whole;
 }
 
-Parameters Sample::on_data_scale(const Parameters& model) const {
+Parameters ScaledData::on_data_scale(const Parameters& model) const {
   const Vector units = padded(standardiser_.scale(correlation_->columns()).cwiseInverse());
   return {standardiser_.centre + units.cwiseProduct(padded(model.mean)),
           units.asDiagonal() * padded(model.loadings),
           units.cwiseAbs2().cwiseProduct(padded(model.noise_variance))};
 }
 
-double Sample::log_jacobian() const {
+double ScaledData::log_jacobian() const {
   const Indices& columns = correlation_->columns();
   return shares_(columns).dot(standardiser_.scale(columns).array().log().matrix());
 }

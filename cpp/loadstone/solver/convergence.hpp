@@ -23,7 +23,7 @@ enum class Stop {
   requested,  // by the monitor
 };
 
-struct Summary {
+struct Convergence {
   Stop stop = Stop::iteration_limit;
   // Per row, after each iteration. The last belongs to the parameters returned.
   std::vector<double> log_likelihoods;
