@@ -62,7 +62,7 @@ mixture::Options to_mixture_options(const py::dict& given, Index columns) {
   const auto noise = given["noise"].cast<std::string>();
   if (noise == "shared") options.noise = mixture::Noise::shared;
   if (noise == "isotropic") options.noise = mixture::Noise::isotropic;
-  options.is_full = given["is_full"].cast<bool>();
+  if (given["is_full"].cast<bool>()) options.covariance = mixture::Covariance::full;
   options.ridge = given["ridge"].cast<double>();
   options.noise_prior = given["noise_prior"].cast<double>();
   options.degrees_of_freedom = given["degrees_of_freedom"].cast<std::optional<double>>();

@@ -1,50 +1,38 @@
-// The E-step: some components' densities for a vector's worth of rows, and the responsibilities.
+// A fitted mixture's density and responsibilities, for a vector's worth of rows.
 
 #pragma once
 
-#include <optional>
-
-#include "loadstone/emission/factor/posterior.hpp"
-#include "loadstone/models/mixture/blur.hpp"
+#include "loadstone/emission/gaussian/density.hpp"
 #include "loadstone/models/mixture/parameters.hpp"
+#include "loadstone/models/mixture/softmax.hpp"
 
 namespace loadstone::mixture {
 
-// Rows, and what a list of candidate components says of them. Column c is for candidates[c].
-struct Block {
-  Index count() const { return length(candidates); }
-
-  RowLanes rows;
-  Indices candidates;
-  std::vector<factor::Inference> inferences;
-  Lanes log_joint;  // log(weight * density)
-  Lanes responsibilities;
-  Lane log_density;  // of the candidates together
-  BlurredRows blurred;
-  Lanes sharp_joint;  // with a blur, what `log_joint` would be without it
-};
+struct ScoredBlock : emission::GaussianBlock, Softmax {};
 
 class Density {
  public:
-  // For rows that were read less `centre`. It refers to the parameters.
-  Density(const Parameters& parameters, const Vector& centre);
+  // For rows that are read less `centre`. It refers to the parameters.
+  Density(const Parameters& parameters, const Vector& centre)
+      : occupied_(parameters.occupied()),
+        log_weights_(logs_of(parameters.weights)),
+        components_(parameters.components, parameters.degrees_of_freedom, occupied_, centre) {}
 
-  // Fills `inferences` and `log_joint`. A blur counts in both, and fills its own two members.
-  void evaluate(Block& block, const Blur* blur = nullptr) const;
-  // For scoring: reads rows, evaluates the candidates and normalises.
-  void infer(const Reading& reading, Range rows, const Indices& candidates, Block& block) const;
-  const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
+  // The block's candidates become the occupied components. Throws NotFinite.
+  void infer(const Reading& reading, Range rows, ScoredBlock& block) const {
+    block.candidates = occupied_;
+    block.rows.read(reading, rows);
+    block.rows.find_holes();
+    components_.evaluate(block);
+    block.weigh(block, log_weights_);
+    block.normalise(block);
+  }
+  const factor::Posterior& posterior(Index k) const { return components_.posterior(k); }
 
  private:
-  const Parameters& parameters_;
-  std::vector<std::optional<factor::Posterior>> posteriors_;
+  Indices occupied_;
+  Vector log_weights_;
+  emission::GaussianDensity components_;
 };
-
-// Fills `responsibilities` and `log_density`. A share of the largest below exp(cutoff) becomes
-// zero. The default avoids numbers so small that arithmetic on them is slow. Throws NotFinite.
-void normalise(Block& block, double cutoff = -600);
-
-// How much the blur lowers the log density of the candidates together.
-Lane cost_of_blur(const Block& block);
 
 }  // namespace loadstone::mixture

@@ -3,9 +3,7 @@
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/distinct.hpp"
 #include "loadstone/data/holes.hpp"
-#include "loadstone/emission/factor/orientation.hpp"
 #include "loadstone/models/factor/fit.hpp"
-#include "loadstone/models/mixture/full.hpp"
 #include "loadstone/models/mixture/moves.hpp"
 #include "loadstone/models/mixture/start.hpp"
 #include "loadstone/solver/starts.hpp"
@@ -36,24 +34,22 @@ class MixtureFitter {
     measure_columns();
     const Indices varying = varying_columns(moments_);
     if (varying.empty()) throw std::invalid_argument("Every column of X is constant.");
-    problem_.centring = {moments_.mean, Vector::Zero(source.columns())};
-    problem_.centring.scale(varying).setOnes();
-    problem_.variance = moments_.variance.cwiseProduct(problem_.centring.scale);
-    problem_.row_weight = std::min(1.0, moments_.weight / rows_);
-    problem_.noise = options.noise;
-    problem_.is_full = options.is_full;
-    problem_.ridge = options.ridge;
-    problem_.fits_degrees = !options.degrees_of_freedom;
-    problem_.prior =
-        options.initial_prior.value_or(Prior{0, problem_.variance, Vector::Ones(source.columns())});
-    problem_.prior.strength = options.noise_prior * problem_.row_weight;
+    settings_->centring = {moments_.mean, Vector::Zero(source.columns())};
+    settings_->centring.scale(varying).setOnes();
+    settings_->variance = moments_.variance.cwiseProduct(settings_->centring.scale);
+    settings_->row_weight = problem_.row_weight = std::min(1.0, moments_.weight / rows_);
+    settings_->noise = options.noise;
+    settings_->ridge = options.ridge;
+    settings_->fits_degrees = !options.degrees_of_freedom;
+    settings_->prior = options.initial_prior.value_or(
+        Prior{0, settings_->variance, Vector::Ones(source.columns())});
+    settings_->prior.strength = options.noise_prior * problem_.row_weight;
     prior_is_fixed_ = options.initial_prior.has_value();
 
     const double parameters = options.components * length(varying) * (options.factors + 2.0);
     tolerance_ = options.tolerance.value_or(
         std::max(1e-4, 0.2 * parameters / (2 * std::max(moments_.weight, 1e5))));
-    monitor_ = converting<Parameters>(
-        monitor, [this](Parameters model) { return oriented(std::move(model)); });
+    monitor_ = converting<Mixture>(monitor, oriented_parameters);
   }
 
   Fit run() {
@@ -65,23 +61,24 @@ class MixtureFitter {
     Fit best = best_of_starts(
         options_.initial ? 1 : options_.starts, attempt,
         [](const Fit& a, const Fit& b) { return a.objectives.back() > b.objectives.back(); });
-    best.parameters = oriented(std::move(best.parameters));
-    best.prior = problem_.prior;
-    best.ties = problem_.ties;
+    best.prior = settings_->prior;
+    best.ties = settings_->ties;
     best.weight = moments_.weight;
     for (const Indices& set : find_dependence()) {
       // Clusters that lie very far apart make all columns look alike.
       const Index j = set.back();
-      if (best.prior.within[j] > 1e-6 * problem_.variance[j]) best.dependent_columns.push_back(set);
+      if (best.prior.within[j] > 1e-6 * settings_->variance[j])
+        best.dependent_columns.push_back(set);
     }
     return best;
   }
 
  private:
-  Parameters oriented(Parameters parameters) const {
-    if (problem_.is_full) return parameters;
-    for (factor::Parameters& component : parameters.components) orient(component);
-    return parameters;
+  bool has_factors() const { return options_.covariance == Covariance::factors; }
+
+  Mixture with_emission(Parameters parameters) const {
+    return has_factors() ? mixture_of<emission::FactorEmission>(std::move(parameters), settings_)
+                         : mixture_of<emission::FullEmission>(std::move(parameters), settings_);
   }
 
   void measure_columns() {
@@ -94,15 +91,15 @@ class MixtureFitter {
 
   // Once, for all the starts. The sample must be the same whatever the source.
   void find_ties(const std::function<Table()>& sample) {
-    if (problem_.ties.grid.size() > 0) return;
-    problem_.ties = Ties::none(source_.columns());
+    if (settings_->ties.grid.size() > 0) return;
+    settings_->ties = Ties::none(source_.columns());
     if (options_.noise_prior == 0) return;
-    MeasuredTies measured =
-        measure_ties(source_, sample(), varying_columns(moments_), problem_.row_weight);
-    problem_.ties = std::move(measured.ties);
+    emission::MeasuredTies measured =
+        emission::measure_ties(source_, sample(), varying_columns(moments_), problem_.row_weight);
+    settings_->ties = std::move(measured.ties);
     // Otherwise a rare flag would be a huge distance to k-means.
-    problem_.variance += measured.mean_variance;
-    if (!prior_is_fixed_) problem_.prior.within = problem_.variance;
+    settings_->variance += measured.mean_variance;
+    if (!prior_is_fixed_) settings_->prior.within = settings_->variance;
   }
 
   // All the rows, or of a stream a few times as many as a search takes.
@@ -147,18 +144,17 @@ class MixtureFitter {
 
   void renew_prior(State& state, bool spares_tight = false) {
     if (prior_is_fixed_) return;
-    problem_.prior = estimate_prior(problem_.prior.strength, problem_.row_weight, problem_.variance,
-                                    problem_.is_full, spares_tight, state.parameters,
-                                    state.statistics.components, state.statistics.blurs);
-    state.em.apply_prior(state.parameters, state.statistics);
+    const auto& sums = state.statistics.sums.as<emission::GaussianStatistics>();
+    settings_->prior = gaussians_of(state.mixture).estimate_prior(sums, spares_tight);
+    state.em.apply_prior(state.mixture, state.statistics);
   }
 
   // Tight components shed other rows as the prior lets them narrow, which lowers it further.
   void settle_prior(State& state) {
     for (int round = 0; round < kMostPriorRounds; ++round) {
-      const Vector before = problem_.prior.pseudo_squares();
+      const Vector before = settings_->prior.pseudo_squares();
       renew_prior(state, true);
-      if (!(problem_.prior.pseudo_squares().array() < 0.5 * before.array()).any()) return;
+      if (!(settings_->prior.pseudo_squares().array() < 0.5 * before.array()).any()) return;
       state.climb(pass_, {tolerance_, 3});
     }
   }
@@ -166,27 +162,22 @@ class MixtureFitter {
   State resume(Parameters parameters) {
     find_ties([&] { return source_.table() ? source_.take(ranks_at_hand()) : rows_at_hand(); });
     // Which columns are constant is for these rows to say.
-    const auto varying = problem_.centring.scale.array();
+    const auto varying = settings_->centring.scale.array();
     for (factor::Parameters& component : parameters.components) {
       const auto noise = component.noise_variance.array();
-      component.noise_variance = (noise > 0).select(noise * varying, problem_.variance);
+      component.noise_variance = (noise > 0).select(noise * varying, settings_->variance);
       component.loadings.array().colwise() *= varying;
-      if (problem_.is_full) {
-        component =
-            with_covariance(component.mean, covariance_of(component), 1e-14 * problem_.variance);
-      } else {
-        revive_factors(component, random_);
-      }
       component.mean = (varying > 0).select(component.mean, moments_.mean);
     }
     for (double& degrees : parameters.degrees_of_freedom) {
       degrees = options_.degrees_of_freedom.value_or(std::isinf(degrees) ? kFirstDegrees : degrees);
     }
-    const auto within = problem_.prior.within.array();
+    const auto within = settings_->prior.within.array();
     const bool foreign =
-        ((within > 0) != (varying > 0) || within > 100 * problem_.variance.array()).any();
+        ((within > 0) != (varying > 0) || within > 100 * settings_->variance.array()).any();
     if (foreign) prior_is_fixed_ = false;
-    State state{{source_, &problem_, Pass::exact, {}}, std::move(parameters), {}};
+    State state{{source_, &problem_, Pass::exact, {}}, with_emission(std::move(parameters)), {}};
+    gaussians_of(state.mixture).conform(random_);
     pass_ = survey(state);
     renew_prior(state, true);
     return state;
@@ -202,7 +193,8 @@ class MixtureFitter {
   }
 
   Index search_size() const {
-    const Index q = options_.factors, each = options_.is_full ? 100 + 6 * q : 30 * (q + 2);
+    const factor::Parameters shape{{}, Matrix::Zero(source_.columns(), options_.factors), {}};
+    const Index each = with_emission({{}, {shape}, {}}).emission->rows_wanted();
     const Index wanted =
         std::max(each * options_.components, std::min<Index>(8000, 2'000'000 / source_.columns()));
     return 2 * wanted > rows_ ? rows_ : wanted;
@@ -260,8 +252,8 @@ class MixtureFitter {
   // Large full covariances learn a sample by heart, and then no move can tell a poor labelling from
   // a good one. A mixture with a few factors can, and is far quicker.
   Parameters guide_for(const Table& sample) {
-    const Parameters centres = kmeans_guide(sample, problem_, options_.components, random_);
-    if (!options_.is_full || !options_.moves || options_.components == 1 ||
+    const Parameters centres = kmeans_guide(sample, *settings_, options_.components, random_);
+    if (has_factors() || !options_.moves || options_.components == 1 ||
         sample.columns < kFewestGuidedColumns)
       return centres;
     Options few;
@@ -279,7 +271,7 @@ class MixtureFitter {
   State search() {
     const double degrees = options_.degrees_of_freedom.value_or(kFirstDegrees);
     if (options_.components == 1 && options_.factors > 0 && std::isinf(degrees) &&
-        options_.noise != Noise::isotropic && !options_.is_full) {
+        options_.noise != Noise::isotropic && has_factors()) {
       return one_gaussian();
     }
     Table sample = search_rows();
@@ -287,14 +279,19 @@ class MixtureFitter {
     if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
     find_ties([&] { return sample; });
     problem_.reports_likelihood = false;
-    State state =
-        start_from(guide_for(sample), sample, problem_, {options_.factors, degrees}, random_);
+    Parameters guide = guide_for(sample);
+    Mixture first = with_emission(guide);
+    gaussians_of(first).degrees_of_freedom.setConstant(degrees);
+    gaussians_of(first).start(options_.factors, random_);
+    State state = start_from(std::move(first),
+                             mixture_of<emission::FactorEmission>(std::move(guide), settings_),
+                             sample, problem_);
     for (int step = 1; step < kLabelledSteps; ++step) {
       renew_prior(state);
       state.step(Pass::labelled);
     }
     renew_prior(state);
-    state.parameters = state.em.update(state.parameters, state.statistics);
+    state.mixture = state.em.update(state.mixture, state.statistics);
     const Pass pass = survey(state);
     const double rough = 3 * tolerance_;
     state.climb(pass, {rough, kStepsBeforeMoves});
@@ -308,7 +305,7 @@ class MixtureFitter {
 
     problem_.seeks_strays = moves && rows_ >= kFewestRowsForStrays;
     if (moves && sampled) {
-      with_rows_at_hand(state, [&](Pass own) { review_moves(state, own, tolerance_, random_); });
+      with_rows_at_hand(state, [&](Pass kind) { review_moves(state, kind, tolerance_, random_); });
     } else {
       turn_to_all_rows(state);
     }
@@ -354,7 +351,7 @@ class MixtureFitter {
   Fit finish(State& state) {
     Fit fit;
     std::vector<double>& history = fit.convergence.log_likelihoods;
-    const Monitor<Parameters> record = [&](const std::function<Parameters()>& current) {
+    const Monitor<Mixture> record = [&](const std::function<Mixture()>& current) {
       fit.objectives.push_back(state.objective());
       return monitor_ && monitor_(current);
     };
@@ -376,12 +373,12 @@ class MixtureFitter {
       // The start may have been outside the present constraints, which the first step imposes.
       if (stop == Stop::iteration_limit || (stop == Stop::stalled && history.size() == 1)) continue;
       if (!has_collapsed(state) || recoveries++ == kRecoveries) break;
-      with_rows_at_hand(state, [&](Pass own) { replace_collapsed(state, own, random_); });
+      with_rows_at_hand(state, [&](Pass kind) { replace_collapsed(state, kind, random_); });
     }
     const Em::Statistics& last = state.statistics;
     history.back() = last.exact_log_likelihood;
     fit.objectives.back() = state.objective() + history.back() - last.evaluation.log_likelihood;
-    fit.parameters = std::move(state.parameters);
+    fit.parameters = oriented_parameters(std::move(state.mixture));
     return fit;
   }
 
@@ -393,10 +390,11 @@ class MixtureFitter {
   Moments moments_;
   Random random_;
   Problem problem_;
+  SharedSettings settings_ = std::make_shared<emission::GaussianSettings>();
   bool prior_is_fixed_;
   double tolerance_;
   Pass pass_ = Pass::exact;  // for the state that is on all the rows
-  Monitor<Parameters> monitor_;
+  Monitor<Mixture> monitor_;
 };
 
 }  // namespace
@@ -410,13 +408,14 @@ Fit fit(const Source& source, const Options& options, const Monitor<Parameters>&
 }
 
 double blur_cost(const Source& source, const Parameters& parameters, const Ties& ties) {
-  Problem problem;
-  problem.centring = Standardiser::centring(parameters.mean());
-  problem.prior = {0, parameters.variance(), Vector::Ones(source.columns())};
-  problem.ties = ties;
+  const Problem problem;
+  const auto settings = std::make_shared<emission::GaussianSettings>();
+  settings->centring = Standardiser::centring(parameters.mean());
+  settings->prior = {0, parameters.variance(), Vector::Ones(source.columns())};
+  settings->ties = ties;
   return Em{source.keeping(Keep::observed), &problem, Pass::exact, {}}
-      .accumulate(parameters)
-      .blur_cost;
+      .accumulate(mixture_of<emission::FactorEmission>(parameters, settings))
+      .penalty;
 }
 
 }  // namespace loadstone::mixture

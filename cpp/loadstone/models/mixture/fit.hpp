@@ -10,17 +10,26 @@
 #include <optional>
 
 #include "loadstone/data/source.hpp"
-#include "loadstone/models/mixture/prior.hpp"
-#include "loadstone/models/mixture/ties.hpp"
+#include "loadstone/emission/gaussian/gaussian.hpp"
+#include "loadstone/models/mixture/parameters.hpp"
 #include "loadstone/solver/convergence.hpp"
 
 namespace loadstone::mixture {
+
+using emission::Noise;
+using emission::Prior;
+using emission::Ties;
+
+enum class Covariance {
+  factors,  // of a factor model
+  full,     // any, pooled as `Options::noise` says. Gaussian only; `Options::factors` must be p.
+};
 
 struct Options {
   Index components = 1;
   Index factors = 1;
   Noise noise = Noise::diagonal;
-  bool is_full = false;    // Gaussians with any covariance, pooled as `noise` says; q must be p
+  Covariance covariance = Covariance::factors;
   double ridge = 0;        // added to every variance after each step
   double noise_prior = 2;  // zero is pure likelihood, in which tied cells are not blurred either
   std::optional<double> degrees_of_freedom = kInfinity;  // fitted if not given

@@ -12,9 +12,9 @@ namespace loadstone::mixture {
 
 // These need supports, and take their steps by passes of the given kind.
 
-// Moves until that stops paying. `before_move` may change the problem's prior.
+// Moves until that stops paying. `before_move` may change the emission's prior.
 void make_moves(State& state, Pass pass, double tolerance, Random& random,
-                const std::function<void()>& before_move);
+                const std::function<void()>& before_move = {});
 
 // For parameters that were found on a sample. There a component can earn its place by learning a
 // few rows by heart, and small clusters are too small to tell apart. On all the rows both show.

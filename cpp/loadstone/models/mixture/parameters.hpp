@@ -4,26 +4,29 @@
 
 namespace loadstone::mixture {
 
+// A component of weight zero is vacant: no pass looks at it. These are the others.
+inline Indices occupied_among(const Vector& weights) {
+  Indices indices;
+  for (Index k = 0; k < weights.size(); ++k) {
+    if (weights[k] > 0) indices.push_back(k);
+  }
+  return indices;
+}
+
+// A mixture of Gaussians or of Student's t, as a fit returns it and as scoring takes it.
+//
 // A row comes from component k with probability weights[k]. With finite degrees of freedom nu, its
 // deviation from the component's mean is divided by the root of a Gamma(nu / 2, nu / 2) number.
-// A component of weight zero is vacant: no pass looks at it.
 struct Parameters {
   Vector weights;
   std::vector<factor::Parameters> components;
   Vector degrees_of_freedom;  // infinite for a Gaussian
 
-  void fields(Archive& archive) { archive(weights, components, degrees_of_freedom); }
   Index size() const { return weights.size(); }
   Index features() const { return components[0].features(); }
   Index factors() const { return components[0].factors(); }
 
-  Indices occupied() const {
-    Indices indices;
-    for (Index k = 0; k < size(); ++k) {
-      if (weights[k] > 0) indices.push_back(k);
-    }
-    return indices;
-  }
+  Indices occupied() const { return occupied_among(weights); }
 
   Vector mean() const {
     Vector total = Vector::Zero(features());
@@ -40,20 +43,6 @@ struct Parameters {
     }
     return total;
   }
-
-  // `count` copies of one component, as a mixture.
-  Parameters copies_of(Index k, Index count) const {
-    return {Vector::Constant(count, 1.0 / count),
-            std::vector<factor::Parameters>(count, components[k]),
-            Vector::Constant(count, degrees_of_freedom[k])};
-  }
-};
-
-enum class Noise {
-  diagonal,   // for each component and feature
-  shared,     // for each feature
-  isotropic,  // for each component
-  held,       // not fitted
 };
 
 }  // namespace loadstone::mixture

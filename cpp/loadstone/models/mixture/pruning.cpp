@@ -61,17 +61,18 @@ void list_candidates(const Supports& supports, Rows rows, Index extra, Indices& 
   }
 }
 
-Choice choose_supports(Block& block, Rows rows, bool truncate, Supports& supports) {
+Choice choose_supports(const Indices& candidates, Softmax& softmax, Rows rows, int most_responsible,
+                       bool truncate, Supports& supports) {
   constexpr int kSize = Support::kSize;
   const double lowest_gap = std::log(kSmallestShare);
-  if (truncate) block.responsibilities.leftCols(block.count()).setZero();
+  if (truncate) softmax.responsibilities.leftCols(length(candidates)).setZero();
   Choice choice{Lane::Zero(), Lane::Zero()};
   for (Index i = 0; i < rows.size; ++i) {
     std::array<double, kSize> values;
     std::array<Index, kSize> columns{};
     values.fill(-kInfinity);
-    for (Index c = 0; c < block.count(); ++c) {
-      const double value = block.log_joint(i, c);
+    for (Index c = 0; c < length(candidates); ++c) {
+      const double value = softmax.log_joint(i, c);
       if (!(value > values.back())) continue;
       int slot = kSize - 1;
       for (; slot > 0 && value > values[slot - 1]; --slot) {
@@ -86,14 +87,14 @@ Choice choose_supports(Block& block, Rows rows, bool truncate, Supports& support
     std::array<double, kSize> shares{1};
     double total = 0;
     for (int slot = 0; slot < kSize && values[slot] > -kInfinity; ++slot) {
-      support.components[slot] = static_cast<std::int32_t>(block.candidates[columns[slot]]);
-      if (values[slot] - values[0] < lowest_gap) continue;
+      support.components[slot] = static_cast<std::int32_t>(candidates[columns[slot]]);
+      if (slot >= most_responsible || values[slot] - values[0] < lowest_gap) continue;
       if (slot > 0) shares[slot] = std::exp(values[slot] - values[0]);
       total += shares[slot];
       ++support.responsible;
     }
     for (int slot = 0; truncate && slot < support.responsible; ++slot) {
-      block.responsibilities(i, columns[slot]) = shares[slot] / total;
+      softmax.responsibilities(i, columns[slot]) = shares[slot] / total;
     }
     supports[rows[i]] = support;
     choice.bound[i] = values[0] + (support.responsible > 1 ? std::log(total) : 0);

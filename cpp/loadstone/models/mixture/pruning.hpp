@@ -11,7 +11,7 @@
 #include <array>
 #include <cstdint>
 
-#include "loadstone/models/mixture/density.hpp"
+#include "loadstone/models/mixture/softmax.hpp"
 
 namespace loadstone::mixture {
 
@@ -53,7 +53,9 @@ struct Choice {
   Lane margin;  // how far that exceeds the second best component's part
 };
 
-// Renews the supports from `log_joint`. With `truncate`, it confines the responsibilities to them.
-Choice choose_supports(Block& block, Rows rows, bool truncate, Supports& supports);
+// Renews the supports from `log_joint`, with at most `most_responsible` components responsible for
+// a row. With `truncate`, it confines the responsibilities to those.
+Choice choose_supports(const Indices& candidates, Softmax& softmax, Rows rows, int most_responsible,
+                       bool truncate, Supports& supports);
 
 }  // namespace loadstone::mixture

@@ -7,7 +7,7 @@ namespace loadstone::mixture {
 
 void score(const Parameters& parameters, const Table& table, const Outputs& outputs) {
   struct Scratch {
-    Block block;
+    ScoredBlock block;
     Matrix means, chosen;
   };
   require_columns(table.columns, parameters.features());
@@ -21,8 +21,8 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
 
   map<Scratch>(
       table, {kLanes, 2.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
-        Block& block = scratch.block;
-        density.infer(reading, rows, occupied, block);
+        ScoredBlock& block = scratch.block;
+        density.infer(reading, rows, block);
         outputs.log_density.write(rows, block.log_density.matrix());
 
         Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);

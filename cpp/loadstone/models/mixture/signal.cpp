@@ -24,9 +24,9 @@ Lane variance_scale(double degrees, const factor::Inference& inference) {
 }
 
 struct Estimating {
-  Block block;
+  ScoredBlock block;
   Matrix expected, given;  // a column for each row
-  Lanes factors, mean, own, variance, solved;
+  Lanes factors, mean, gaps, variance, solved;
 };
 
 class SignalEstimator {
@@ -46,63 +46,67 @@ class SignalEstimator {
     }
   }
 
-  void estimate(Range rows, const SignalOutputs& outputs, Estimating& own) const {
+  void estimate(Range rows, const SignalOutputs& outputs, Estimating& scratch) const {
     const Index p = table_.columns, q = parameters_.factors();
-    density_.infer({table_, centring_}, rows, occupied_, own.block);
-    const bool has_holes = own.block.rows.has_holes;
+    density_.infer({table_, centring_}, rows, scratch.block);
+    const bool has_holes = scratch.block.rows.has_holes;
     if (outputs.signal || has_holes) {
-      own.expected.setZero(p, kLanes);
-      own.factors.resize(kLanes, q + 1);
-      for_each_responsible(own.block, [&](Index k, const Lane& r, const factor::Inference& found) {
-        own.factors.leftCols(q) = r.matrix().asDiagonal() * found.whitened;
-        own.factors.col(q) = r;
-        add_product(own.expected.leftCols(rows.size), patterns_[k], own.factors.transpose());
-      });
-      outputs.signal.write_block(rows, own.expected);
+      scratch.expected.setZero(p, kLanes);
+      scratch.factors.resize(kLanes, q + 1);
+      for_each_responsible(scratch.block,
+                           [&](Index k, const Lane& r, const factor::Inference& found) {
+                             scratch.factors.leftCols(q) = r.matrix().asDiagonal() * found.whitened;
+                             scratch.factors.col(q) = r;
+                             add_product(scratch.expected.leftCols(rows.size), patterns_[k],
+                                         scratch.factors.transpose());
+                           });
+      outputs.signal.write_block(rows, scratch.expected);
     }
-    if (outputs.deviation && has_holes) outputs.deviation.write(rows, deviations(own));
+    if (outputs.deviation && has_holes) outputs.deviation.write(rows, deviations(scratch));
     if (!outputs.completed) return;
-    own.given.resize(p, rows.size);
-    read_block(table_, rows, {0, p}, as_given_, own.given);
-    double* __restrict cells = own.given.data();
-    const double* __restrict expected = own.expected.data();
-    for (Index i = 0, size = has_holes ? own.given.size() : 0; i < size; ++i) {
+    scratch.given.resize(p, rows.size);
+    read_block(table_, rows, {0, p}, as_given_, scratch.given);
+    double* __restrict cells = scratch.given.data();
+    const double* __restrict expected = scratch.expected.data();
+    for (Index i = 0, size = has_holes ? scratch.given.size() : 0; i < size; ++i) {
       const double cell = cells[i], stand_in = expected[i];
       cells[i] = std::isnan(cell) ? stand_in : cell;
     }
-    outputs.completed.write_block(rows, own.given);
+    outputs.completed.write_block(rows, scratch.given);
   }
 
  private:
   template <class Body>
-  void for_each_responsible(const Block& block, Body&& body) const {
+  void for_each_responsible(const ScoredBlock& block, Body&& body) const {
     for (Index c = 0; c < block.count(); ++c) {
       const Lane r = block.responsibilities.col(c);
       if (r.head(block.rows.size).maxCoeff() >= 1e-30) body(occupied_[c], r, block.inferences[c]);
     }
   }
 
-  const Lanes& deviations(Estimating& own) const {
+  const Lanes& deviations(Estimating& scratch) const {
     const Index p = table_.columns, q = parameters_.factors();
-    own.mean.resize(kLanes, p);
-    transpose(own.mean, own.expected);
-    own.variance.setZero(kLanes, p);
-    for_each_responsible(own.block, [&](Index k, const Lane& r, const factor::Inference& found) {
+    scratch.mean.resize(kLanes, p);
+    transpose(scratch.mean, scratch.expected);
+    scratch.variance.setZero(kLanes, p);
+    for_each_responsible(scratch.block, [&](Index k, const Lane& r,
+                                            const factor::Inference& found) {
       const factor::Parameters& component = parameters_.components[k];
       const Lane scale =
           (r > 0).select(r * variance_scale(parameters_.degrees_of_freedom[k], found), 0.0);
-      own.own = -own.mean;
-      add_product(own.own, found.whitened, patterns_[k].leftCols(q).transpose());
+      scratch.gaps = -scratch.mean;
+      add_product(scratch.gaps, found.whitened, patterns_[k].leftCols(q).transpose());
       for (Index j = 0; j < p; ++j) {
         const double noise = component.noise_variance[j];
         if (noise == 0) continue;
-        const Lane gap = own.own.col(j).array() + component.mean[j];
-        own.variance.col(j).array() +=
-            r * gap * gap + scale * cell_variance(found, patterns_[k], j, noise, own.solved);
+        const Lane gap = scratch.gaps.col(j).array() + component.mean[j];
+        scratch.variance.col(j).array() +=
+            r * gap * gap + scale * cell_variance(found, patterns_[k], j, noise, scratch.solved);
       }
     });
-    own.variance = own.block.rows.cells.array().isNaN().select(own.variance.array().sqrt(), 0.0);
-    return own.variance;
+    scratch.variance =
+        scratch.block.rows.cells.array().isNaN().select(scratch.variance.array().sqrt(), 0.0);
+    return scratch.variance;
   }
 
   const Parameters& parameters_;
@@ -120,8 +124,9 @@ void estimate_signal(const Parameters& parameters, const Table& table,
   require_columns(table.columns, parameters.features());
   const SignalEstimator estimator(parameters, table);
   const double work = 8.0 * length(parameters.occupied()) * (parameters.factors() + 2);
-  map<Estimating>(table, {kLanes, work},
-                  [&](Range rows, Estimating& own) { estimator.estimate(rows, outputs, own); });
+  map<Estimating>(table, {kLanes, work}, [&](Range rows, Estimating& scratch) {
+    estimator.estimate(rows, outputs, scratch);
+  });
 }
 
 }  // namespace loadstone::mixture

@@ -79,9 +79,8 @@ bool look_gaussian(const Vector& values) {
 
 // Every stride-th row, for as many as a split needs.
 Index stride_of(const State& state, Rows rows) {
-  const Index each = state.em.problem->is_full ? 8 : 40;
   return 1 + std::max<Index>(rows.size - 1, 0) /
-                 std::max<Index>(600, each * state.parameters.factors());
+                 std::max<Index>(600, state.mixture.emission->rows_wanted());
 }
 
 Indices every(Index stride, Index first, Rows rows, const Table& table) {
@@ -97,9 +96,9 @@ Indices every(Index stride, Index first, Rows rows, const Table& table) {
 bool looks_whole(const State& state, Index k, Rows rows) {
   const Table& whole = state.em.table();
   const Table table = select_rows(whole, every(stride_of(state, rows), 0, rows, whole));
-  const factor::Parameters& component = state.parameters.components[k];
+  const factor::Parameters component = state.mixture.emission->normal_approximation(k);
   const double n = table.rows, p = (component.noise_variance.array() > 0).count();
-  if (n < kFewestJudgedRows || !std::isinf(state.parameters.degrees_of_freedom[k])) return false;
+  if (n < kFewestJudgedRows || !state.mixture.emission->is_normal(k)) return false;
   if (!row_weights(table).isConstant(table.weight(0), 0)) return false;
   Random random(k);
   const Views views = views_of(table, component, random);
@@ -122,15 +121,16 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
   const Table table = select_rows(whole, std::move(chosen));
   const Problem problem = state.em.problem->for_some_components();
 
-  State parent{{table, &problem, Pass::exact, {}}, state.parameters.copies_of(k, 1), {}};
+  State parent{{table, &problem, Pass::exact, {}}, state.mixture.copies_of(k, 1), {}};
   parent.evaluate(Pass::exact);
   parent.step(Pass::exact);
 
+  const factor::Parameters shape = parent.mixture.emission->normal_approximation(0);
   std::optional<State> best;
-  for (const Vector& cut : cuts_of(views_of(table, parent.parameters.components[0], random))) {
+  for (const Vector& cut : cuts_of(views_of(table, shape, random))) {
     if (cut.minCoeff() > 0 || cut.maxCoeff() <= 0) continue;
     State trial{{table, &problem, Pass::labelled, Supports(table.rows)},
-                parent.parameters.copies_of(0, 2),
+                parent.mixture.copies_of(0, 2),
                 {}};
     for (Index i = 0; i < table.rows; ++i) trial.em.supports[i].components[0] = cut[i] > 0;
     trial.evaluate(Pass::labelled);
@@ -140,7 +140,7 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
   }
   if (!best) return {};
   best->climb(Pass::exact, kWinnersSteps);
-  if (best->parameters.weights.minCoeff() * best->statistics.weight < 0.5 * problem.row_weight)
+  if (best->mixture.weights.minCoeff() * best->statistics.weight < 0.5 * problem.row_weight)
     return {};
   if (stride > 1) {
     // Rows that the fits have not seen tell a real gain from one of fitting noise.
@@ -151,7 +151,7 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
       fit->evaluate(Pass::exact);
     }
   }
-  return {weight * (best->merit() - parent.merit()), std::move(best->parameters)};
+  return {weight * (best->merit() - parent.merit()), std::move(best->mixture)};
 }
 
 }  // namespace loadstone::mixture

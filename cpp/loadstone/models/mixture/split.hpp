@@ -12,7 +12,7 @@ namespace loadstone::mixture {
 
 struct Split {
   double gain = -kInfinity;  // in the total objective; minus infinity if the rows cannot be split
-  Parameters children;
+  Mixture children;
 };
 
 // Whether the rows look like draws from the component in each of those ways, so that no split can

@@ -1,16 +1,16 @@
 #include "loadstone/models/mixture/start.hpp"
 
-#include "loadstone/models/mixture/full.hpp"
 #include "loadstone/models/mixture/kmeans.hpp"
 
 namespace loadstone::mixture {
 
-Parameters kmeans_guide(const Table& table, const Problem& problem, Index count, Random& random) {
+Parameters kmeans_guide(const Table& table, const emission::GaussianSettings& settings, Index count,
+                        Random& random) {
   const Index p = table.columns;
   const Index wanted = std::max(10 * count, std::min<Index>(2000, 2'000'000 / p));
   const Table few = sample_rows(table, wanted, 1, random);
-  const Eigen::ArrayXd deviations = problem.variance.cwiseSqrt();
-  const Standardiser scaling{problem.centring.centre,
+  const Eigen::ArrayXd deviations = settings.variance.cwiseSqrt();
+  const Standardiser scaling{settings.centring.centre,
                              (deviations > 0).select(deviations.inverse(), 0.0)};
   Matrix points(p, few.rows);
   read_block(filled(few, scaling.centre), Range{0, few.rows}, {0, p}, scaling, points);
@@ -21,33 +21,15 @@ Parameters kmeans_guide(const Table& table, const Problem& problem, Index count,
   Parameters guide{Vector::Constant(count, 1.0 / count), {}, Vector::Constant(count, kInfinity)};
   for (Index k = 0; k < count; ++k) {
     const Vector mean = scaling.centre.array() + centres.col(k).array() * deviations;
-    guide.components.push_back({mean, Matrix(p, 0), problem.variance});
+    guide.components.push_back({mean, Matrix(p, 0), settings.variance});
   }
   return guide;
 }
 
-State start_from(Parameters guide, const Table& table, const Problem& problem, Shape shape,
-                 Random& random) {
-  const Index p = table.columns;
-  const Vector deviations = problem.variance.cwiseSqrt();
+State start_from(Mixture mixture, Mixture guide, const Table& table, const Problem& problem) {
   State state{{table, &problem, Pass::searching, Supports(table.rows)}, std::move(guide), {}};
   state.evaluate(Pass::searching);
-
-  state.parameters.degrees_of_freedom.setConstant(shape.degrees_of_freedom);
-  for (factor::Parameters& component : state.parameters.components) {
-    if (problem.is_full) {
-      component =
-          with_covariance(component.mean, problem.variance.asDiagonal(), 1e-6 * problem.variance);
-      continue;
-    }
-    component.loadings.setZero(p, shape.factors);
-    for (Index j = 0; j < p; ++j) {
-      if (deviations[j] == 0) continue;
-      for (double& loading : component.loadings.row(j)) {
-        loading = deviations[j] * (2 * random.uniform() - 1);
-      }
-    }
-  }
+  state.mixture = std::move(mixture);
   state.evaluate(Pass::labelled);
   return state;
 }

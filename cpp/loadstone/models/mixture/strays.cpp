@@ -1,6 +1,7 @@
 #include "loadstone/models/mixture/strays.hpp"
 
-#include "loadstone/models/mixture/em.hpp"
+#include "loadstone/emission/gaussian/density.hpp"
+#include "loadstone/models/mixture/gaussians.hpp"
 #include "loadstone/models/mixture/scores.hpp"
 
 namespace loadstone::mixture {
@@ -15,9 +16,10 @@ struct Scored {
   Vector log_density, labels;
 };
 
-Scored scored(const Parameters& parameters, const Table& table) {
+Scored scored(const Mixture& mixture, const Table& table) {
   Scored result{Vector(table.rows), Vector(table.rows)};
-  score(parameters, table, {{result.log_density.data(), 1}, {result.labels.data(), 1}, {}, {}, {}});
+  score(parameters_of(mixture), table,
+        {{result.log_density.data(), 1}, {result.labels.data(), 1}, {}, {}, {}});
   return result;
 }
 
@@ -26,16 +28,16 @@ Newcomer grow_from(const State& state, const Table& strays, const Scored& before
                    std::vector<bool>& won) {
   Problem problem = state.em.problem->for_some_components();
   problem.reports_likelihood = true;
-  State own{{strays, &problem, Pass::exact, {}},
-            state.parameters.copies_of(static_cast<Index>(before.labels[seed]), 1),
-            {}};
-  Vector& mean = own.parameters.components[0].mean;
+  State alone{{strays, &problem, Pass::exact, {}},
+              state.mixture.copies_of(static_cast<Index>(before.labels[seed]), 1),
+              {}};
+  Vector& mean = gaussians_of(alone.mixture).components[0].mean;
   mean = cells_of(filled(select_rows(strays, {seed}), mean));
 
   double weight = strays.weight(seed), gain = 0;
   for (int round = 0;; ++round) {
     const Eigen::ArrayXd gains =
-        (scored(own.parameters, strays).log_density - before.log_density).array() +
+        (scored(alone.mixture, strays).log_density - before.log_density).array() +
         std::log(weight / state.statistics.weight);
     Indices members;
     for (Index i = 0; i < strays.rows; ++i) {
@@ -48,22 +50,24 @@ Newcomer grow_from(const State& state, const Table& strays, const Scored& before
     weight = weights.sum();
     gain = weights.dot(gains(members).matrix());
     if (round == kRounds) break;
-    own.em.source = select_rows(strays, std::move(members));
-    own.evaluate(Pass::exact);
-    own.step(Pass::exact);
+    alone.em.source = select_rows(strays, std::move(members));
+    alone.evaluate(Pass::exact);
+    alone.step(Pass::exact);
   }
-  const double owed = own.statistics.evaluation.log_likelihood - own.merit();
-  return {gain - weight * (1 + owed), weight, std::move(own.parameters.components[0])};
+  const double owed = alone.statistics.evaluation.log_likelihood - alone.merit();
+  return {gain - weight * (1 + owed), weight, std::move(alone.mixture.emission)};
 }
 
 }  // namespace
 
-void Strays::note(const Block& block, Rows rows, const Lane& weights) {
+void Strays::note(const emission::Block& block, const Softmax& softmax, Rows rows,
+                  const Lane& weights) {
+  const auto& inferences = dynamic_cast<const emission::GaussianBlock&>(block).inferences;
   // The bound of Laurent and Massart on a chi-square.
-  const Lane& features = block.inferences[0].features;
+  const Lane& features = inferences[0].features;
   Lane excess = -(features + 2 * (kSurprise * features).sqrt() + 2 * kSurprise);
   for (Index c = 0; c < block.count(); ++c) {
-    excess += block.responsibilities.col(c).array() * block.inferences[c].distance;
+    excess += softmax.responsibilities.col(c).array() * inferences[c].distance;
   }
   for (Index i = 0; i < rows.size; ++i) {
     if (excess[i] > 0 && weights[i] > 0) rows_.push_back({excess[i], weights[i], rows[i], {}});
@@ -100,7 +104,7 @@ Table Strays::table() const {
 Newcomer fit_strays(const State& state) {
   if (state.statistics.strays.empty()) return {};
   const Table strays = state.statistics.strays.table();
-  const Scored before = scored(state.parameters, strays);
+  const Scored before = scored(state.mixture, strays);
   std::vector<bool> won(strays.rows);
   Newcomer best;
   for (Index seed = 0, tried = 0; seed < strays.rows && tried < kSeeds; ++seed) {

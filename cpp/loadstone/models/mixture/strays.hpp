@@ -5,14 +5,14 @@
 
 #pragma once
 
-#include "loadstone/models/mixture/density.hpp"
+#include "loadstone/models/mixture/softmax.hpp"
 
 namespace loadstone::mixture {
 
 class Strays {
  public:
-  // Notes the rows of a block that no Gaussian component would give. It needs the responsibilities.
-  void note(const Block& block, Rows rows, const Lane& weights);
+  // Notes the rows of a block that no Gaussian component would give. It must be a GaussianBlock.
+  void note(const emission::Block& block, const Softmax& softmax, Rows rows, const Lane& weights);
   // Ends a pass over one table, by copying the rows that were noted.
   void finish(const Table& table);
   void operator+=(const Strays& more);
@@ -42,7 +42,7 @@ struct State;
 struct Newcomer {
   double gain = 0;    // in the total objective, if no other component had to make room
   double weight = 0;  // of its rows
-  factor::Parameters component;
+  emission::Boxed<emission::Emission> emission;  // of one component
 };
 
 // The component that gains most on the strays of the last pass.

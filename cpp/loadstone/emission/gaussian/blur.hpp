@@ -15,9 +15,9 @@
 #pragma once
 
 #include "loadstone/emission/factor/statistics.hpp"
-#include "loadstone/models/mixture/ties.hpp"
+#include "loadstone/emission/gaussian/ties.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 // D for a block of rows.
 struct BlurredRows {
@@ -51,4 +51,4 @@ class Blur {
   Vector absent_distances_;
 };
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

@@ -1,9 +1,9 @@
-#include "loadstone/models/mixture/ties.hpp"
+#include "loadstone/emission/gaussian/ties.hpp"
 
 #include "loadstone/base/parallel.hpp"
-#include "loadstone/models/mixture/tally.hpp"
+#include "loadstone/emission/gaussian/tally.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 namespace {
 
 constexpr double kBlur = 0.1;
@@ -170,4 +170,4 @@ void add_new_ties(Ties& ties, const Source& rows, const Indices& columns, const 
   }
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

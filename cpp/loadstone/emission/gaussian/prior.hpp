@@ -14,25 +14,28 @@
 #pragma once
 
 #include "loadstone/emission/factor/regression.hpp"
-#include "loadstone/models/mixture/parameters.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 struct Prior {
   // For pure likelihood too, noise has the lower bound that it has in factor analysis.
   Vector floor() const { return within.cwiseProduct((1e-2 * quiet_share).cwiseMin(1e-6)); }
   Vector pseudo_squares() const { return strength * quiet_share.cwiseProduct(within); }
-  double log_density(const Parameters& parameters, Noise noise, bool is_full) const;
 
   double strength = 0;  // in rows
   Vector within;        // zero for a constant column
   Vector quiet_share;
 };
 
-// `variance` is that of the whole data, and `blurs` are as in Em::Statistics.
-Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
-                     bool spares_tight, const Parameters& parameters,
-                     const std::vector<factor::Statistics>& statistics,
-                     const std::vector<Vector>& blurs);
+// How one component fits its rows. The regression's mean and loadings are not needed.
+struct ComponentFit {
+  factor::Regression regression;
+  Vector rounding;   // for each feature, a scatter below this is that of a constant
+  Vector blur = {};  // the blur's part in the scatter; empty if it has none
+};
 
-}  // namespace loadstone::mixture
+// `variance` is that of the whole data.
+Prior prior_from(std::vector<ComponentFit> components, double strength, double row_weight,
+                 const Vector& variance, Index factors, bool spares_tight);
+
+}  // namespace loadstone::emission

@@ -1,9 +1,9 @@
-#include "loadstone/models/mixture/tally.hpp"
+#include "loadstone/emission/gaussian/tally.hpp"
 
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/sparse.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 namespace {
 
 // Growing a tally takes longer than filling it, so a small sample gets all its room at once.
@@ -153,4 +153,4 @@ std::vector<Tally> tally_columns(const Source& source, const Indices& columns, I
   return source.reduce(TallyJob{columns, most}).each;
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

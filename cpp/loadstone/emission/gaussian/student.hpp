@@ -6,7 +6,7 @@
 
 #include "loadstone/emission/factor/posterior.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 constexpr double kFewestDegrees = 1;
 constexpr double kMostDegrees = 1000;
@@ -27,4 +27,4 @@ double mean_log_scale(double degrees);
 // The degrees of freedom that best fit numbers u with this mean of u - log u.
 double fit_degrees(double mean_excess);
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

@@ -1,8 +1,8 @@
-#include "loadstone/models/mixture/blur.hpp"
+#include "loadstone/emission/gaussian/blur.hpp"
 
 #include "loadstone/kernels/products.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 Blur::Blur(const Ties& ties, const Reading& reading, Index components) : ties_(ties) {
   const Standardiser& standardiser = reading.standardiser;
@@ -94,4 +94,4 @@ void Blur::finish(Vector& sum, const factor::Posterior& posterior,
   sum = std::move(total);
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

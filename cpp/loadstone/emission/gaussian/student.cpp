@@ -1,8 +1,8 @@
-#include "loadstone/models/mixture/student.hpp"
+#include "loadstone/emission/gaussian/student.hpp"
 
 #include <unsupported/Eigen/SpecialFunctions>
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 namespace {
 
 // Rows mostly have the same number of cells, and special functions are slow.
@@ -47,4 +47,4 @@ double fit_degrees(double mean_excess) {
   return low;
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

@@ -11,7 +11,7 @@
 
 #include "loadstone/data/source.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 // A cell's variance is its column's `grid`, plus the `extra` of its value if that is listed.
 struct Ties {
@@ -42,4 +42,4 @@ MeasuredTies measure_ties(const Source& source, const Table& sample, const Indic
 void add_new_ties(Ties& ties, const Source& rows, const Indices& columns, const Vector& constants,
                   double weight);
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

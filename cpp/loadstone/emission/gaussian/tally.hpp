@@ -4,7 +4,7 @@
 
 #include "loadstone/data/source.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone::emission {
 
 class Tally {
  public:
@@ -41,4 +41,4 @@ class Tally {
 // A tally of each of these columns, with at most `most` values. Holes are left out.
 std::vector<Tally> tally_columns(const Source& source, const Indices& columns, Index most);
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission

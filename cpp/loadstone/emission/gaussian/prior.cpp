@@ -1,21 +1,6 @@
-#include "loadstone/models/mixture/prior.hpp"
+#include "loadstone/emission/gaussian/prior.hpp"
 
-#include "loadstone/models/mixture/full.hpp"
-
-namespace loadstone::mixture {
-
-double Prior::log_density(const Parameters& parameters, Noise noise, bool is_full) const {
-  const Eigen::ArrayXd squares = pseudo_squares();
-  double total = 0;
-  for (Index k : parameters.occupied()) {
-    const factor::Parameters& own = parameters.components[k];
-    const Eigen::ArrayXd psi = is_full ? unexplained_variance(own) : own.noise_variance;
-    total -= 0.5 * (squares / psi.max(std::numeric_limits<double>::min())).sum();
-    if (noise == Noise::shared || noise == Noise::held) break;
-  }
-  return total;
-}
-
+namespace loadstone::emission {
 namespace {
 
 // The share of the rows that must be in components at least this quiet.
@@ -64,18 +49,6 @@ Vector variance_within(const std::vector<factor::Regression>& fits, const Vector
   return (scatter > 0).select(scatter / counts, overall.array());
 }
 
-// For a full covariance, a feature's noise is what the other features leave of it.
-factor::Regression regress_on_others(const factor::Parameters& component,
-                                     const factor::Statistics& statistics) {
-  const auto [mean, squares] = scatter_of(component, statistics);
-  const Vector floor = 1e-12 * statistics.weight * component.variance();
-  return {{},
-          {},
-          unexplained_variance(with_covariance(mean, squares, floor)),
-          squares.diagonal(),
-          Vector::Constant(mean.size(), statistics.weight)};
-}
-
 // For each feature, the largest quiet share that leaves a component its width. Chance alone takes
 // the variance of m rows below 10^(-8 / (m - 1)) of the usual one about once in 3,000 times.
 Eigen::ArrayXd share_that_spares(const factor::Regression& fit, const Vector& within,
@@ -89,31 +62,21 @@ Eigen::ArrayXd share_that_spares(const factor::Regression& fit, const Vector& wi
 
 }  // namespace
 
-Prior estimate_prior(double strength, double row_weight, const Vector& variance, bool is_full,
-                     bool spares_tight, const Parameters& parameters,
-                     const std::vector<factor::Statistics>& statistics,
-                     const std::vector<Vector>& blurs) {
+Prior prior_from(std::vector<ComponentFit> components, double strength, double row_weight,
+                 const Vector& variance, Index factors, bool spares_tight) {
   std::vector<factor::Regression> fits, unblurred;
-  for (Index k = 0; k < parameters.size(); ++k) {
-    if (statistics[k].weight == 0) continue;
-    factor::Regression& fit = fits.emplace_back(
-        (is_full ? regress_on_others : factor::regress)(parameters.components[k], statistics[k]));
-    fit.loadings = {};
-    // What is left of a constant is the rounding of its sums, or of its centring.
-    const Vector own = is_full ? Vector(statistics[k].weight * parameters.components[k].variance())
-                               : statistics[k].squares;
-    const Vector rounding = 1e-12 * own + 1e-28 * statistics[k].weight * variance;
+  for (auto& [regression, rounding, blur] : components) {
+    factor::Regression& fit = fits.emplace_back(std::move(regression));
     fit.scatter = (fit.scatter.array() > rounding.array()).select(fit.scatter, 0.0);
     fit.residual = fit.residual.cwiseMin(fit.scatter);
     // The wide blur of a distant tie says nothing of the other components' scale.
     Vector& bare = unblurred.emplace_back(fit).scatter;
-    if (blurs[k].size() > 0)
-      bare = ((bare - blurs[k]).array() > rounding.array()).select(bare - blurs[k], 0.0);
+    if (blur.size() > 0) bare = ((bare - blur).array() > rounding.array()).select(bare - blur, 0.0);
   }
   const Vector within = variance_within(unblurred, variance);
 
   // Copies of one row say nothing of the noise, nor do rows so few that the factors fit them.
-  const double spent = row_weight * (parameters.factors() + 1);
+  const double spent = row_weight * (factors + 1);
   Weighted shares;
   Eigen::ArrayXd most = Eigen::ArrayXd::Ones(within.size());
   for (const factor::Regression& fit : fits) {
@@ -130,4 +93,4 @@ Prior estimate_prior(double strength, double row_weight, const Vector& variance,
   return {strength, within, most.min(weighted_quantile(shares, kQuietRows, 1))};
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone::emission
