@@ -299,7 +299,7 @@ class MixtureFitter {
     const bool moves = options_.moves && options_.components > 1;
     const bool sampled = sample.rows < rows_;
     problem_.on_sample = sampled;
-    if (moves) make_moves(state, pass, rough, random_, [&] { renew_prior(state); });
+    if (moves) make_moves(state, pass, rough, random_, [&](State& now) { renew_prior(now); });
     problem_.on_sample = false;
     renew_prior(state);
 

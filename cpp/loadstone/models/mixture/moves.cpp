@@ -1,6 +1,7 @@
 #include "loadstone/models/mixture/moves.hpp"
 
 #include "loadstone/models/mixture/split.hpp"
+#include "loadstone/solver/moves.hpp"
 
 namespace loadstone::mixture {
 namespace {
@@ -107,49 +108,6 @@ Vector losses(const State& state) {
   return loss;
 }
 
-// Two components that share a cluster both look spare, so a victim's main heir is left alone.
-Indices choose_victims(const State& state, Index count, std::vector<bool> spared) {
-  const Supports& supports = state.em.supports;
-  Indices order = state.mixture.occupied(), victims;
-  const Vector loss = losses(state);
-  std::stable_sort(order.begin(), order.end(), [&](Index a, Index b) { return loss[a] < loss[b]; });
-  const Grouping grouping(supports, state.mixture.size());
-  for (Index k : order) {
-    if (length(victims) == std::min(count, length(order) - 1)) break;
-    if (spared[k]) continue;
-    victims.push_back(k);
-    const Rows rows = grouping.rows(grouping.groups[k]);
-    Indices heirs(state.mixture.size());
-    for (Index i = 0; i < rows.size; ++i) {
-      const Index second = supports[rows[i]].components[1];
-      if (second != Support::kNone) ++heirs[second];
-    }
-    spared[std::max_element(heirs.begin(), heirs.end()) - heirs.begin()] = true;
-  }
-  return victims;
-}
-
-// Makes the move if it raises the objective, and returns the gain.
-double try_move(State& state, const Indices& victims, Pass pass, const StoppingRule& steps,
-                Prospects& prospects, Random& random) {
-  State trial = state;
-  vacate(trial, victims, pass);
-  fill_vacancies(trial, pass, prospects, random);
-  trial.climb(pass, steps);
-  const double gain = trial.merit() - state.merit();
-  const bool lost_one = trial.mixture.occupied().size() < state.mixture.occupied().size();
-  if (gain < 1e-6 || lost_one) return 0;
-  state = std::move(trial);
-  return gain;
-}
-
-// A move gets further steps of EM, so it must beat what those would gain anyway. This takes one.
-double measure_drift(State& state, Pass pass) {
-  const double before = state.merit();
-  state.step(pass);
-  return 3 * std::max(state.merit() - before, 0.0);
-}
-
 // Whether its rows would do far worse in any other component, beyond what fitting them explains.
 bool stands_apart(const State& state, Index k) {
   const Problem& problem = *state.em.problem;
@@ -178,47 +136,60 @@ Indices collapsed(const State& state) {
   return indices;
 }
 
+// The Search of solver/moves.hpp.
+struct MixtureSearch {
+  Index size() const { return state.mixture.size(); }
+  Indices occupied() const { return state.mixture.occupied(); }
+  double merit() const { return state.merit(); }
+  Vector losses() const { return mixture::losses(state); }
+  Index heir(Index k) const {
+    Indices inherited(size());
+    for (const Support& support : state.em.supports) {
+      const Index second = support.components[1];
+      if (support.best() == k && second != Support::kNone) ++inherited[second];
+    }
+    return std::max_element(inherited.begin(), inherited.end()) - inherited.begin();
+  }
+  void vacate(const Indices& victims) { mixture::vacate(state, victims, pass); }
+  void fill_vacancies() { mixture::fill_vacancies(state, pass, *prospects, *random); }
+  void climb(const StoppingRule& rule) { state.climb(pass, rule); }
+  void step() { state.step(pass); }
+  bool is_plainly_best() const { return mixture::is_plainly_best(state); }
+  void before_move() {
+    if (prepare) prepare(state);
+  }
+
+  State state;
+  Pass pass;
+  Prospects* prospects;  // what a failed move has learnt is kept
+  Random* random;
+  std::function<void(State&)> prepare = {};
+};
+
 }  // namespace
 
 void make_moves(State& state, Pass pass, double tolerance, Random& random,
-                const std::function<void()>& before_move) {
+                const std::function<void(State&)>& before_move) {
   const Index count = state.mixture.size();
   // Small problems can afford to fail more often.
   const double step_work =
       state.em.table().size() * (count + 3) * state.mixture.emission->work_per_cell();
   const bool small = step_work < 2e7;
-  const Index patience = small ? 4 : 2;
   Prospects prospects(count);
-  std::vector<bool> spared(count);
-  Index at_once = divide_up(count, 8), failures = 0;
-  for (Index move = 0; move < kMostMoves && failures < patience; ++move) {
-    if (failures == 0 && is_plainly_best(state)) return;
-    if (before_move) before_move();
-    const double drift = measure_drift(state, pass);
-    Indices victims = choose_victims(state, at_once, spared);
-    if (victims.empty()) {
-      spared.assign(count, false);
-      victims = choose_victims(state, at_once, spared);
-    }
-    const StoppingRule steps{tolerance, small ? 10 : 2};
-    if (try_move(state, victims, pass, steps, prospects, random) > drift + tolerance) {
-      failures = 0;
-      spared.assign(count, false);
-    } else {
-      failures += at_once <= divide_up(count, 32);
-      at_once = divide_up(at_once, 2);
-      for (Index k : victims) spared[k] = length(victims) == 1;
-    }
-  }
+  MixtureSearch search{std::move(state), pass, &prospects, &random, before_move};
+  move_components(search, {tolerance, small ? 4 : 2, small ? 10 : 2});
+  state = std::move(search.state);
 }
 
-void review_moves(State& state, Pass pass, double tolerance, Random& random) {
-  const Index count = state.mixture.size();
+void review_moves(State& reviewed, Pass pass, double tolerance, Random& random) {
+  const Index count = reviewed.mixture.size();
   Prospects prospects(count);
+  MixtureSearch search{std::move(reviewed), pass, &prospects, &random};
+  State& state = search.state;
   std::vector<bool> spared(count);
   state.step(pass);
   for (Index move = 0, failures = 0; move < kMostMoves && failures < 2; ++move) {
-    if (failures == 0 && is_plainly_best(state)) return;
+    if (failures == 0 && is_plainly_best(state)) break;
     Indices tried;
     for (Index k : prospects.worth_trying(state.mixture, 0)) {
       if (kLargestGainPerCell * state.mixture.weights[k] * state.em.table().columns > tolerance) {
@@ -230,16 +201,16 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random) {
     try_splits(state, Grouping(state.em.supports, count), tried, prospects, random);
     double promise = 0;
     for (Index k : state.mixture.occupied()) promise = std::max(promise, prospects.gains[k]);
-    if (promise < tolerance * state.statistics.weight) return;
+    if (promise < tolerance * state.statistics.weight) break;
 
-    const double drift = measure_drift(state, pass);
-    const Indices victims = choose_victims(state, 1, spared);
-    if (victims.empty()) return;
-    const bool paid =
-        try_move(state, victims, pass, {tolerance, 1}, prospects, random) > drift + tolerance;
+    const double drift = measure_drift(search);
+    const Indices victims = choose_victims(search, 1, spared);
+    if (victims.empty()) break;
+    const bool paid = try_move(search, victims, {tolerance, 1}) > drift + tolerance;
     failures = paid ? 0 : failures + 1;
     spared[victims[0]] = !paid;
   }
+  reviewed = std::move(state);
 }
 
 bool make_room(State& state, Newcomer newcomer) {

@@ -1,8 +1,4 @@
-// Ways out of a local maximum.
-//
-// EM cannot move a component from where two share a cluster to where one covers two. A move vacates
-// the components that would be missed least, lets the others take over their rows, and fills the
-// vacancies by splitting those that gain most. It stands only if the objective has risen.
+// The moves of solver/moves.hpp, for a mixture of any emission.
 
 #pragma once
 
@@ -14,7 +10,7 @@ namespace loadstone::mixture {
 
 // Moves until that stops paying. `before_move` may change the emission's prior.
 void make_moves(State& state, Pass pass, double tolerance, Random& random,
-                const std::function<void()>& before_move = {});
+                const std::function<void(State&)>& before_move = {});
 
 // For parameters that were found on a sample. There a component can earn its place by learning a
 // few rows by heart, and small clusters are too small to tell apart. On all the rows both show.

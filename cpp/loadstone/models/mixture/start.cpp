@@ -1,6 +1,6 @@
 #include "loadstone/models/mixture/start.hpp"
 
-#include "loadstone/models/mixture/kmeans.hpp"
+#include "loadstone/solver/seeding.hpp"
 
 namespace loadstone::mixture {
 
@@ -16,7 +16,7 @@ Parameters kmeans_guide(const Table& table, const emission::GaussianSettings& se
   read_block(filled(few, scaling.centre), Range{0, few.rows}, {0, p}, scaling, points);
   Vector weights(few.rows);
   for (Index i = 0; i < few.rows; ++i) weights[i] = few.weight(i);
-  const Matrix centres = kmeans(points, weights, count, random);
+  const Matrix centres = rough_kmeans(points, weights, count, count <= 12 ? 3 : 1, 4, random);
 
   Parameters guide{Vector::Constant(count, 1.0 / count), {}, Vector::Constant(count, kInfinity)};
   for (Index k = 0; k < count; ++k) {

@@ -1,13 +1,9 @@
-#include "loadstone/models/mixture/kmeans.hpp"
+#include "loadstone/solver/seeding.hpp"
 
 #include "loadstone/kernels/tall.hpp"
 
-namespace loadstone::mixture {
+namespace loadstone {
 namespace {
-
-constexpr int kLloydSteps = 4;
-constexpr int kAttempts = 3;
-constexpr Index kMostRetriedCentres = 12;
 
 Index draw(const Vector& masses, Random& random) {
   double left = random.uniform() * masses.sum();
@@ -53,10 +49,11 @@ Matrix seed(const Matrix& points, const Vector& lengths, const Vector& weights, 
 }
 
 // Returns the cost before the last step.
-double settle(const Matrix& points, const Vector& lengths, const Vector& weights, Matrix& centres) {
+double settle(const Matrix& points, const Vector& lengths, const Vector& weights, Index steps,
+              Matrix& centres) {
   Indices labels(points.cols());
   Vector nearest(points.cols());
-  for (int step = 0; step < kLloydSteps; ++step) {
+  for (Index step = 0; step < steps; ++step) {
     for_distances(points, lengths, centres, [&](Range range, const Matrix& squared) {
       for (Index i = 0; i < range.size; ++i)
         nearest[range.first + i] = squared.col(i).minCoeff(&labels[range.first + i]);
@@ -76,14 +73,18 @@ double settle(const Matrix& points, const Vector& lengths, const Vector& weights
 
 }  // namespace
 
-Matrix kmeans(const Matrix& points, const Vector& weights, Index count, Random& random) {
+Matrix kmeans_plus_plus(const Matrix& points, const Vector& weights, Index count, Random& random) {
+  return seed(points, points.colwise().squaredNorm(), weights, count, random);
+}
+
+Matrix rough_kmeans(const Matrix& points, const Vector& weights, Index count, Index attempts,
+                    Index steps, Random& random) {
   const Vector lengths = points.colwise().squaredNorm();
   Matrix best;
   double lowest = kInfinity;
-  // With many centres every try goes wrong somewhere, and only moves help.
-  for (int attempt = 0; attempt < (count <= kMostRetriedCentres ? kAttempts : 1); ++attempt) {
+  for (Index attempt = 0; attempt < attempts; ++attempt) {
     Matrix centres = seed(points, lengths, weights, count, random);
-    const double cost = settle(points, lengths, weights, centres);
+    const double cost = settle(points, lengths, weights, steps, centres);
     if (attempt > 0 && !(cost < lowest * (1 - 1e-5))) continue;
     lowest = cost;
     best = std::move(centres);
@@ -91,4 +92,4 @@ Matrix kmeans(const Matrix& points, const Vector& weights, Index count, Random& 
   return best;
 }
 
-}  // namespace loadstone::mixture
+}  // namespace loadstone
