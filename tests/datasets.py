@@ -163,3 +163,9 @@ def structure(name):
         if name == "paths, x with a variance":
             warnings.simplefilter("ignore", ls.DataWarning)
         return ls.SEM(syntax, **settings).fit(frame), frame
+
+
+# The rows of the saved samples. Released files were fitted to them, so they must never change.
+SAVED_ROWS = named(two_factors() + np.repeat([0, 3], 150)[:, None]).round()
+SAVED_ROWS = SAVED_ROWS.rename(columns={"v1": "年齢"})
+SAVED_HOLES = SAVED_ROWS + blanked(np.zeros(SAVED_ROWS.shape), 0.1)

@@ -16,6 +16,7 @@ import pandas as pd
 
 import loadstone as ls
 from datasets import DATA
+from estimators import spec_of
 from saved_models import HOLES, X
 
 ROW_METHODS = [
@@ -27,15 +28,15 @@ PLAIN_METHODS = [
     *("summary", "get_covariance", "get_precision", "get_feature_names_out", "get_params"),
     *("residuals", "sample"),
 ]
-# These fit again, or belong to scikit-learn's machinery.
-UNPINNED = ("fit", "partial_fit", "set_", "get_metadata", "onnx_", "from_parameters")
+# These make another model.
+UNPINNED = {"fit", "fit_transform", "fit_predict", "partial_fit", "from_parameters"}
 
 
 def calls_of(model):
     """By name, functions that give what a user can read from the model."""
     is_structure, is_named = isinstance(model, ls.SEM), hasattr(model, "feature_names_in_")
-    whole, holed = (own.assign(v7=X.v7 > 1) if is_structure else own for own in (X, HOLES))
-    whole, holed = (own if is_named else own.to_numpy() for own in (whole, holed))
+    whole, holed = (rows.assign(v7=X.v7 > 1) if is_structure else rows for rows in (X, HOLES))
+    whole, holed = (rows if is_named else rows.to_numpy() for rows in (whole, holed))
     y = {"CCA": (X**2).iloc[:, :3], "PLS": X.v0**2}.get(type(model).__name__)
     calls = {
         "inverse_transform": lambda m: m.inverse_transform(np.ones((2, m.n_components_))),
@@ -51,13 +52,11 @@ def calls_of(model):
         for name in TABLE_METHODS:
             arguments = [rows] if y is None else [rows, y]
             calls[name + label] = lambda m, name=name, given=arguments: getattr(m, name)(*given)
-    calls = {name: call for name, call in calls.items() if hasattr(model, name.split()[0])}
+    methods = spec_of(model).methods | {"get_params"}
+    calls = {name: call for name, call in calls.items() if name.split()[0] in methods}
     for name in dir(model):
-        if not (name.startswith("_") or name in calls):
-            if not callable(getattr(type(model), name, None)):
-                calls[name] = lambda m, name=name: getattr(m, name)
-            elif not name.startswith(UNPINNED):
-                raise NotImplementedError(f"No call is listed for {name}.")
+        if not (name.startswith("_") or callable(getattr(type(model), name, None))):
+            calls[name] = lambda m, name=name: getattr(m, name)
     return calls
 
 
@@ -95,5 +94,8 @@ if __name__ == "__main__":
     folder = DATA / f"format-{sys.argv[1]}"
     with (folder / "pinned.jsonl").open("x", encoding="utf-8") as file:
         for path in sorted(folder.glob("*.npz")):
-            for name, call in calls_of(ls.load(path)).items():
+            calls = calls_of(model := ls.load(path))
+            if unlisted := spec_of(model).methods - calls.keys() - UNPINNED:
+                raise NotImplementedError(f"No call is listed for {sorted(unlisted)}.")
+            for name, call in calls.items():
                 print(json.dumps([path.stem, name, result_of(call, path)]), file=file)

@@ -4,6 +4,7 @@ It prints what happened to each estimator, as JSON.
 """
 
 import contextlib
+import copy
 import ctypes
 import gc
 import io
@@ -16,7 +17,8 @@ from pathlib import Path
 
 import loadstone as ls
 from datasets import blanked, for_any_model, named
-from estimators import KINDS, state
+from estimators import KINDS
+from internals import state
 from loadstone_cli import main
 
 
@@ -34,11 +36,11 @@ def failed_allocations(kind):
     """For each fit that failed, whether the model was as before. Each gets more room."""
     X, model, kept = (
         for_any_model(1500, 30 if kind.name == "SEM" else 120),
-        kind.fitted()._snapshot(),
+        copy.copy(kind.fitted()),
         [],
     )
-    model.set_params(**kind.briefly(), **{"moves": False} if kind.has("moves") else {})
-    expected, before = kind.refit(model._snapshot(), X), state(model)
+    model.set_params(**kind.briefly(), **{"moves": False} if "moves" in kind.settings else {})
+    expected, before = kind.refit(copy.copy(model), X), state(model)
     for room in (2**power for power in range(12, 32, 2)):
         used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
         try:
@@ -96,7 +98,7 @@ def growth(kind, fits=18):
     mallinfo.restype = Heap
     X = for_any_model(40, 6)
     tables = [X, X, X if kind.holes == "refused" else blanked(X, 0.02)]
-    settings = kind.briefly() | ({"moves": False} if kind.has("moves") else {})
+    settings = kind.briefly() | ({"moves": False} if "moves" in kind.settings else {})
 
     def held_after_fits():
         for rows in tables * (fits // 3):

@@ -33,7 +33,7 @@ def test_a_pages_examples_print_what_it_shows_and_its_links_lead_somewhere(page,
 
 
 def test_docstring_examples():
-    names = [module.name for module in pkgutil.iter_modules(ls.__path__, "loadstone.")]
+    names = [module.name for module in pkgutil.walk_packages(ls.__path__, "loadstone.")]
     modules = [importlib.import_module(name) for name in names if "._core_" not in name]
     results = [doctest.testmod(module) for module in modules]
     assert sum(result.attempted for result in results) > 0

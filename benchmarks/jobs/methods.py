@@ -1,4 +1,4 @@
-"""Every public method of every estimator. They are found by looking, so none can be left out."""
+"""Every public method of every estimator. The specs list them, so none can be left out."""
 
 import inspect
 from collections.abc import Iterator
@@ -13,16 +13,16 @@ from sklearn.base import clone
 
 from jobs.inputs import INPUTS, Input
 from jobs.job import Job
-from jobs.models import Model, models_for
+from jobs.models import Benchmark, models_for, spec_of
 from measure import Call, size_of
 from workloads import blanked
 
-# scikit-learn's and skl2onnx's plumbing, and those that are `fit` and one more call.
-_UNTIMED = ("_", "set_", "get_params", "get_metadata", "get_feature", "onnx_", "fit_t", "fit_p")
+# Fits are timed apart, and the names of the outputs cost nothing.
+_UNTIMED = {"fit", "fit_transform", "fit_predict", "get_feature_names_out"}
 _RESAMPLES = 5
 
 
-def _arguments(model: Model, X: Any) -> tuple[Any, ...]:
+def _arguments(model: Benchmark, X: Any) -> tuple[Any, ...]:
     if not model.targets:
         return (X,)
     cells = getattr(X, "iloc", X)
@@ -87,10 +87,10 @@ def _uses(estimator: Any, names: list[str], data: tuple[Any, ...]) -> Iterator[t
         model = clone(estimator).set_params(**hasty).fit(*(_head(own, 2000) for own in data))
         if hasattr(model, "get_precision"):
             yield "denoise", lambda: model.transform(data[0]) @ model.components_ + model.mean_
+        names = [name for name in names if hasattr(model, name)]  # a peer has only some of ours
     for name in names:
-        if hasattr(model, name):
-            yield name, _call(model, name, data)
-    for name in {"transform", "score_samples", "predict"} & set(dir(model)) & set(names):
+        yield name, _call(model, name, data)
+    for name in {"transform", "score_samples", "predict"} & set(names):
         yield f"{name}, one row", _call(model, name, (_head(data[0], 1),))
 
 
@@ -100,11 +100,11 @@ def _work(model: Any, q: int, call: str, data: tuple[Any, ...]) -> tuple[float, 
         return None
     X, passes = data[0], _RESAMPLES if call == "bootstrap" else 1
     width = getattr(model, "n_factors", X.shape[1] if "Gaussian" in repr(model) else q)
-    width *= model.n_components if hasattr(model, "predict_proba") else 1
+    width *= model.n_components if "predict_proba" in spec_of(model).methods else 1
     return passes * 2.0 * X.size * width, passes * size_of(X) * (call != "sample")
 
 
-def _jobs(given: Input, model: Model) -> Iterator[Job]:
+def _jobs(given: Input, model: Benchmark) -> Iterator[Job]:
     common: Any = model.name, given.name, lambda: _arguments(model, given.make(model.kind))
     work, quality = partial(_work, model.ours, given.q), model.quality
     others = {name: partial(_fit, peer) for name, peer in model.peers.items()}
@@ -118,11 +118,10 @@ def _jobs(given: Input, model: Model) -> Iterator[Job]:
     )
     if not given.times_every_call or model.variant:
         return
-    kind = type(model.ours)
-    public = [name for name in dir(kind) if callable(getattr(kind, name))]
+    spec = spec_of(model.ours)
     # Only factor analysis has the method that decomposition scores need.
-    absent = ["fit"] + ["decomposition_scores"] * ("method" not in model.ours.get_params())
-    names = [name for name in public if not name.startswith(_UNTIMED) and name not in absent]
+    absent = set() if "method" in spec.settings else {"decomposition_scores"}
+    names = sorted(spec.methods - _UNTIMED - absent)
     peers = {name: partial(_uses, peer, names) for name, peer in model.peers.items()}
     yield Job("calls", *common, partial(_uses, model.ours, names), peers, work=work)
 

@@ -53,7 +53,7 @@ def edited(model, name, edit):
 def calls(kind):
     """Every way from a model's arrays to the core."""
     rows, holed = kind.features(X), blanked(X, 0.1)
-    for method in filter(kind.has, ROW_METHODS):
+    for method in sorted(kind.methods.intersection(ROW_METHODS)):
         for data in rows, kind.features(holed):
             yield lambda model, method=method, data=data: getattr(model, method)(data)
     yield lambda model: model.transform(rows, X[:, -2:])
@@ -62,7 +62,7 @@ def calls(kind):
     yield lambda model: model.get_precision()
     yield lambda model: model.rotate("varimax")
     yield lambda model: model.bootstrap(X, 2)
-    for data in (X, holed) if kind.has("warm_start") else ():
+    for data in (X, holed) if "warm_start" in kind.settings else ():
         yield lambda model, data=data: model.set_params(warm_start=True, max_iter=2).fit(data)
 
 
@@ -110,7 +110,7 @@ def test_edited_moments_are_refused(name, edit, model):
         model.fit(edited(ls.Moments.from_data(X), name, edit))
 
 
-@for_kinds(lambda kind: kind.has("warm_start"))
+@for_kinds(lambda kind: "warm_start" in kind.settings)
 @pytest.mark.parametrize("edit", ["narrow", "NaN", "negative"])
 def test_an_edited_noise_is_refused_in_scoring_and_in_a_warm_start(kind, edit):
     model = edited(kind.fitted(), "noise_variance_", edit).set_params(warm_start=True)

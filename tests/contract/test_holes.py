@@ -7,7 +7,9 @@ from numpy.testing import assert_allclose
 
 import loadstone as ls
 from datasets import blanked, for_any_model, named
-from estimators import KINDS, Clusters, TwoViews, for_kinds, messages
+from estimators import KINDS, for_kinds, messages
+from models.mixture.spec import Clusters
+from models.multiview.spec import TwoViews
 
 B = for_any_model()
 H = blanked(B, 0.15)
@@ -48,9 +50,9 @@ def test_blank_rows_change_nothing(kind, X):
     padded = np.insert(X, np.arange(1000) % len(X), np.nan, axis=0)
     model, expected = kind.fit(padded), kind.fit(X)
     assert_allclose(kind.loadings(model), kind.loadings(expected), atol=kind.precision)
-    model, expected = (getattr(own, "model_", own) for own in (model, expected))
+    model, expected = kind.inner(model), kind.inner(expected)
     assert model.summary().title == expected.summary().title  # which has n
-    if kind.has("bic"):
+    if "bic" in kind.methods:
         assert_allclose(model.bic(padded), expected.bic(X), rtol=kind.precision)
     if kind.name == "SEM":
         assert_allclose(model.parameters_.se, expected.parameters_.se, rtol=1e-8)
@@ -75,7 +77,7 @@ def test_a_constant_column_with_holes_is_left_out(kind):
     with pytest.warns(ls.DataWarning, match="constant in column 3"):
         model = kind.fit(X)
     assert_allclose(kind.scores(model, X), kind.scores(kind.fit(H), H), atol=0.01)
-    if kind.has("impute"):
+    if "impute" in kind.methods:
         assert_allclose(model.impute(X)[:, 3], 0.1)
 
 
@@ -89,8 +91,8 @@ def test_no_complete_row_and_columns_never_seen_together(kind):
     pairs = zip(kind.scores(model, whole).T, kind.scores(kind.fit(whole), whole).T, strict=True)
     assert min(abs(np.corrcoef(*pair)[0, 1]) for pair in pairs) > 0.95
     if kind.holes == "moments":
-        assert any("never observed together, such as columns 0, 1" in own for own in said)
-    elif kind.has("bic"):
+        assert any("never observed together, such as columns 0, 1" in text for text in said)
+    elif "bic" in kind.methods:
         assert model.score(whole) > kind.fit(whole).score(whole) - 0.05
 
 
@@ -126,7 +128,7 @@ def test_such_holes_do_not_hide_two_plain_clusters(kind):
     assert kind.fit(X).score(X) > kind.fit(whole).score(X) - 0.01
 
 
-@for_kinds(lambda kind: kind.has("get_covariance"))
+@for_kinds(lambda kind: "get_covariance" in kind.methods)
 def test_a_half_blank_row_gets_the_gaussian_given_its_cells(kind):
     model, row = kind.fitted(), np.r_[B[0, :4], np.full(4, np.nan)][None]
     covariance, seen = model.get_covariance(), B[0, :4] - model.mean_[:4]
@@ -152,7 +154,7 @@ def test_a_blank_row_gets_the_prior(kind):
     model, blank = kind.fitted(), np.full((1, 8), np.nan)
     prior = model.weights_[np.argsort(model.means_[:, 0])] if isinstance(kind, Clusters) else 0
     assert_allclose(kind.scores(model, blank)[0], prior, atol=1e-10)
-    if kind.has("score_samples"):
+    if "score_samples" in kind.methods:
         assert_allclose(model.score_samples(blank), 0, atol=1e-12)
     if isinstance(kind, TwoViews):
         assert_allclose(model.predict(blank[:, :6])[0], B[:, 6:].mean(axis=0))
@@ -165,7 +167,7 @@ def test_offsets_and_where_they_can_units_do_not_matter(kind):
     assert_allclose(kind.loadings(moved), kind.loadings(expected), atol=max(1e-6, kind.precision))
 
 
-@for_kinds(lambda kind: kind.has("impute"), KINDS)
+@for_kinds(lambda kind: "impute" in kind.methods, KINDS)
 def test_imputation_keeps_labels_and_the_input(kind):
     X = named(H).set_axis(range(1000, 1300))
     model, before = kind.fit(X), X.copy()

@@ -14,7 +14,7 @@ from estimators import for_kinds
 B = for_any_model()
 
 
-@for_kinds(lambda kind: kind.has("rotation"))
+@for_kinds(lambda kind: "rotation" in kind.settings)
 @pytest.mark.parametrize("rotation", ["promax", "oblimin", "geomin"])
 def test_an_oblique_rotation_moves_loadings_correlations_and_scores_together(kind, rotation):
     model, plain = kind.fit(B, rotation=rotation), kind.fitted()
@@ -37,7 +37,7 @@ def test_correlation_preserving_scores_have_the_factors_covariance(kind):
     assert_allclose(np.cov(model.transform(B).T, ddof=0), model.factor_correlation_, atol=precision)
 
 
-@for_kinds(lambda kind: kind.has("fit_indices") or kind.name == "SEM")
+@for_kinds(lambda kind: kind.gives_fit_indices)
 def test_chi_square_is_withheld_for_polychoric_correlations_with_the_reason(kind):
     indices = kind.fit(ls.polychoric(np.round(B))).fit_indices_
     assert "chisq" not in indices

@@ -1,5 +1,6 @@
 """The seven promises, for every estimator, over random shapes."""
 
+import copy
 import pickle
 import re
 import tracemalloc
@@ -15,7 +16,9 @@ from threadpoolctl import threadpool_limits
 
 import loadstone as ls
 from datasets import blanked, for_any_model, layouts, named
-from estimators import KINDS, Clusters, for_every_class, for_every_kind, for_kinds, messages, state
+from estimators import KINDS, for_every_class, for_every_kind, for_kinds, messages
+from internals import state, stored_dtypes
+from models.mixture.spec import Clusters
 
 pytestmark = pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
 
@@ -48,7 +51,7 @@ def log_densities(weights, means, covariances, X):
 # 1. converged_ means a maximum; otherwise a warning says why.
 
 
-@for_kinds(lambda kind: kind.has("max_iter"))
+@for_kinds(lambda kind: "max_iter" in kind.settings)
 def test_a_fit_has_converged_or_else_warns(kind, X, rng):
     X = with_holes(kind, X, rng)
     if kind.free_of == "nothing":
@@ -59,7 +62,7 @@ def test_a_fit_has_converged_or_else_warns(kind, X, rng):
     for settings in ({"max_iter": 1, "tol": 1e-13}, {}):
         with messages() as said:
             model = kind.fit(X, **settings)
-        assert model.converged_ != any("did not converge" in own for own in said)
+        assert model.converged_ != any("did not converge" in text for text in said)
         outcomes.add(model.converged_)
     assert outcomes == {False, True}
 
@@ -73,12 +76,12 @@ def test_a_converged_factor_model_is_at_a_maximum(kind, X):
     assert_allclose(np.c_[slope @ loadings, np.diag(slope)], 0, atol=1e-3)
 
 
-@for_kinds(lambda kind: kind.has("tol"), KINDS)
+@for_kinds(lambda kind: "tol" in kind.settings, KINDS)
 def test_going_on_after_convergence_changes_little(kind, X):
-    usual = kind.fit(X, tol=type(kind.make(2)).__init__.__kwdefaults__["tol"])
+    usual = kind.fit(X, tol=kind.estimator.__init__.__kwdefaults__["tol"])
     with messages():
         further = kind.fit(X, tol=1e-13, max_iter=200)
-    if kind.has("bic"):
+    if "bic" in kind.methods:
         assert_allclose(usual.score(X), further.score(X), rtol=0, atol=0.01)
     else:
         assert_allclose(kind.loadings(usual), kind.loadings(further), atol=2e-3)
@@ -95,8 +98,7 @@ def test_units_and_offsets_change_neither_the_results_nor_the_stop(kind, X, rng)
     model, expected = kind.fit(moved), kind.fit(X)
     precision = max(kind.precision, 1e-6)
     assert_allclose(kind.loadings(model), kind.loadings(expected), atol=precision)
-    has_units = kind.name in ("PCA", "SparsePCA")
-    scores = kind.scores(model, moved) / (units if has_units else 1)
+    scores = kind.scores(model, moved) / (units if kind.scores_have_units else 1)
     assert_allclose(scores, kind.scores(expected, X), atol=5 * precision)
 
 
@@ -106,7 +108,7 @@ def test_units_and_offsets_change_neither_the_results_nor_the_stop(kind, X, rng)
 @for_every_kind
 def test_the_same_data_give_the_same_bits_whatever_was_fitted_before(kind, X, rng):
     X = with_holes(kind, X, rng)
-    fresh, used = kind.fit(X), kind.refit(kind.fitted()._snapshot(), X)
+    fresh, used = kind.fit(X), kind.refit(copy.copy(kind.fitted()), X)
     restored = pickle.loads(pickle.dumps(fresh))
     for name, values in kind.outputs(fresh, X).items():
         assert_array_equal(kind.outputs(used, X)[name], values)
@@ -116,7 +118,7 @@ def test_the_same_data_give_the_same_bits_whatever_was_fitted_before(kind, X, rn
 @for_every_class
 def test_every_source_gives_the_same_fit(kind, X, rng):
     X, counts = with_holes(kind, X, rng), rng.integers(0, 3, len(X))
-    settings = {"moves": False, "pruning": False} if isinstance(kind, Clusters) else {}
+    settings = kind.without_search
     expected = kind.scores(kind.fit(X, counts, **settings), X)
     chunks = ls.Chunks(np.split(X, [1, *np.sort(rng.integers(1, len(X), 3))]))
     for rows in [sparse.csr_array(X), chunks, da.from_array(X, (rng.integers(90, 140), -1))]:
@@ -131,7 +133,7 @@ def test_every_source_gives_the_same_fit(kind, X, rng):
 @for_every_class
 def test_the_thread_count_does_not_change_the_fit(kind):
     X = for_any_model(40_000, 24)  # large enough to use threads
-    settings = {"moves": False, "pruning": False} if isinstance(kind, Clusters) else {}
+    settings = kind.without_search
     with threadpool_limits(1):
         alone = kind.fit(X, **settings)
     assert_allclose(kind.loadings(kind.fit(X, **settings)), kind.loadings(alone), atol=1e-6)
@@ -140,7 +142,7 @@ def test_the_thread_count_does_not_change_the_fit(kind):
 # 4. NaN means missing. Nothing is filled in, dropped or ignored in silence.
 
 
-@for_kinds(lambda kind: kind.has("score_samples"))
+@for_kinds(lambda kind: "score_samples" in kind.methods)
 def test_a_rows_density_is_that_of_its_observed_cells(kind, X, rng):
     model = kind.fit(X := with_holes(kind, X, rng))
     if isinstance(kind, Clusters):
@@ -177,7 +179,7 @@ def test_a_rows_results_do_not_depend_on_its_neighbours(kind, X, rng):
         assert_allclose(among_strangers[name][5:], values[some], rtol=1e-13, atol=1e-13)
 
 
-@for_kinds(lambda kind: kind.has("_onnx_outputs"))
+@for_kinds(lambda kind: kind.exports_to_onnx)
 def test_a_graph_gives_what_the_model_does(kind):
     model, rows = kind.fitted(), kind.features(for_any_model(seed=1))
     runner = onnxruntime.InferenceSession(ls.to_onnx(model).SerializeToString())
@@ -198,22 +200,21 @@ def test_the_input_is_unchanged_and_only_per_row_results_follow_float32(kind, X,
             np.intp if isinstance(kind, Clusters) and name == "predict" else "f4"
         )
     assert_array_equal(rows, X)
-    arrays = [
-        own for own in vars(getattr(model, "model_", model)).values() if hasattr(own, "dtype")
-    ]
-    assert {own.dtype.str for own in arrays if own.dtype.kind == "f"} == {"<f8"}
+    assert {dtype.str for dtype in stored_dtypes(model) if dtype.kind == "f"} == {"<f8"}
 
 
 @for_every_class
 @pytest.mark.parametrize("stored", [np.asfortranarray, np.float32, np.int16, named])
 def test_the_input_is_neither_copied_nor_kept(kind, stored):
     """Two views are joined a few megabytes at a time, so their table is larger."""
-    n, p = (150_000, 100) if kind.has("views") else (12_000, 24 if kind.name == "SEM" else 100)
+    n, p = (
+        (150_000, 100) if "views" in kind.settings else (12_000, 24 if kind.name == "SEM" else 100)
+    )
     n *= 15 if kind.name == "SEM" else 1
     X = stored(np.tile(100 * for_any_model(600, p), (n // 600, 1)))
     settings = {"moves": False, "tol": 1} if isinstance(kind, Clusters) else {}
-    settings |= {"tol": 1e-3} if kind.has("prior") else {}
-    settings |= {"covariance_type": "diag"} if kind.has("covariance_type") else {}
+    settings |= {"tol": 1e-3} if "prior" in kind.settings else {}
+    settings |= {"covariance_type": "diag"} if "covariance_type" in kind.settings else {}
     size = np.asarray(X).nbytes
     tracemalloc.start()
     model = kind.fit(X, **settings)

@@ -1,5 +1,6 @@
 """Interrupts, scarce memory, full disks, long loops and huge tables, for every estimator."""
 
+import copy
 import json
 import os
 import platform
@@ -16,7 +17,8 @@ from numpy.testing import assert_allclose
 
 import loadstone as ls
 from datasets import for_any_model
-from estimators import KINDS, for_every_class, for_kinds, state
+from estimators import KINDS, for_every_class, for_kinds
+from internals import state
 
 OTHER = for_any_model(200, 9, seed=1)
 
@@ -42,10 +44,10 @@ def refit_until(kind, model, last_call):
 
 @for_every_class
 def test_ctrl_c_at_any_moment_leaves_the_old_model_or_the_whole_new_one(kind):
-    before, finished = state(kind.fitted()), kind.refit(kind.fitted()._snapshot(), OTHER)
-    calls, kept = refit_until(kind, kind.fitted()._snapshot(), -1), []
+    before, finished = state(kind.fitted()), kind.refit(copy.copy(kind.fitted()), OTHER)
+    calls, kept = refit_until(kind, copy.copy(kind.fitted()), -1), []
     for last_call in np.unique(np.linspace(1, calls, 30, dtype=int)).tolist():
-        model = kind.fitted()._snapshot()
+        model = copy.copy(kind.fitted())
         with pytest.raises(KeyboardInterrupt):
             refit_until(kind, model, last_call)
         kept.append(state(model) == before)
@@ -68,12 +70,12 @@ def interrupt(kind, model, X, delay):
 @for_every_class
 def test_ctrl_c_in_a_long_pass_keeps_the_model(kind, ctrl_c):
     cells = np.resize(np.random.default_rng(0).integers(1, 99, 9973, "i1"), 2**22)
-    interrupt(kind, kind.fitted()._snapshot(), sliding_window_view(cells, 128), 0.03)
+    interrupt(kind, copy.copy(kind.fitted()), sliding_window_view(cells, 128), 0.03)
 
 
-@for_kinds(lambda kind: kind.has("n_init"), KINDS)
+@for_kinds(lambda kind: "n_init" in kind.settings, KINDS)
 def test_ctrl_c_ends_an_endless_fit_and_keeps_the_model(kind, ctrl_c):
-    model = kind.fitted()._snapshot().set_params(n_init=10**9)
+    model = copy.copy(kind.fitted()).set_params(n_init=10**9)
     interrupt(kind, model, for_any_model(3000, 150), 0.2)
 
 

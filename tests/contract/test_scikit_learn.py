@@ -12,44 +12,15 @@ from sklearn.utils import estimator_checks
 
 import loadstone as ls
 from datasets import for_any_model, named, simulate, two_factors
-from estimators import KINDS, for_iterated_models, for_kinds
+from estimators import KINDS, for_iterated_models, for_kinds, spec_of
 
-CHECKED = [
-    ls.FactorImputer(),
-    ls.FactorAnalysis(),
-    ls.FactorAnalysis(2),
-    ls.FactorAnalysis(2, method="minres", rotation="oblimin", scores="ten_berge"),
-    ls.FactorAnalysis(1, solver="em"),
-    ls.MixtureOfFactorAnalyzers(),
-    ls.MixtureOfFactorAnalyzers(2, noise="shared", degrees_of_freedom="fit"),
-    ls.PCA(),
-    ls.PCA(2, rotation="varimax"),
-    ls.BayesianFactorAnalysis(),
-    ls.BayesianFactorAnalysis(prior="spike_and_slab", noise="isotropic"),
-    ls.SparseFactorAnalysis(2),
-    ls.SparsePCA(2),
-    ls.CCA(1),
-    ls.PLS(1),
-    ls.PLS(1, mode="probabilistic"),
-    ls.CorrespondenceAnalysis(1),
-    ls.ICA(),
-    ls.GaussianMixture(),
-    ls.GaussianMixture(2, covariance_type="diag"),
-]
+CHECKED = [model for kind in KINDS for model in kind.checked]
 # The checks' data are tiny and random, so fits have much to warn of.
 quietly = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def exemptions(estimator):
-    reasons = {}
-    if hasattr(estimator, "predict_proba"):
-        for kind in ("array", "matrix"):
-            reasons[f"check_estimator_sparse_{kind}"] = (
-                "It takes any predict_proba for a classifier's."
-            )
-        for kind in ("dense", "sparse") if estimator.n_components > 1 else ():
-            reasons[f"check_sample_weight_equivalence_on_{kind}_data"] = "The start is random."
-    return reasons
+    return spec_of(estimator).failed_checks(estimator)
 
 
 @quietly
@@ -58,24 +29,33 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+TRANSFORMER_CHECKS = [
+    estimator_checks.check_get_feature_names_out_error,
+    estimator_checks.check_transformer_get_feature_names_out,
+    estimator_checks.check_transformer_get_feature_names_out_pandas,
+    estimator_checks.check_set_output_transform,
+    estimator_checks.check_set_output_transform_pandas,
+    estimator_checks.check_global_output_transform_pandas,
+    estimator_checks.check_set_output_transform_polars,
+]
+
+
+def further_checks(estimator):
+    yield estimator_checks.check_dataframe_column_names_consistency
+    if "transform" in spec_of(estimator).methods:
+        yield from TRANSFORMER_CHECKS
+
+
 @quietly
-@pytest.mark.parametrize("estimator", CHECKED, ids=str)
 @pytest.mark.parametrize(
-    "check",
+    ("estimator", "check"),
     [
-        estimator_checks.check_dataframe_column_names_consistency,
-        estimator_checks.check_get_feature_names_out_error,
-        estimator_checks.check_transformer_get_feature_names_out,
-        estimator_checks.check_transformer_get_feature_names_out_pandas,
-        estimator_checks.check_set_output_transform,
-        estimator_checks.check_set_output_transform_pandas,
-        estimator_checks.check_global_output_transform_pandas,
-        estimator_checks.check_set_output_transform_polars,
+        pytest.param(estimator, check, id=f"{check.__name__}-{estimator}")
+        for estimator in CHECKED
+        for check in further_checks(estimator)
     ],
 )
 def test_checks_that_the_default_list_leaves_out(estimator, check):
-    if not hasattr(estimator, "transform") and "column_names" not in check.__name__:
-        pytest.skip("It is no transformer.")
     check(type(estimator).__name__, estimator)
 
 

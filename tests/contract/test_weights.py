@@ -1,5 +1,7 @@
 """Whole-number weights count rows. Any others are sampling weights."""
 
+from functools import cache
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -7,7 +9,8 @@ from numpy.testing import assert_allclose
 
 import loadstone as ls
 from datasets import blanked, for_any_model, named, two_factors
-from estimators import for_every_kind, for_iterated_models
+from estimators import for_every_kind, for_iterated_models, spec_of
+from internals import effective_rows
 
 X = for_any_model()
 WEIGHTS = np.random.default_rng(0).lognormal(size=300)
@@ -38,14 +41,19 @@ SOURCES = {
 def test_only_the_ratios_of_sampling_weights_matter(kind, unit):
     one, other = kind.fit(X, WEIGHTS), kind.fit(X, unit * WEIGHTS)
     assert_allclose(kind.scores(one, X), kind.scores(other, X), atol=100 * kind.precision)
-    assert str(getattr(one, "model_", one).summary()) == str(
-        getattr(other, "model_", other).summary()
-    )
+    assert str(kind.inner(one).summary()) == str(kind.inner(other).summary())
 
 
 @for_every_kind
 def test_equal_sampling_weights_are_no_weights(kind):
     assert_allclose(kind.scores(kind.fit(X, 0.01), X), kind.scores(kind.fitted(), X), atol=1e-6)
+
+
+@cache
+def n_parameters(make):
+    """From the AIC of rows that have no weights."""
+    model = make().fit(X)
+    return round(model.aic(X) / 2 + len(X) * model.score(X))
 
 
 @for_iterated_models
@@ -63,9 +71,7 @@ def test_criteria_use_the_effective_number_of_rows_that_are_not_blank(
     )
     total *= padded[1].sum() / WEIGHTS.sum() if source is from_file else 1
     assert model.loglike_[-1] == pytest.approx(total)
-    assert model.bic(rows, weights) == pytest.approx(
-        np.log(KISH) * model._n_parameters() - 2 * total
-    )
+    assert model.bic(rows, weights) == pytest.approx(np.log(KISH) * n_parameters(make) - 2 * total)
 
 
 @pytest.mark.parametrize("model", [ls.FactorAnalysis(2), ls.PCA(2)], ids=str)
@@ -86,10 +92,12 @@ def test_moments_add_as_if_their_rows_were_weighted_together():
 def test_partial_fit_keeps_the_ratios_between_batches(make, holes):
     light, heavy = blanked(X, holes), blanked(for_any_model(seed=1), holes) + 0.3
     model = make().fit(light, sample_weight=0.1).partial_fit(heavy, sample_weight=0.9)
-    mean = model.weights_ @ model.means_ if hasattr(model, "means_") else model.mean_
+    mean = spec_of(model).means(model)
     expected = 0.1 * np.nanmean(light) + 0.9 * np.nanmean(heavy)
     assert mean.mean() == pytest.approx(expected, abs=0.01)
-    assert model._n_samples == pytest.approx(300 / (0.1**2 + 0.9**2), rel=0.2 * bool(holes) + 1e-9)
+    assert effective_rows(model) == pytest.approx(
+        300 / (0.1**2 + 0.9**2), rel=0.2 * bool(holes) + 1e-9
+    )
 
 
 def unequal_sample(seed, n=6000):

@@ -1,5 +1,7 @@
 """What is no observation is not fitted as one, whatever the estimator and the source."""
 
+import copy
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -8,7 +10,8 @@ from scipy import sparse
 
 import loadstone as ls
 from datasets import blanked, named, two_factors
-from estimators import for_kinds, messages, state
+from estimators import for_kinds, messages
+from internals import state
 from loadstone._data.inspection import Inspection
 from loadstone._data.table import Table
 
@@ -51,7 +54,7 @@ FUNCTIONS = [ls.Moments.from_data, ls.adequacy, ls.reliability, ls.polychoric, l
 
 @for_kinds()
 def test_every_estimator_refuses_a_code_and_a_row_of_totals(kind):
-    model = kind.fitted()._snapshot()
+    model = copy.copy(kind.fitted())
     for X, cause in [(coded(answers(), 999), "999"), (with_totals(answers()), "Row 600.*totals")]:
         with pytest.raises(ValueError, match=cause):
             kind.refit(model, X)

@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loadstone as ls
 from datasets import blanked, for_any_model, named
-from estimators import KINDS, Structure, TwoViews, for_kinds
+from estimators import KINDS, for_kinds
+from models.multiview.spec import TwoViews
+from models.sem.spec import Structure
 
 FRAME = named(for_any_model())
 BACKWARDS = FRAME.iloc[:, ::-1]
@@ -117,11 +119,10 @@ def test_weights_whose_rows_are_in_another_order_are_refused():
 @for_one_table
 def test_an_xarray_is_the_array_that_it_holds(kind):
     cells = for_any_model()
-    scores = kind.fit(xr.DataArray(cells)).transform if kind.has("transform") else None
-    assert_array_equal(
-        kind.scores(kind.fit(xr.DataArray(cells)), cells), kind.scores(kind.fitted(), cells)
-    )
-    assert scores is None or type(scores(xr.DataArray(cells))) is np.ndarray
+    model = kind.fit(xr.DataArray(cells))
+    assert_array_equal(kind.scores(model, cells), kind.scores(kind.fitted(), cells))
+    if "transform" in kind.methods:
+        assert type(model.transform(xr.DataArray(cells))) is np.ndarray
 
 
 def test_an_xarray_of_dask_blocks_stays_lazy():

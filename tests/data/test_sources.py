@@ -15,10 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import blanked, named, random_mixture, simulate, two_factors
-from estimators import for_iterated_models
+from estimators import for_iterated_models, spec_of
+from internals import holds_moments
 from loadstone._data import chunks
 from loadstone._data.files import formats as files
 from loadstone._data.files import scan
+from specs import ROW_METHODS
 
 CLUSTERS = random_mixture(3, 12, 1, spread=2).sample(900)[0] + 1.5 * simulate(900, 12, 2)
 CLUSTERS[np.abs(CLUSTERS) < 3] = 0
@@ -124,15 +126,18 @@ def test_one_pass_gives_the_same_moments(source, tmp_path):
 @pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
 def test_per_row_results_are_those_of_the_array(source, make, tmp_path):
     model, rows = make().fit(CLUSTERS), source(HOLES, tmp_path)
-    for name in ("transform", "score_samples", "impute", "denoise", "predict", "predict_proba"):
-        if method := getattr(model, name, None):
+    declared = spec_of(model).methods
+    for name in ROW_METHODS:
+        if name in declared:
+            method = getattr(model, name)
             assert_allclose(in_memory(method(rows)), method(HOLES), atol=1e-10)
     for name, options in [
         ("impute", {"return_std": True}),
         ("posterior", {}),
         ("factor_scores", {}),
     ]:
-        if method := getattr(model, name, None):
+        if name in declared:
+            method = getattr(model, name)
             result = method(rows, **options)
             pair = result.read() if isinstance(result, ls.Chunks) else result
             for own, expected in zip(pair, method(HOLES, **options), strict=True):
@@ -160,7 +165,7 @@ def test_wide_streams_need_no_square_matrix(source):
     X = simulate(700, 4200, 2)
     rows = source(X) if source is chunked else da.from_array(X, (300, -1))
     model = ls.FactorAnalysis(2).fit(rows)
-    assert model._moments is None
+    assert not holds_moments(model)
     assert_allclose(model.score(X), ls.FactorAnalysis(2).fit(X).score(X), atol=1e-7)
 
 

@@ -10,12 +10,12 @@ from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
-from sklearn.pipeline import make_pipeline, make_union
+from sklearn.pipeline import Pipeline, make_pipeline, make_union
 from sklearn.preprocessing import KBinsDiscretizer, StandardScaler
 
 import loadstone as ls
 from datasets import for_any_model, named, random_mixture, simulate
-from estimators import for_kinds
+from estimators import for_kinds, spec_of
 
 X = simulate(600, 9, 3) + random_mixture(2, 9, 0, spread=1).sample(600)[0]
 MODELS = [
@@ -42,7 +42,7 @@ def run(graph, rows):
 def test_every_output_equals_its_method(model, rows):
     outputs = run(ls.to_onnx(model.fit(rows)), rows)
     assert "score_samples" in outputs
-    assert ("predict_proba" in outputs) == hasattr(model, "predict_proba")
+    assert ("predict_proba" in outputs) == ("predict_proba" in spec_of(model).methods)
     for name, values in outputs.items():
         assert values.shape == getattr(model, name)(rows).shape
         assert_allclose(values, getattr(model, name)(rows), rtol=0, atol=1e-10)
@@ -114,8 +114,14 @@ def converted(model, rows=FEATURES, **settings):
     return list(run(skl2onnx.to_onnx(model, rows[:1], **settings), rows).values())
 
 
+def final_step(model):
+    if isinstance(model, GridSearchCV):
+        return final_step(model.best_estimator_)
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
 def assert_predicts_alike(outputs, model, rows=FEATURES, precision=1e-10):
-    methods = [name for name in ("predict", "predict_proba") if hasattr(model, name)]
+    methods = sorted({"predict", "predict_proba"} & spec_of(final_step(model)).methods)
     for values, method in zip(outputs, methods, strict=True):
         expected = getattr(model, method)(rows)
         assert (values.shape, values.dtype) == (expected.shape, expected.dtype)
@@ -141,7 +147,7 @@ def test_a_final_step_gives_its_predictions(model, y, wrap):
 @pytest.mark.parametrize("model", [PREDICTORS[0], PREDICTORS[3]], ids=str)
 def test_a_final_step_keeps_single_precision_and_takes_new_output_names(model):
     pipeline, rows = make_pipeline(clone(model)).fit(FEATURES, TARGETS), FEATURES.astype("f4")
-    names = [(name, None) for name in "ab"[: 1 + hasattr(model, "predict_proba")]]
+    names = [(name, None) for name in "ab"[: 1 + ("predict_proba" in spec_of(model).methods)]]
     assert_predicts_alike(converted(pipeline, rows, final_types=names), pipeline, rows, 1e-5)
 
 
@@ -164,26 +170,26 @@ def test_a_search_over_a_pipeline_gives_its_predictions():
 def test_a_step_that_is_used_as_a_transformer_gives_its_transform(model, wrap):
     whole = wrap(clone(model)).fit(FEATURES, TARGETS)
     assert_allclose(*converted(whole), whole.transform(FEATURES), atol=1e-10)
-    if hasattr(whole, "steps"):
+    if isinstance(whole, Pipeline):
         outputs = run(ls.to_onnx(whole), FEATURES)
         assert_allclose(outputs["transform"], whole.transform(FEATURES), atol=1e-10)
 
 
-@for_kinds(lambda kind: kind.has("_onnx_outputs"))
+@for_kinds(lambda kind: kind.exports_to_onnx)
 def test_both_exporters_agree_with_every_estimator(kind):
     model, rows = kind.fitted(), np.ascontiguousarray(kind.features(for_any_model(50, seed=3)))
     outputs = run(ls.to_onnx(model), rows)
     methods = "transform", "score_samples", "predict", "predict_proba"
-    assert set(outputs) == {name for name in methods if hasattr(model, name)}
+    assert set(outputs) == kind.methods.intersection(methods)
     for name, values in outputs.items():
         assert_allclose(values, getattr(model, name)(rows), atol=1e-9, strict=True)
-    if hasattr(model, "predict"):
+    if "predict" in kind.methods:
         assert_predicts_alike(converted(model, rows), model, rows, 1e-9)
     else:
         assert_allclose(*converted(model, rows), model.transform(rows), atol=1e-9)
 
 
-@for_kinds(lambda kind: not kind.has("_onnx_outputs"))
+@for_kinds(lambda kind: not kind.exports_to_onnx)
 def test_skl2onnx_names_an_estimator_that_has_no_graph(kind):
     with pytest.raises(TypeError, match=f"{kind.name} cannot be exported"):
         converted(kind.fitted(), for_any_model())

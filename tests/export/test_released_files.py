@@ -52,4 +52,7 @@ def test_every_attribute_and_method_gives_what_it_gave(path):
     assert len(pinned) > 5
     for name, expected in pinned.items():
         if name.split()[0] not in CORRECTED.get(path.stem, []):
-            assert_alike(result_of(calls[name], path), expected, name)
+            found = result_of(calls[name], path)
+            if name == "get_params":  # a later release may add settings
+                found = {setting: found[setting] for setting in expected}
+            assert_alike(found, expected, name)

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
+import loadstone as ls
 from models.factor import reference as factor
 from models.mixture import reference as mixture
 
@@ -91,6 +92,6 @@ def moments_step(mean, covariance, X):
 
 
 def of(estimator):
-    if hasattr(estimator, "weights_"):
+    if isinstance(estimator, ls.MixtureOfFactorAnalyzers | ls.GaussianMixture):
         return mixture.of(estimator)
     return mixture.Mixture(np.ones(1), [factor.of(estimator)], np.full(1, np.inf))

@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import as_counts, blanked, layouts, random_mixture, simulate
+from internals import prior_variances
 from models import missing_reference as reference
 from models.factor import reference as factor
 
@@ -75,7 +76,8 @@ def assert_em_follows_reference(model, X, weights):
     for _ in range(2):
         with pytest.warns(ConvergenceWarning):
             model.fit(X, sample_weight=weights)
-        prior = [model.noise, 2 * np.multiply(*model._prior)] if hasattr(model, "noise") else []
+        is_mixture = isinstance(model, ls.MixtureOfFactorAnalyzers)
+        prior = [model.noise, 2 * prior_variances(model)] if is_mixture else []
         expected = reference.em_step(expected, X, counts, *prior)
         for ours, theirs in zip(reference.of(model).components, expected.components, strict=True):
             assert_allclose(ours[0], theirs[0], atol=1e-9)

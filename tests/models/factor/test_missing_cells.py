@@ -176,8 +176,9 @@ def test_the_online_estimate_is_nearly_as_good_as_the_batch_one(n, p, share, chu
     for chunk in np.array_split(X, chunks):
         online.partial_fit(chunk)
     batch = ls.FactorAnalysis(3).fit(X)
+    n_parameters = 5 * p - 3  # means, noise and loadings, less the three angles of a rotation
     # In units of what the batch fit itself loses to sampling error.
-    assert batch.score(X) - online.score(X) < 0.5 * batch._n_parameters() / (2 * n)
+    assert batch.score(X) - online.score(X) < 0.5 * n_parameters / (2 * n)
     assert online.score(new) > ls.FactorAnalysis(3).fit(chunk).score(new)
 
 

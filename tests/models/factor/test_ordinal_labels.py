@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loadstone as ls
 from datasets import blanked, blocks, named
+from internals import without_category_labels
 
 WORDS = ["never", "rarely", "often", "always"]
 CODES = named(blanked(np.digitize(blocks(400, [5], [0.7]), [-0.8, 0, 1]).astype(float), 0.1))
@@ -90,8 +91,7 @@ def test_intervals_are_labels_too(tmp_path):
 
 
 def test_a_model_that_was_saved_without_labels_says_that_it_goes_by_position():
-    old = ls.FactorAnalysis(1).fit(ls.polychoric(CODES))
-    del old._moments._keeps_labels
+    old = without_category_labels(ls.FactorAnalysis(1).fit(ls.polychoric(CODES)))
     with pytest.warns(ls.DataWarning, match="saved without the labels"):
         assert_allclose(old.transform(ANSWERS), old.transform(CODES))
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import digamma, gammaln, logsumexp, softmax
 
+from internals import ties
 from models.factor import reference as factor
 
 
@@ -24,9 +25,9 @@ def of(estimator):
 
 def blur_of(estimator, X):
     """The variance that the fit gave each cell of X."""
-    if estimator._ties is None:
+    if ties(estimator) is None:
         return np.zeros(X.shape)
-    grid, values, extra = estimator._ties
+    grid, values, extra = ties(estimator)
     return ~np.isnan(X) * (grid + np.sum((X[:, None] == values) * extra, axis=1))
 
 

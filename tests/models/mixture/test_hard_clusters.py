@@ -7,7 +7,8 @@ from sklearn.metrics import adjusted_rand_score
 
 import loadstone as ls
 from datasets import random_mixture, real, simulate
-from estimators import KINDS, Clusters, for_kinds
+from estimators import KINDS, for_kinds
+from models.mixture.spec import Clusters
 
 pytestmark = for_kinds(lambda kind: isinstance(kind, Clusters), KINDS)
 
@@ -27,7 +28,7 @@ def test_half_the_rows_identical_at_large_values(kind, value):
     assert np.isfinite(model.score_samples(X)).all()
     spread = model.predict(X[:1])[0]
     assert_allclose(variances(model)[spread], X[:200].var(axis=0), rtol=0.1)
-    if kind.has("n_factors"):
+    if "n_factors" in kind.settings:
         alone = ls.FactorAnalysis(1).fit(X[:200])
         assert_allclose(model.noise_variance_[spread], alone.noise_variance_, rtol=0.1)
     assert_allclose(variances(mixture(kind).fit(X * 1e-9)), variances(model) * 1e-18, 1e-4)
@@ -38,7 +39,7 @@ def test_a_feature_constant_inside_one_cluster(kind):
     X[labels == 0, 2] = 7
     model = mixture(kind).fit(X)
     assert adjusted_rand_score(labels, model.predict(X)) > 0.98
-    lowest = model.noise_variance_ if kind.has("n_factors") else variances(model)
+    lowest = model.noise_variance_ if "n_factors" in kind.settings else variances(model)
     assert lowest.min() > 1e-4 * X[labels == 1, 2].var()
 
 
@@ -69,7 +70,7 @@ def test_the_likelihood_and_labels_belong_to_the_best_of_several_starts(kind):
 def test_weights_set_by_hand_must_sum_to_one(kind):
     X, weights = simulate(50, 4, 1), [0.3, 0.3]
     with pytest.raises(ValueError, match=r"sum to 1; they sum to 0\.6"):
-        if kind.has("from_parameters"):
+        if "from_parameters" in kind.methods:
             kind.make(1).from_parameters(weights, X[:2], X[:2, None], np.ones(4))
         else:
             mixture(kind, weights_init=weights, means_init=X[:2]).fit(X)

@@ -71,12 +71,11 @@ def test_pruned_steps_raise_a_lower_bound_and_the_result_is_exact():
 
 @pytest.mark.parametrize("spread", [0.1, 2], ids=["overlapping", "apart"])
 def test_pruning_by_default_costs_no_likelihood(spread):
-    truth = random_mixture(16, 24, 1, spread)
-    truth.components_ *= 0.2
-    truth.noise_variance_ **= 0.3
-    X = truth.sample(6000)[0]
+    drawn = random_mixture(16, 24, 1, spread)
+    truth = drawn.weights_, drawn.means_, 0.2 * drawn.components_, drawn.noise_variance_**0.3
+    X = Mixture.from_parameters(*truth).sample(6000)[0]
     scores = [
-        Mixture.from_parameters(*truth._as_mixture()[:4])
+        Mixture.from_parameters(*truth)
         .set_params(pruning=pruning, warm_start=True, tol=1e-3)
         .fit(X)
         .score(X)
@@ -166,9 +165,9 @@ def test_weights_that_sum_to_one_do_not_strengthen_the_prior():
 def test_a_component_that_loses_its_rows_is_put_to_use():
     truth = random_mixture(3, 8, 1, spread=3)
     X = truth.sample(600)[0]
-    model = random_mixture(3, 8, 1, spread=3).set_params(warm_start=True)
-    model.means_[2] = 1e4
-    assert model.fit(X).score(X) > truth.score(X)
+    means = np.r_[truth.means_[:2], np.full((1, 8), 1e4)]
+    model = Mixture.from_parameters(truth.weights_, means, truth.components_, truth.noise_variance_)
+    assert model.set_params(warm_start=True).fit(X).score(X) > truth.score(X)
 
 
 def test_the_same_seed_gives_the_same_bits_and_threads_the_same_likelihood():

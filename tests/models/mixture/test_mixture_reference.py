@@ -9,6 +9,7 @@ from sklearn.mixture import GaussianMixture
 
 import loadstone as ls
 from datasets import DTYPES, as_dtype, layouts, random_mixture
+from internals import prior_variances
 from models.factor import reference as factor
 from models.mixture import reference
 
@@ -25,8 +26,7 @@ def assert_em_follows_reference(model, X, weights=None, steps=3):
     counts = np.ones(len(X)) if weights is None else weights
     for _ in range(steps):
         one_step(model, X, weights)
-        within, quiet_share = model._prior
-        squares = model.noise_prior * quiet_share * within
+        squares = model.noise_prior * prior_variances(model)
         fits_degrees = model.degrees_of_freedom == "fit"
         blur = reference.blur_of(model, rows)
         expected = reference.em_step(
@@ -74,9 +74,11 @@ def test_em_on_tied_values_equals_the_reference(noise, degrees, p, q):
 def test_a_step_and_the_scores_equal_the_reference_for_every_dtype_and_layout(dtype):
     cells = as_dtype(random_mixture(2, 13, 2).sample(211)[0], dtype)
     for X in layouts(cells).values():
-        model = random_mixture(2, 13, 2)
-        model.means_ = cells[:2].astype(float)
-        model.noise_variance_ *= 9 * cells.astype(float).var(axis=0)
+        drawn = random_mixture(2, 13, 2)
+        noise = drawn.noise_variance_ * 9 * cells.astype(float).var(axis=0)
+        model = ls.MixtureOfFactorAnalyzers.from_parameters(
+            drawn.weights_, cells[:2].astype(float), drawn.components_, noise
+        )
         assert_em_follows_reference(model, X, steps=1)
         expected = reference.log_density(reference.of(model), cells.astype(float))
         assert_allclose(model.score_samples(X), expected, 1e-6 if dtype in ("f2", "f4") else 1e-10)

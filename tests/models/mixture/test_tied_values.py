@@ -2,6 +2,7 @@
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -264,10 +265,8 @@ def test_a_flag_that_is_first_raised_in_a_later_batch_is_blurred():
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_a_model_from_an_older_file_goes_on_with_the_blur(folder, method):
     model = ls.load(DATA / folder / "mini-batches.npz").set_params(warm_start=True)
-    X = model.sample(1000)[0].round()
-    if hasattr(model, "feature_names_in_"):
-        del model.feature_names_in_
-    getattr(model, method)(X)
+    X = np.asarray(model.sample(1000)[0]).round()
+    getattr(model, method)(pd.DataFrame(X, columns=model.feature_names_in_))
     assert_allclose(np.median(reference.blur_of(model, X)), 0.1)
 
 

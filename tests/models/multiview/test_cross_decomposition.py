@@ -15,6 +15,8 @@ from sklearn import cross_decomposition
 
 import loadstone as ls
 from datasets import DATA, blanked, simulate
+from estimators import spec_of
+from internals import joint_covariance
 from models.factor.reference import likelihood_gradient
 
 PUPILS = pd.read_csv(DATA / "holzinger.csv").iloc[:, 3:]
@@ -101,13 +103,12 @@ def test_supervised_probabilistic_pca_is_at_its_maximum(holes):
     Z = blanked(PUPILS.to_numpy(), holes)
     model = ls.PLS(2, mode="probabilistic", scale=False).fit(Z[:, :4], Z[:, 4:])
     loadings = np.r_[model.x_loadings_, model.y_loadings_] * np.sqrt(300 / 301)
-    noise = np.diag(model._covariance - loadings @ loadings.T)
-    slopes, by_noise = likelihood_gradient(
-        Z, loadings, noise, np.r_[model._x_mean, model.intercept_]
-    )
+    covariance, x_mean = joint_covariance(model), model.inverse_transform(np.zeros((1, 2)))[0]
+    noise = np.diag(covariance - loadings @ loadings.T)
+    slopes, by_noise = likelihood_gradient(Z, loadings, noise, np.r_[x_mean, model.intercept_])
     assert_allclose(noise, np.repeat(noise[[0, 4]], [4, 5]))
     assert_allclose([*slopes.ravel(), by_noise[:4].sum(), by_noise[4:].sum()], 0, atol=2e-4)
-    slopes = np.linalg.solve(model._covariance[:4, :4], model._covariance[:4, 4:])
+    slopes = np.linalg.solve(covariance[:4, :4], covariance[:4, 4:])
     assert_allclose(model.coef_, slopes.T, atol=1e-10)
 
 
@@ -169,7 +170,7 @@ FRAMES = {
 
 def methods_of(model):
     names = "score", "transform", "posterior", "log_likelihood"
-    return [getattr(model, name) for name in names if hasattr(model, name)]
+    return [getattr(model, name) for name in names if name in spec_of(model).methods]
 
 
 @pytest.mark.parametrize("kind", [ls.CCA, ls.PLS])
@@ -231,7 +232,7 @@ def test_wilks_test_has_its_level_with_few_rows(n, p, t, perfect):
         x, y = rng.normal(size=(n, p)), rng.normal(size=(n, t))
         y[:, 0] += 1e3 * perfect * x[:, 0]
         with warnings.catch_warnings(action="ignore", category=ls.DataWarning):
-            pvalues.append(ls.CCA(1).fit(x, y)._wilks[perfect, -1])
+            pvalues.append(ls.CCA(1).fit(x, y).wilks_.pvalue.iloc[perfect])
     assert kstest(pvalues, "uniform").pvalue > 0.001
 
 

@@ -13,6 +13,7 @@ from sklearn import decomposition
 
 import loadstone as ls
 from datasets import DATA, blanked, real, simulate
+from internals import with_categories
 from models.factor.reference import likelihood_gradient
 
 R = json.loads((DATA / "r_linear.json").read_text())
@@ -103,7 +104,8 @@ def test_sparse_input_centred_or_not(p):
 def test_with_holes_it_is_at_the_maximum_of_the_likelihood(shape, count):
     X = blanked(simulate(*shape, 3), 0.3)
     model = ls.PCA(count, tol=1e-10).fit(X)
-    mean, components, noise = model._parameters()
+    mean, noise = model.mean_, np.full(X.shape[1], model.noise_variance_)
+    components = model.components_ * np.sqrt(model.explained_variance_ - noise[0])[:, None]
     shrink = 1 - 1 / len(X)
     by_loadings, by_noise = likelihood_gradient(X, components.T * shrink**0.5, noise * shrink, mean)
     assert_allclose([*by_loadings.ravel(), by_noise.sum()], 0, atol=2e-5)
@@ -223,8 +225,8 @@ def test_a_whole_number_is_one_category_however_it_is_written():
     assert model.categories_[1] == ["1", "2", "3"]
     expected = model.transform(survey(numbers))
     assert_allclose(model.transform(survey(spelt)), expected)
-    model.categories_[1] = ["1.0", "2.0", "3.0"]  # as an older file may have them
-    assert_allclose(model.transform(survey(spelt)), expected)
+    older = with_categories(model, 1, ["1.0", "2.0", "3.0"])
+    assert_allclose(older.transform(survey(spelt)), expected)
 
 
 def test_only_the_ratios_of_sampling_weights_matter_to_the_inertia():

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import loadstone as ls
 from datasets import DATA, STRUCTURES, structure
+from internals import exogenous_variables
 
 R = json.loads((DATA / "r_sem.json").read_text())
 KEY = ["lhs", "op", "rhs", "group"]
@@ -47,7 +48,7 @@ def test_modification_indices(name):
     theirs = pd.DataFrame(
         {"group": 1} | {k: np.ravel(v) for k, v in R["models"][name]["changes"].items()}
     )
-    theirs = theirs[~((theirs.op == "~") & theirs.lhs.isin(model._table.exogenous))]
+    theirs = theirs[~((theirs.op == "~") & theirs.lhs.isin(exogenous_variables(model)))]
     both = theirs.merge(model.modification_indices(frame), "left", KEY, suffixes=("_r", ""))
     assert_allclose(both[["mi", "epc"]], both[["mi_r", "epc_r"]], rtol=2e-3, atol=1e-4)
 
