@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, sparse
+from scipy import sparse
 from scipy.stats import kstest, multivariate_normal
 from sklearn import cross_decomposition
 
@@ -18,6 +18,7 @@ from datasets import DATA, blanked, simulate
 from estimators import spec_of
 from internals import joint_covariance
 from models.factor.reference import likelihood_gradient
+from models.multiview.reference import canonical_weights
 
 PUPILS = pd.read_csv(DATA / "holzinger.csv").iloc[:, 3:]
 X, Y = PUPILS.to_numpy()[:, :4], PUPILS.to_numpy()[:, 4:]
@@ -69,12 +70,8 @@ def test_pls_equals_scikit_learn(shape, mode, targets, scale):
 def test_ridge_and_more_views_solve_their_eigenproblem(shape):
     rows, sizes = simulate(shape[0], shape[1] + 7, 3), [shape[1], 3, 4]
     views = np.split(rows, np.cumsum(sizes)[:-1], axis=1)
-    model, correlation = ls.CCA(2, ridge=0.3).fit(views[0], views[1:]), np.corrcoef(rows.T)
-    within = linalg.block_diag(*(np.corrcoef(view.T) for view in views))
-    vectors = linalg.eigh(correlation - within, 0.7 * within + 0.3 * np.eye(len(within)))[1][
-        :, :-3:-1
-    ]
-    parts, scores = np.split(vectors, np.cumsum(sizes)[:-1]), model.transform(views[0], views[1:])
+    model = ls.CCA(2, ridge=0.3).fit(views[0], views[1:])
+    parts, scores = canonical_weights(views, 2, ridge=0.3), model.transform(views[0], views[1:])
     for view, part, own in zip(views, parts, scores, strict=True):
         assert_allclose(
             np.abs(np.diag(np.corrcoef(own.T, (view / view.std(axis=0) @ part).T), 2)), 1
