@@ -102,12 +102,16 @@ void bind_data(py::module_& module) {
       .def_property_readonly("is_used", &std::any::has_value);
   py::class_<Reduction>(module, "Reduction", py::module_local())
       .def(py::init<std::string_view>())
-      .def("add_part",
-           [](Reduction& self, const py::object& cells, const Weights& weights, Index number,
-              std::any& cache) {
-             const Table table = to_table(cells, weights);
-             released([&] { self.add_part(table, number, cache); });
-           })
+      .def(
+          "add_part",
+          [](Reduction& self, const py::object& cells, const Weights& weights, Index number,
+             std::any& cache, const std::optional<Indices>& lengths) {
+            Table table = to_table(cells, weights);
+            if (lengths) table = with_sequences(table, *lengths);
+            released([&] { self.add_part(table, number, cache); });
+          },
+          py::arg("cells"), py::arg("weights"), py::arg("number"), py::arg("cache"),
+          py::arg("lengths") = py::none())
       .def("add_reply", &Reduction::add_reply)
       .def_property_readonly("bad_column", &Reduction::bad_column)
       .def("reply", [](Reduction& self) { return py::bytes(self.reply()); });

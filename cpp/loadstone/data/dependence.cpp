@@ -78,9 +78,9 @@ std::vector<Indices> dependent_columns(const Table& at_hand, const Source& sourc
     return in_columns_of(correlation, std::move(sets));
   };
   Random random(0);
-  const Table sample = sample_rows(at_hand, 512, 8, random);
+  const Table sample = sample_rows(without_sequences(at_hand), 512, 8, random);
   const std::vector<Indices> suspects = search(sample);
-  return suspects.empty() ? suspects : search(source.keeping(Keep::complete));
+  return suspects.empty() ? suspects : search(source.without_sequences().keeping(Keep::complete));
 }
 
 }  // namespace loadstone

@@ -1,6 +1,7 @@
 #include "loadstone/data/extremes.hpp"
 
 #include "loadstone/data/passes.hpp"
+#include "loadstone/data/sequences.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/kernels/simd.hpp"
 
@@ -186,11 +187,11 @@ void Extremes::add(const Extremes& other, Index first_row) {
   if (columns.empty()) columns.resize(other.columns.size());
   for (Index j = 0; j < length(other.columns); ++j) {
     const Column& more = other.columns[j];
-    Column& own = columns.at(j);
-    own.add_moments(more.count, more.mean, more.squares);
+    Column& column = columns.at(j);
+    column.add_moments(more.count, more.mean, more.squares);
     for (int k = 0; k < kKept; ++k) {
-      own.low.add(more.low.values[k], more.low.counts[k], first_row + more.low.rows[k]);
-      own.high.add(more.high.values[k], more.high.counts[k], first_row + more.high.rows[k]);
+      column.low.add(more.low.values[k], more.low.counts[k], first_row + more.low.rows[k]);
+      column.high.add(more.high.values[k], more.high.counts[k], first_row + more.high.rows[k]);
     }
   }
 }
@@ -240,7 +241,7 @@ bool may_have_strays(const Table& table, const Vector& variance) {
   Indices ranks = sample_ranks(rows, kSampledRows, 1, random);
   ranks.front() = 0;  // where headers and totals stand
   ranks.back() = rows - 1;
-  const Table sample = select_ranks(table, std::move(ranks));
+  const Table sample = select_ranks(without_sequences(table), std::move(ranks));
   Index suspects = 0;
   Tile tile;
   ColumnReader(sample).read({0, sample.rows}, tile, [&](Index j, const Cells& cells) {

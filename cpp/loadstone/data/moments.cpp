@@ -118,11 +118,11 @@ ShiftedSums sum_stored_cells(const Table& table, const Vector& centre, Second se
     }
   };
   const auto zero = [&] { return ShiftedSums(p, Second::diagonal); };
-  ShiftedSums sums = reduce(table, {1024, 4, 2.0 * p}, zero, [&](Range rows, ShiftedSums& own) {
+  ShiftedSums sums = reduce(table, {1024, 4, 2.0 * p}, zero, [&](Range rows, ShiftedSums& partial) {
     SparseRow row;
     for_each_entry(rows, row, [&](Index e, double weighted) {
-      own.first[row.columns[e]] += weighted;
-      own.products(row.columns[e]) += weighted * row.values[e];
+      partial.first[row.columns[e]] += weighted;
+      partial.products(row.columns[e]) += weighted * row.values[e];
     });
   });
   if (second == Second::diagonal || !sums.first.allFinite()) return sums;
@@ -177,7 +177,8 @@ Moments moments_about(const Table& table, const Vector& centre, Second second) {
 
 Vector rough_centre(const Table& table) {
   Random random(0);
-  const Matrix rows = cells_of(sample_rows(table, table.is_sparse() ? 8 : 1, 1, random));
+  const Matrix rows =
+      cells_of(sample_rows(without_sequences(table), table.is_sparse() ? 8 : 1, 1, random));
   return (rows.array() == 0).rowwise().any().select(0.0, rows.col(0));
 }
 

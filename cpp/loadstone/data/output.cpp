@@ -13,7 +13,7 @@ void Output::write(Range rows, const ConstMatrixRef& values, Index column) const
   if (floats_) copy(floats_);
 }
 
-void Output::write_block(Rows rows, const ConstMatrixRef& block, Index column) const {
+void Output::write_block(RowIndices rows, const ConstMatrixRef& block, Index column) const {
   const auto copy = [&](auto* target) {
     for (Index i = 0; i < rows.size; ++i) {
       std::copy_n(block.col(i).data(), block.rows(), target + rows[i] * width_ + column);

@@ -16,7 +16,7 @@ class Output {
   // Writes the first rows.size rows of `values`, from the given column on.
   void write(Range rows, const ConstMatrixRef& values, Index column = 0) const;
   // The same from a block, which has a column for each row.
-  void write_block(Rows rows, const ConstMatrixRef& block, Index column = 0) const;
+  void write_block(RowIndices rows, const ConstMatrixRef& block, Index column = 0) const;
 
  private:
   double* doubles_ = nullptr;

@@ -45,7 +45,7 @@ void Reading::spare_zeros(Indices listed) {
   sparse.emplace(table, std::move(listed));
 }
 
-void RowLanes::read_entries(const Reading& reading, Rows rows) {
+void RowLanes::read_entries(const Reading& reading, RowIndices rows) {
   const Standardiser& standardiser = reading.standardiser;
   background = &reading.background;
   size = rows.size;
@@ -66,7 +66,7 @@ void RowLanes::read_entries(const Reading& reading, Rows rows) {
   }
 }
 
-void RowLanes::read(const Reading& reading, Rows rows) {
+void RowLanes::read(const Reading& reading, RowIndices rows) {
   if (reading.sparse) return read_entries(reading, rows);
   const Table& table = reading.table;
   size = rows.size;
@@ -83,7 +83,7 @@ void RowLanes::find_holes() {
   list_holes();
 }
 
-void RowLanes::read_both_ways(const Reading& reading, Rows rows) {
+void RowLanes::read_both_ways(const Reading& reading, RowIndices rows) {
   if (reading.sparse) return read_entries(reading, rows);
   const Table& table = reading.table;
   by_row.resize(table.columns, kLanes);

@@ -28,7 +28,7 @@ struct Pattern {
   bool lists_observed = false;
 };
 
-inline Lane weights_of(const Table& table, Rows rows) {
+inline Lane weights_of(const Table& table, RowIndices rows) {
   Lane weights = Lane::Zero();
   for (Index i = 0; i < rows.size; ++i) weights[i] = table.weight(rows[i]);
   return weights;
@@ -48,11 +48,11 @@ struct Reading {
 // Up to kLanes rows of a table, less a centre. Unused lanes hold zeros, and holes NaN.
 struct RowLanes {
   // Fills `cells` alone, and does not look for holes.
-  void read(const Reading& reading, Rows rows);
+  void read(const Reading& reading, RowIndices rows);
   // Then does look. If there are any, it fills the rest too.
   void find_holes();
   // Fills everything.
-  void read_both_ways(const Reading& reading, Rows rows);
+  void read_both_ways(const Reading& reading, RowIndices rows);
   // Throws NotFinite if any row's result is not finite, and blames the largest cell.
   void require_finite(const Lane& results) const;
 
@@ -69,7 +69,7 @@ struct RowLanes {
  private:
   bool holds_nan() const { return std::isnan(cells.sum()); }
   void list_holes();
-  void read_entries(const Reading& reading, Rows rows);
+  void read_entries(const Reading& reading, RowIndices rows);
 };
 
 }  // namespace loadstone

@@ -123,12 +123,13 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
   std::vector<Private<Tile>> tiles(thread_count(strips, work));
   parallel_for(strips, work, [&](Index strip, int thread) {
     const Range columns = piece(strip, kStrip, p);
-    auto own = result.middleRows(columns.first, columns.size);
-    own.setZero();
-    for_each_tile(
-        columns, tiles[thread].value, [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
-          add_inner_products(own, lanes, scores.middleRows(rows.first, rows.size), std::move(next));
-        });
+    auto target = result.middleRows(columns.first, columns.size);
+    target.setZero();
+    for_each_tile(columns, tiles[thread].value,
+                  [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
+                    add_inner_products(target, lanes, scores.middleRows(rows.first, rows.size),
+                                       std::move(next));
+                  });
   });
 }
 
@@ -206,9 +207,9 @@ void combine_rows(const Table& table, const Standardiser& standardiser, Strided 
       const Range rows = piece(index, height, table.rows);
       auto block = tile.shaped(columns.size, rows.size);
       read_block(table, rows, columns, standardiser, block);
-      Strided own = weights;
-      own.data += rows.first * own.row_stride;
-      add_product(sum, block, own, lookahead(table, rows.next(), columns, r));
+      Strided block_weights = weights;
+      block_weights.data += rows.first * block_weights.row_stride;
+      add_product(sum, block, block_weights, lookahead(table, rows.next(), columns, r));
       if (index % 256 == 255) check_interrupt();
     }
     result.middleRows(columns.first, columns.size) = sum;

@@ -32,20 +32,22 @@ struct TakeJob {
       weights.conservativeResize(cells.cols());
       cells.rightCols(added) = more.cells;
       weights.tail(added) = more.weights;
+      lengths.insert(lengths.end(), more.lengths.begin(), more.lengths.end());
     }
-    void fields(Archive& archive) { archive(cells, weights); }
+    void fields(Archive& archive) { archive(cells, weights, lengths); }
 
     Matrix cells;
     Vector weights;
+    Indices lengths;  // of the sequences, if there are any
   };
 
   Result run(const Part& part) const {
     const Index first = first_ranks.at(part.number), end = first + counted_rows(part.table);
-    Indices own(std::lower_bound(ranks.begin(), ranks.end(), first),
-                std::lower_bound(ranks.begin(), ranks.end(), end));
-    for (Index& rank : own) rank -= first;
-    const Table chosen = select_ranks(part.table, std::move(own));
-    return {cells_of(chosen), row_weights(chosen)};
+    Indices ranks_in_part(std::lower_bound(ranks.begin(), ranks.end(), first),
+                          std::lower_bound(ranks.begin(), ranks.end(), end));
+    for (Index& rank : ranks_in_part) rank -= first;
+    const Table chosen = select_ranks(part.table, std::move(ranks_in_part));
+    return {cells_of(chosen), row_weights(chosen), sequence_lengths(chosen)};
   }
   void fields(Archive& archive) { archive(ranks, first_ranks); }
 
@@ -53,19 +55,31 @@ struct TakeJob {
   Indices first_ranks;  // of each part
 };
 
+Indices rows_to_keep(const Table& table, Keep keep) {
+  const Fingerprints fingerprints(table);
+  const auto is_complete = [](std::uint64_t print) { return print == Fingerprints::kComplete; };
+  const auto is_observed = [&](std::uint64_t print) { return print != fingerprints.blank; };
+  const Indices* starts = table.sequence_starts.get();
+  Indices kept;
+  // An independent row is judged as a sequence of one.
+  for (Index row = 0, next = 1, end; row < table.rows; row = end, ++next) {
+    end = starts ? (*starts)[next] : next;
+    const auto first = fingerprints.rows.begin() + row, last = fingerprints.rows.begin() + end;
+    if (keep == Keep::complete ? std::all_of(first, last, is_complete)
+                               : std::any_of(first, last, is_observed)) {
+      while (row < end) kept.push_back(row++);
+    }
+  }
+  return kept;
+}
+
 }  // namespace
 
 Table RowFilter::of(const Table& part) const {
-  Table seen = part;
+  Table seen = ignores_sequences ? without_sequences(part) : part;
   if (keep != Keep::all) {
-    const Fingerprints fingerprints(part);
-    Indices kept;
-    for (Index row = 0; row < part.rows; ++row) {
-      const std::uint64_t print = fingerprints.rows[row];
-      if (keep == Keep::complete ? print == Fingerprints::kComplete : print != fingerprints.blank)
-        kept.push_back(row);
-    }
-    if (length(kept) < part.rows) seen = select_rows(part, std::move(kept));
+    Indices kept = rows_to_keep(seen, keep);
+    if (length(kept) < seen.rows) seen = select_rows(seen, std::move(kept));
   }
   return fill.size() > 0 ? filled(seen, fill) : seen;
 }
@@ -91,7 +105,7 @@ void Reduction::add_part(const Table& part, Index number, std::any& cache) {
   const Table seen = filter_.of(part);
   census_.add(seen);
   try {
-    if (census_.counts.back() > 0 && !bad_column_) runner_->add({seen, number, cache});
+    if (!bad_column_) runner_->add({seen, number, cache});
   } catch (const NotFinite& error) {
     bad_column_ = error.column;
   }
@@ -133,18 +147,33 @@ Census Source::census() const {
   return census;
 }
 
+Source Source::with_empty_caches() const {
+  Source source = stream_ ? *this : Source(parts_);
+  source.filter_ = filter_;
+  return source;
+}
+
 Source Source::keeping(Keep keep) const {
-  Source kept = stream_ ? Source(*stream_) : *this;
+  Source kept = stream_ ? Source(*stream_) : Source(parts_);
+  kept.filter_.ignores_sequences = filter_.ignores_sequences;
   kept.filter_.keep = keep;
   for (Table& part : kept.parts_) part = kept.filter_.of(part);
   return kept;
 }
 
 Source Source::filled(const Vector& values) const {
-  Source source = *this;
+  Source source = with_empty_caches();
   if (stream_) source.filter_.fill = values;
   for (Table& part : source.parts_) part = loadstone::filled(part, values);
   return source;
+}
+
+Source Source::without_sequences() const {
+  Source source = with_empty_caches();
+  source.filter_.ignores_sequences = true;
+  for (Table& part : source.parts_) part = loadstone::without_sequences(part);
+  // A filter now judges each row by itself.
+  return filter_.keep == Keep::all ? source : source.keeping(filter_.keep);
 }
 
 Table Source::take(Indices ranks) const {
@@ -152,7 +181,8 @@ Table Source::take(Indices ranks) const {
   TakeJob job{std::move(ranks), {0}};
   for (Index count : census().counts) job.first_ranks.push_back(job.first_ranks.back() + count);
   TakeJob::Result rows = reduce(std::move(job));
-  return owning_table(std::move(rows.cells), std::move(rows.weights));
+  const Table taken = owning_table(std::move(rows.cells), std::move(rows.weights));
+  return rows.lengths.empty() ? taken : with_sequences(taken, rows.lengths);
 }
 
 void Source::ask(std::string name, const std::function<void(Archive&)>& write_job,

@@ -9,6 +9,19 @@
 //       void fields(Archive& archive);
 //     };
 //
+// A pass with a result for each row is a row job, and `map` runs it:
+//
+//     struct RowJob {
+//       static constexpr const char* kName = "...";
+//       using Value = ...;                     // a number, or a struct with fields()
+//       std::vector<Value> run(const Part& part) const;    // equally many for each row, in order
+//       void fields(Archive& archive);
+//     };
+//
+// Beside each part is a cache, which lasts from pass to pass wherever the rows are. A stream may
+// lose it, to save memory or because a part has moved to another worker, and its copies share one.
+// So a job must be able to do without what it left, and to tell whether that still applies.
+//
 // For a stream the job becomes a request in bytes. Whoever holds the parts, in this process or in
 // others, makes a Reduction of the request, adds parts or other Reductions' replies to it, and
 // replies.
@@ -19,15 +32,81 @@
 #include <functional>
 
 #include "loadstone/base/archive.hpp"
-#include "loadstone/data/table.hpp"
+#include "loadstone/data/sequences.hpp"
 
 namespace loadstone {
 
+// The T in a cache. If it holds none, a new one takes the place of what it does hold.
+template <class T>
+T& held_in(std::any& cache) {
+  T* held = std::any_cast<T>(&cache);
+  return held ? *held : cache.emplace<T>();
+}
+
 struct Part {
-  const Table& table;  // it has a row of positive weight
+  template <class T>
+  T& cached() const {
+    return held_in<T>(cache);
+  }
+  // Each is whole. There are none if the rows are independent.
+  std::vector<Range> sequences() const { return sequences_of(table); }
+
+  const Table& table;  // it has a row, and unless the job is a row job, one of positive weight
   Index number;
-  std::any& cache;  // what the pass before left beside this part, or nothing
+  std::any& cache;  // what earlier passes left beside this part, or nothing
 };
+
+// A row job's values for a part. They stay in its cache, and are computed only if they are not
+// there, or are those of a job with other fields.
+template <class RowJob>
+const std::vector<typename RowJob::Value>& mapped(RowJob job, const Part& part) {
+  struct Kept {
+    std::string request;
+    std::vector<typename RowJob::Value> values;
+  };
+  Archive request;
+  Index rows = part.table.rows;
+  request(rows, job);
+  if (part.cached<Kept>().request != request.written()) {
+    auto values = job.run(part);
+    part.cache = Kept{std::move(request.written()), std::move(values)};
+  }
+  return part.cached<Kept>().values;
+}
+
+// A row job as a job whose sum is all its values in order, or none if they stay beside the parts.
+template <class RowJob>
+struct Mapping {
+  static constexpr const char* kName = RowJob::kName;
+  struct Result {
+    void operator+=(const Result& more) {
+      values.insert(values.end(), more.values.begin(), more.values.end());
+    }
+    void fields(Archive& archive) { archive(values); }
+
+    std::vector<typename RowJob::Value> values;
+  };
+
+  Result run(const Part& part) const {
+    if (!stays) return {job.run(part)};
+    mapped(job, part);
+    return {};
+  }
+  void fields(Archive& archive) { archive(job, stays); }
+
+  RowJob job;
+  bool stays;
+};
+
+// Rows of no weight add nothing to a sum, but they do have results of their own.
+template <class Job>
+bool is_wanted(const Job&, const Table& part) {
+  return has_counted_row(part);
+}
+template <class RowJob>
+bool is_wanted(const Mapping<RowJob>&, const Table& part) {
+  return part.rows > 0;
+}
 
 class Stream {
  public:
@@ -38,6 +117,7 @@ class Stream {
   virtual std::string reduce(const std::string& request) = 0;
 };
 
+// Sequences are kept whole: those with a row that is not blank, or with only complete rows.
 enum class Keep {
   all,
   observed,  // the rows that are not blank
@@ -47,10 +127,11 @@ enum class Keep {
 // What a job sees of each part.
 struct RowFilter {
   Table of(const Table& part) const;
-  void fields(Archive& archive) { archive(keep, fill); }
+  void fields(Archive& archive) { archive(keep, fill, ignores_sequences); }
 
   Keep keep = Keep::all;
   Vector fill;  // for holes, if it is not empty
+  bool ignores_sequences = false;
 };
 
 // What a pass has met.
@@ -101,7 +182,9 @@ void add_result(std::optional<Result>& sum, Result more) {
 
 template <class Job>
 struct RunnerOf final : Reduction::Runner {
-  void add(const Part& part) override { add_result(sum, job.run(part)); }
+  void add(const Part& part) override {
+    if (is_wanted(job, part.table)) add_result(sum, job.run(part));
+  }
   void add(Archive& reply) override {
     std::optional<typename Job::Result> more;
     reply(more);
@@ -123,8 +206,8 @@ struct RunnerOf final : Reduction::Runner {
 
 class Source {
  public:
-  Source(const Table& table) : parts_{table} {}
-  explicit Source(std::vector<Table> parts) : parts_(std::move(parts)) {}
+  Source(const Table& table) : parts_{table}, caches_(1) {}
+  explicit Source(std::vector<Table> parts) : parts_(std::move(parts)), caches_(parts_.size()) {}
   // It refers to the stream.
   explicit Source(Stream& stream);
 
@@ -136,13 +219,22 @@ class Source {
   // Null unless the rows are one table.
   const Table* table() const { return parts_.size() == 1 ? &parts_[0] : nullptr; }
 
+  // What jobs have left beside a part in memory. A copy of the source has a copy of it.
+  template <class T>
+  T& cached(Index part = 0) const {
+    return held_in<T>(caches_.at(part));
+  }
+
   // For a stream, these take a pass if there has been none.
   Index counted_rows() const;
   double weight() const { return census().weight; }
 
+  // In memory, these three start with empty caches.
   Source keeping(Keep keep) const;
   // Each hole reads as its column's value. It refers to `values`.
   Source filled(const Vector& values) const;
+  // The same rows, taken as independent, so that any of them may be chosen.
+  Source without_sequences() const;
 
   // Throws NotFinite if the job does, or if there is no row.
   template <class Job>
@@ -152,15 +244,26 @@ class Source {
       ask(Job::kName, [&](Archive& request) { request(job); }, [&](Archive& reply) { reply(sum); });
     }
     for (Index number = 0; number < length(parts_); ++number) {
-      std::any cache;
-      if (has_counted_row(parts_[number]))
-        add_result(sum, job.run({parts_[number], number, cache}));
+      if (!is_wanted(job, parts_[number])) continue;
+      add_result(sum, job.run({parts_[number], number, caches_[number]}));
     }
     if (!sum) throw NotFinite(0, true);
     return std::move(*sum);
   }
 
-  // The rows of these ascending ranks among those of positive weight.
+  // The values of every row in order, whatever its weight.
+  template <class RowJob>
+  std::vector<typename RowJob::Value> map(RowJob job) const {
+    return reduce(Mapping<RowJob>{std::move(job), false}).values;
+  }
+  // Leaves them beside each part instead, where later jobs find them by `mapped`.
+  template <class RowJob>
+  void map_to_cache(RowJob job) const {
+    reduce(Mapping<RowJob>{std::move(job), true});
+  }
+
+  // The rows of these ascending ranks among those of positive weight. Throws std::invalid_argument
+  // if that would split a sequence.
   Table take(Indices ranks) const;
   // As sample_rows, and the same rows however they are cut into parts.
   Table sample(Index count, Index run, Random& random) const {
@@ -168,11 +271,13 @@ class Source {
   }
 
  private:
+  Source with_empty_caches() const;
   Census census() const;
   void ask(std::string name, const std::function<void(Archive&)>& write_job,
            const std::function<void(Archive&)>& read_result) const;
 
   std::vector<Table> parts_;
+  mutable std::vector<std::any> caches_;  // one for each of those
   Stream* stream_ = nullptr;
   RowFilter filter_;
   std::shared_ptr<std::optional<Census>> census_;

@@ -1,6 +1,7 @@
 #include "loadstone/data/table.hpp"
 
 #include "loadstone/data/elements.hpp"
+#include "loadstone/data/sequences.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/kernels/simd.hpp"
 
@@ -14,7 +15,7 @@ EIGEN_ALWAYS_INLINE void prefetch_run(const T* run, Index size) {
 }
 
 template <class T>
-void copy_sparse_rows(const T* cells, const Table& table, Rows rows, Range columns,
+void copy_sparse_rows(const T* cells, const Table& table, RowIndices rows, Range columns,
                       const Standardiser& standardiser, MatrixRef block) {
   const Vector &centre = standardiser.centre, &scale = standardiser.scale;
   for (Index i = 0; i < rows.size; ++i) {
@@ -32,7 +33,7 @@ void copy_sparse_rows(const T* cells, const Table& table, Rows rows, Range colum
 }
 
 template <class T>
-void copy_rows(const T* cells, const Table& table, Rows rows, Range columns,
+void copy_rows(const T* cells, const Table& table, RowIndices rows, Range columns,
                const Standardiser& standardiser, MatrixRef block) {
   if (table.is_sparse()) return copy_sparse_rows(cells, table, rows, columns, standardiser, block);
   const double* __restrict centre = standardiser.centre.data() + columns.first;
@@ -60,7 +61,7 @@ void copy_rows(const T* cells, const Table& table, Rows rows, Range columns,
 }
 
 template <class T>
-void copy_columns(const T* cells, const Table& table, Rows rows, Range columns,
+void copy_columns(const T* cells, const Table& table, RowIndices rows, Range columns,
                   const Standardiser& standardiser, MatrixRef lanes) {
   constexpr Index kAhead = 8;
   const bool contiguous = table.row_stride == 1 && !rows.list && !table.selection;
@@ -107,8 +108,8 @@ Eigen::Map<Matrix, 0, Eigen::OuterStride<>> shaped(double* buffer, Index rows, I
 
 }  // namespace
 
-void read_block(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
-                MatrixRef block) {
+void read_block(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, MatrixRef block) {
   with_cells(table, [&](auto cells) {
     if (table.stored_by_rows()) return copy_rows(cells, table, rows, columns, standardiser, block);
     const Index height = std::clamp<Index>(rows.size, 1, 256);
@@ -121,8 +122,8 @@ void read_block(const Table& table, Rows rows, Range columns, const Standardiser
   });
 }
 
-void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
-                MatrixRef lanes) {
+void read_lanes(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, MatrixRef lanes) {
   with_cells(table, [&](auto cells) {
     if (!table.stored_by_rows()) {
       return copy_columns(cells, table, rows, columns, standardiser, lanes);
@@ -157,14 +158,17 @@ Lookahead lookahead(const Table& table, Range rows, Range columns, double produc
   return next;
 }
 
-void apply_root_weights(const Table& table, Rows rows, MatrixRef block) {
+void apply_root_weights(const Table& table, RowIndices rows, MatrixRef block) {
   if (!table.weights) return;
   for (Index i = 0; i < rows.size; ++i) block.col(i) *= std::sqrt(table.weight(rows[i]));
 }
 
 Table select_rows(const Table& table, Indices rows) {
-  for (Index& row : rows) row = table.source_row(row);
   Table selected = table;
+  if (table.sequence_starts) {
+    selected.sequence_starts = std::make_shared<const Indices>(sequence_starts_among(table, rows));
+  }
+  for (Index& row : rows) row = table.source_row(row);
   selected.rows = length(rows);
   selected.selection = std::make_shared<const Indices>(std::move(rows));
   return selected;

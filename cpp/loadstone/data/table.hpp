@@ -29,6 +29,10 @@ struct Table {
   // If set, row i of the table is row (*selection)[i] of `cells`.
   std::shared_ptr<const Indices> selection;
 
+  // If set, the rows form sequences, one after another. It has the first row of each, and then
+  // `rows`. See sequences.hpp.
+  std::shared_ptr<const Indices> sequence_starts;
+
   const double* fill = nullptr;  // if set, a NaN reads as its column's entry here
 
   // If set, the table is in compressed sparse rows, with ascending columns and no strides.
@@ -48,20 +52,22 @@ struct Table {
   double size() const { return static_cast<double>(rows) * columns; }
 };
 
-// Rows of a table: a range, or a list.
-struct Rows {
-  Rows(Range range) : first(range.first), size(range.size) {}
-  Rows(const Index* rows, Index count) : size(count), list(rows) {}
+// The numbers of some rows of a table: a range, or a list.
+struct RowIndices {
+  RowIndices(Range range) : first(range.first), size(range.size) {}
+  RowIndices(const Index* rows, Index count) : size(count), list(rows) {}
 
   Index operator[](Index i) const { return list ? list[i] : first + i; }
-  Rows some(Range part) const {
-    return list ? Rows(list + part.first, part.size) : Rows({first + part.first, part.size});
+  RowIndices some(Range part) const {
+    return list ? RowIndices(list + part.first, part.size)
+                : RowIndices({first + part.first, part.size});
   }
 
   Index first = 0;
   Index size;
   const Index* list = nullptr;
 };
+using Rows = RowIndices;
 
 // A cell becomes (x - centre[column]) * scale[column].
 struct Standardiser {
@@ -74,21 +80,21 @@ struct Standardiser {
 };
 
 // Fills `block` (columns x rows): each row of the table is contiguous.
-void read_block(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
-                MatrixRef block);
+void read_block(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, MatrixRef block);
 
 // Fills `lanes` (rows x columns): each feature is contiguous, so a vector holds several rows.
-void read_lanes(const Table& table, Rows rows, Range columns, const Standardiser& standardiser,
-                MatrixRef lanes);
+void read_lanes(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, MatrixRef lanes);
 
 // The cells of a block to come, for a product of this many multiplications a cell to fetch. Any
 // part that lies outside the table is left out.
 Lookahead lookahead(const Table& table, Range rows, Range columns, double products_per_cell);
 
 // Multiplies each row in a block by the square root of its weight.
-void apply_root_weights(const Table& table, Rows rows, MatrixRef block);
+void apply_root_weights(const Table& table, RowIndices rows, MatrixRef block);
 
-// The table's given rows.
+// The table's given rows. Throws std::invalid_argument if that would split a sequence.
 Table select_rows(const Table& table, Indices rows);
 
 // A view in which each hole reads as its column's value. It refers to `values`.
@@ -116,7 +122,9 @@ Table view_of_rows(const double* cells, Index rows, Index columns);
 Table owning_table(Matrix cells, Vector weights);
 
 inline Table copy_table(const Table& table) {
-  return owning_table(cells_of(table), row_weights(table));
+  Table copy = owning_table(cells_of(table), row_weights(table));
+  copy.sequence_starts = table.sequence_starts;
+  return copy;
 }
 
 // The rows of these ascending ranks among those of positive weight.
