@@ -104,7 +104,8 @@ def test_sparse_input_centred_or_not(p):
 def test_with_holes_it_is_at_the_maximum_of_the_likelihood(shape, count):
     X = blanked(simulate(*shape, 3), 0.3)
     model = ls.PCA(count, tol=1e-10).fit(X)
-    mean, noise = model.mean_, np.full(X.shape[1], model.noise_variance_)
+    # With fewer rows than columns, `noise_variance_` is not the density's noise.
+    mean, noise = model.mean_, np.full(X.shape[1], np.linalg.eigvalsh(model.get_covariance())[0])
     components = model.components_ * np.sqrt(model.explained_variance_ - noise[0])[:, None]
     shrink = 1 - 1 / len(X)
     by_loadings, by_noise = likelihood_gradient(X, components.T * shrink**0.5, noise * shrink, mean)
