@@ -1,8 +1,10 @@
 """Fast factor analysis and mixtures of factor analyzers, right by default."""
 
+from importlib import import_module
 from importlib.metadata import version
+from pkgutil import iter_modules
 
-from loadstone import plot
+from loadstone import _models, plot
 from loadstone._common.messages import DataWarning, HeywoodWarning, IdentificationWarning
 from loadstone._data.chunks import Chunks
 from loadstone._data.files.scan import scan
@@ -31,6 +33,11 @@ from loadstone._models.sem.estimator import SEM
 from loadstone._models.sem.tokens import ModelSyntaxError
 from loadstone._models.sem.tools import compare, to_syntax
 from loadstone._native import instruction_set
+
+# Each family registers its values for tables, plots, ONNX and the command line.
+for _family in iter_modules(_models.__path__):
+    if _family.ispkg:
+        import_module(f"loadstone._models.{_family.name}.export")
 
 __version__ = version("loadstone")
 

@@ -29,10 +29,10 @@ def _parser() -> _Parser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, purpose: str, with_model: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
+        added = commands.add_parser(name, help=purpose, description=f"{purpose.capitalize()}.")
         if with_model:
-            own.add_argument("model", metavar="MODEL", help="a file from `fit --save`")
-        return own
+            added.add_argument("model", metavar="MODEL", help="a file from `fit --save`")
+        return added
 
     fit = command("fit", "fit a model and print its summary", with_model=False)
     fit.add_argument("--factors", type=int, metavar="Q", help="default: chosen; 1 in a mixture")
@@ -58,13 +58,13 @@ def _parser() -> _Parser:
         ("score", "write each row's factors, component and log-likelihood"),
         ("impute", "write the table with its missing cells filled"),
     ]:
-        own = command(name, purpose)
-        own.add_argument(
+        writer = command(name, purpose)
+        writer.add_argument(
             "--output", "-o", action=_Output, required=True, metavar="FILE", help=".csv or .parquet"
         )
-        _add_data(own)
-    for own in (fit, command("show", "print a saved model's summary")):
-        own.add_argument(
+        _add_data(writer)
+    for printer in (fit, command("show", "print a saved model's summary")):
+        printer.add_argument(
             "--report",
             type=_page_path,
             metavar="FILE.html",
@@ -124,15 +124,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     notes: list[str] = []
 
     def show_warning(message: Any, *_: Any) -> None:
-        notes.append(_in_command_terms(str(message), arguments))
+        notes.append(_one_line(str(message)))
         print(f"loadstone: warning: {notes[-1]}", file=sys.stderr)
 
     # Ending by an exception lets files that were begun be removed.
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
+        from loadstone._common.checks import spelling
         from loadstone_cli import commands
 
-        with warnings.catch_warnings(action="default", category=UserWarning):
+        with (
+            spelling(_spellings(arguments)),
+            warnings.catch_warnings(action="default", category=UserWarning),
+        ):
             warnings.showwarning = show_warning  # type: ignore[assignment]
             getattr(commands, arguments.command)(arguments, notes)
         sys.stdout.flush()
@@ -145,25 +149,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
         path = getattr(error, "filename", None)
         text = f"{path}: {getattr(error, 'strerror', '')}." if path else str(error)
-        print(f"loadstone: error: {_in_command_terms(text, arguments)}", file=sys.stderr)
+        print(f"loadstone: error: {_one_line(text) or 'out of memory'}", file=sys.stderr)
         return 1
     finally:
         signal.signal(signal.SIGTERM, before)
     return 0
 
 
-def _in_command_terms(message: str, arguments: argparse.Namespace) -> str:
-    """One line, with the library's settings by their options."""
-    mixture = getattr(arguments, "components", None) is not None
-    message = re.sub(r"\bn_components\b", "--components" if mixture else "--factors", message)
-    message = message.replace(", or 'auto', or None", "")
-    message = re.sub(r"\bn_factors\b", "--factors", message)
-    message = re.sub(
-        r"\b(columns|exclude|group|group_equal|encoding|delimiter|decimal|header|missing|skip_last)=",
-        lambda found: f"--{found[1].replace('_', '-')}=",
-        message,
-    )
-    message = re.sub(r"(--[a-z-]+)=(?=[ .,]|$)", r"\1", message)
-    message = re.sub(r"(?<![\w'/.])X\b(?![\w'])", "the table", message)
-    message = "".join(c if c.isprintable() else " " for c in message) or "out of memory"
-    return message
+def _spellings(arguments: argparse.Namespace) -> dict[str, str]:
+    """What messages call the library's arguments. Most options are named after theirs."""
+    is_mixture = vars(arguments).get("components") is not None
+    return {name: f"--{name.replace('_', '-')}" for name in vars(arguments)} | {
+        "X": "the table",
+        "n_components": "--components" if is_mixture else "--factors",
+        "n_factors": "--factors",
+    }
+
+
+def _one_line(message: str) -> str:
+    return "".join(c if c.isprintable() else " " for c in message)

@@ -12,38 +12,46 @@ import numpy as np
 
 import loadstone as ls
 from loadstone._common.messages import warn
-from loadstone._data.files.scan import Label, Scan
+from loadstone._data.files.file_table import FileTable, Label
+from loadstone._data.files.scan import Scan, table_of
 from loadstone._data.stream import own_threads
 from loadstone._data.table import Table
+from loadstone._estimator import outputs
+from loadstone._estimator.base import fitted_of, require_valid_settings, value_of, with_fitted
+from loadstone._estimator.capabilities import Imputes
+from loadstone._estimator.columns import Columns
 from loadstone._export.report import render
-from loadstone._export.storage import read_model, write_model
+from loadstone._models.factor.value import RotatedFactors
+from loadstone._models.sem.value import Structure
 from loadstone._native import core
 from loadstone_cli.identifiers import find_identifiers
 from loadstone_cli.output import require_table_name, write_table
 from loadstone_cli.overwriting import open_outputs, require_no_data, require_saved_model
 
-Columns = dict[Label, Any]
+Part = dict[Label, Any]  # some rows, column by column
 
 
 def fit(arguments: Namespace, notes: list[str]) -> None:
     model = _estimator(arguments)
     rows = _scan(arguments, [] if arguments.model else arguments.columns, arguments.weights)
     if not arguments.columns and not arguments.model:
-        _leave_out(rows, rows._blank_columns(), "empty")
-        _leave_out(rows, find_identifiers(rows), "identifiers")
+        rows = _leave_out(rows, rows.blank_columns, "empty")
+        rows = _leave_out(rows, find_identifiers(rows), "identifiers")
     with ExitStack() as stack:
         # They are opened first, so that a wrong path does not cost a fit.
         inputs = [*rows.paths, *filter(None, [arguments.model])]
         saved, page = open_outputs(stack, inputs, arguments.save, arguments.report)
-        if saved and arguments.output_is_first:
-            require_saved_model(arguments.save)
+        if saved:
+            require_saved_model(arguments.save, arguments.output_is_first)
         if page:
             import matplotlib  # noqa: F401
-        summary = model.fit(rows).summary()
-        if "fit_indices" not in summary.tables and rows._is_small():
-            summary = model.summary(rows)
+        model.set_params(verbose=sys.stderr.isatty()).fit(Scan(rows))
+        # Without moments, fit indices take another pass, which only small files are worth.
+        value = value_of(model)
+        rereads = isinstance(value, RotatedFactors) and value.moments is None and rows.is_small
+        summary = model.summary(Scan(rows)) if rereads else model.summary()
         if saved:
-            write_model(model, saved, _missing(arguments))
+            ls.save(model, saved, {"missing": _missing(arguments)})
         if page:
             page.write(render(model, summary, notes))
     _print(summary)
@@ -60,17 +68,17 @@ def show(arguments: Namespace, notes: list[str]) -> None:
 
 def score(arguments: Namespace, notes: list[str]) -> None:
     model, missing = _load(arguments.model)
-    rows = _scan_for(model, missing, arguments)
+    rows, value = _scan_for(model, missing, arguments), value_of(model)
+    model = model if isinstance(value, Structure) else _without_names(model)
 
-    def columns(cells: Any, carried: Columns) -> Columns:
-        if isinstance(model, ls.SEM):
+    def columns(cells: Any, carried: Part) -> Part:
+        if isinstance(value, Structure):  # which finds its columns, and its groups, by name
             import pandas as pd
 
-            groups = {
-                name: rows._group_labels(carried[name]) for name in {model._group} & carried.keys()
-            }
-            cells = pd.DataFrame(cells, columns=model.feature_names_in_).assign(**groups)
-        for name, values in model._score_columns(cells).items():
+            cells = pd.DataFrame(cells, columns=model.feature_names_in_)
+            if (group := value.column_to_split_by) in carried:
+                cells[group] = rows.group_labels(carried[group])
+        for name, values in outputs.score_columns(value, model, cells).items():
             while name in carried:
                 name += "_"
             carried[name] = values
@@ -81,53 +89,60 @@ def score(arguments: Namespace, notes: list[str]) -> None:
 
 def impute(arguments: Namespace, notes: list[str]) -> None:
     model, missing = _load(arguments.model)
-    if not hasattr(model, "impute"):
+    if not isinstance(model, Imputes):
         raise ValueError(f"A model of the kind {type(model).__name__} does not impute.")
     rows = _scan_for(model, missing, arguments)
-    labels = rows._all_labels()
+    labels, fill = rows.labels, _without_names(model).impute
 
-    def columns(cells: Any, carried: Columns) -> Columns:
-        every = carried | dict(zip(rows.columns, model.impute(cells).T, strict=True))
+    def columns(cells: Any, carried: Part) -> Part:
+        every = carried | dict(zip(rows.columns, fill(cells).T, strict=True))
         return {label: every[label] for label in labels}
 
     _stream(arguments, rows, columns)
 
 
 def _load(path: str) -> tuple[Any, list[str]]:
-    model, missing = read_model(path)
-    return getattr(model, "model_", model), missing
+    """The model, and the codes for missing cells that `fit` saved with it."""
+    model = ls.load(path)
+    missing = (fitted_of(model).metadata or {}).get("missing")
+    # A program that saved the model may have meant something else by that word.
+    codes = list(map(str, missing)) if isinstance(missing, list) else []
+    return outputs.described_model(value_of(model), model), codes
+
+
+def _without_names(model: Any) -> Any:
+    """A copy that takes plain arrays, since `_scan_for` has matched the names once for all."""
+    fitted = fitted_of(model)
+    return with_fitted(model, fitted.but(columns=Columns(fitted.columns.count)))
 
 
 def _missing(arguments: Namespace) -> list[str]:
     return [part.strip() for word in arguments.missing for part in word.split(",")]
 
 
-def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
-    """It matches the names here, once, and leaves the model to take plain arrays."""
+def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> FileTable:
+    """The files, with the model's columns in the model's order."""
     require_table_name(arguments.output)
     arguments.missing = [*arguments.missing, *missing]
-    names = getattr(model, "feature_names_in_", None)
-    if not isinstance(model, ls.SEM):
-        vars(model).pop("feature_names_in_", None)
+    names = fitted_of(model).columns.names
     rows = _scan(arguments, arguments.columns or [])
-    if names is not None and rows._is_named():
+    if names is not None and rows.is_named:
         if arguments.columns and set(names) != set(rows.columns):
             raise ValueError("The model names its columns. Leave out --columns.")
-        for name in (name for name in rows._excluded if name in list(names)):
+        for name in (name for name in rows.excluded if name in list(names)):
             raise ValueError(f"The model needs the column {name!r}. Take it out of --exclude.")
-        rows.columns = names
-        return rows
+        return rows.selecting(names)
     if names is not None:
         warn(
             f"{rows.paths[0]} has no names, so the model's columns are taken in their order.",
             ls.DataWarning,
         )
-    stored = [label for label in rows._stored_labels() if label not in rows._excluded]
+    stored = [label for label in rows.stored_labels if label not in rows.excluded]
     if not arguments.columns and len(stored) == model.n_features_in_:
-        rows.columns = stored
+        rows = rows.selecting(stored)
     elif not arguments.columns:
         rows = _scan(arguments, None)
-        _leave_out(rows, find_identifiers(rows), "identifiers")
+        rows = _leave_out(rows, find_identifiers(rows), "identifiers")
     if len(rows.columns) != model.n_features_in_:
         raise ValueError(
             f"The model has {model.n_features_in_} features, and {rows.paths[0]} has "
@@ -136,10 +151,10 @@ def _scan_for(model: Any, missing: list[str], arguments: Namespace) -> Scan:
     return rows
 
 
-def _stream(arguments: Namespace, rows: Scan, columns: Callable[[Any, Columns], Columns]) -> None:
-    def batches() -> Generator[Columns]:
+def _stream(arguments: Namespace, rows: FileTable, columns: Callable[[Any, Part], Part]) -> None:
+    def batches() -> Generator[Part]:
         done = blank = 0
-        for cells, carried in rows._with_the_rest(rows.left_out):
+        for cells, carried in rows.with_the_rest(rows.left_out):
             table = Table(cells, np.array(rows.columns, object), first_row=done)
             blank += len(table.blank_among(np.flatnonzero(np.isnan(cells[:, 0]))))
             try:
@@ -181,17 +196,20 @@ def _estimator(arguments: Namespace) -> Any:
     elif structural:
         raise ValueError("--group, --group-equal, --estimator and --std-lv need --model.")
     elif arguments.components is None:
-        model = ls.FactorAnalysis("auto" if factors is None else factors)
-        model.rotation = arguments.rotation
+        model = ls.FactorAnalysis(
+            "auto" if factors is None else factors, rotation=arguments.rotation
+        )
     elif arguments.rotation:
         raise ValueError("A mixture has no rotation. Leave out --rotation or --components.")
     else:
         model = ls.MixtureOfFactorAnalyzers(arguments.components, 1 if factors is None else factors)
-    model._check_settings()
+    require_valid_settings(model)
     return model
 
 
-def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | None = None) -> Scan:
+def _scan(
+    arguments: Namespace, columns: Sequence[str] | None, weights: str | None = None
+) -> FileTable:
     scan = partial(
         ls.scan,
         arguments.data,
@@ -204,28 +222,29 @@ def _scan(arguments: Namespace, columns: Sequence[str] | None, weights: str | No
         skip_last=arguments.skip_last,
         progress=sys.stderr.isatty(),
     )
-    exclude = arguments.exclude and _labels(arguments.exclude, scan([]))
-    rows = scan(None if columns is None else [], exclude=exclude)
-    if columns:
-        rows.columns = [label for label in _labels(columns, rows) if label not in rows._excluded]
-    return rows
+    exclude = arguments.exclude and _labels(arguments.exclude, table_of(scan([])))
+    rows = table_of(scan(None if columns is None else [], exclude=exclude))
+    if not columns:
+        return rows
+    chosen = _labels(columns, rows)
+    return rows.selecting(label for label in chosen if label not in rows.excluded)
 
 
-def _labels(names: Sequence[str], rows: Scan) -> list[Label]:
+def _labels(names: Sequence[str], rows: FileTable) -> list[Label]:
     """A name with a comma in it is a name. Otherwise commas part names. Numbers are positions."""
-    known = set(rows._all_labels())
+    known = set(rows.labels)
     parted = [part for name in names for part in ([name] if name in known else name.split(","))]
     labels = [int(name) if name.isdecimal() and name not in known else name for name in parted]
-    return rows._listed(labels)
+    return rows.listed(labels)
 
 
-def _leave_out(rows: Scan, found: list[Label], reason: str) -> None:
+def _leave_out(rows: FileTable, found: list[Label], reason: str) -> FileTable:
     if found:
         warn(
             f"Left out, as {reason}: {', '.join(map(repr, found))}. Pass --columns to choose.",
             ls.DataWarning,
         )
-        rows.columns = [label for label in rows.columns if label not in found]
+    return rows.dropping(found)
 
 
 def _print(summary: Any) -> None:

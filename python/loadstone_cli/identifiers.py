@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._common.messages import DataWarning, warn
-from loadstone._data.files.scan import Label, Scan
+from loadstone._data.files.file_table import FileTable, Label
 
 _MOST_ROWS = 200_000
 # Answer scales have no more levels than this.
@@ -23,26 +23,27 @@ _NAME = re.compile(
     r"(?i:(.*[\W_])?(id|idx|key|nr)|id[\W_]\D.*|.*[\W_]no|no|index|seqn|(p|u|s|hh)id|"
     rf"{_WHOSE}[\W_]?(id|no|nr|num|number|index|code)?)\.?|.*[a-z]I[dD]"
 )
+# Items and measurements may have these names too, so their values must say more.
+_POSSIBLE_NAME = re.compile(rf"(?i:(.*[\W_])?(serial(no|nr|num|number)?|{_WHOSE}?id)([\W_\d].*)?)")
 
 
-def find_identifiers(rows: Scan) -> list[Label]:
+def find_identifiers(rows: FileTable) -> list[Label]:
     found = []
     for label, values in _whole_columns(rows).items():
-        if _counts_rows(values) or (_NAME.fullmatch(str(label)) and _might_label(values)):
+        is_named = _NAME.fullmatch(str(label)) and _might_label(values)
+        may_be_named = _POSSIBLE_NAME.fullmatch(str(label)) and _are_long_codes(values)
+        if _counts_rows(values) or is_named or may_be_named:
             found.append(label)
-        elif len(values) >= 20 and (np.diff(values) > 0).all():
-            warn(
-                f"{label!r} rises in every row. If it is an identifier, pass it to --exclude.",
-                DataWarning,
-            )
+        elif doubt := _doubt(values):
+            warn(f"{label!r} {doubt}. If it is an identifier, pass it to --exclude.", DataWarning)
     return found
 
 
-def _whole_columns(rows: Scan) -> dict[Label, NDArray[Any]]:
+def _whole_columns(rows: FileTable) -> dict[Label, NDArray[Any]]:
     """The first values of the columns of whole numbers, and more while those hardly repeat."""
     columns: dict[Label, NDArray[Any]] = {}
     wanted = dict(enumerate(rows.columns))
-    with closing(rows._tables()) as tables:
+    with closing(rows.tables()) as tables:
         for table in tables:
             for j, label in list(wanted.items()):
                 values = np.r_[columns.pop(label, []), table.cells[:, j]]
@@ -58,6 +59,28 @@ def _whole_columns(rows: Scan) -> dict[Label, NDArray[Any]]:
 
 def _are_distinct(values: NDArray[Any]) -> bool:
     return len(np.unique(values)) > 0.9 * len(values)
+
+
+def _are_long_codes(values: NDArray[Any]) -> bool:
+    """Whether the values are distinct, and most have five digits or more."""
+    return _are_distinct(values) and bool(np.median(values) >= 10_000)
+
+
+def _doubt(values: NDArray[Any]) -> str | None:
+    """What is odd for a measurement about these values, if anything."""
+    if len(values) < 20:
+        return None
+    if (np.diff(values) > 0).all():
+        return "rises in every row"
+    if not _are_long_codes(values):
+        return None
+    # Kolmogorov's test, at 0.1%, of even draws from the numbers with so many digits, or fewer.
+    end, ordered = 10 ** np.ceil(np.log10(values.max() + 1)), np.sort(values)
+    for start in (0, end / 10):
+        gaps = (ordered - start) / (end - start) - (np.arange(len(values)) + 0.5) / len(values)
+        if np.abs(gaps).max() < 1.95 / np.sqrt(len(values)) and ordered[-1] > 0.8 * end:
+            return "looks like numbers drawn at random"
+    return None
 
 
 def _counts_rows(values: NDArray[Any]) -> bool:

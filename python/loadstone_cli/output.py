@@ -21,7 +21,7 @@ def require_table_name(path: str) -> None:
 def write_table(file: IO[bytes], path: str, tables: Iterator[dict[Any, Any]]) -> None:
     import pyarrow
 
-    batches = (pyarrow.table(list(own.values()), names=list(map(str, own))) for own in tables)
+    batches = (pyarrow.table(list(part.values()), names=list(map(str, part))) for part in tables)
     if (first := next(batches, None)) is None:
         raise ValueError("The table has no rows.")
     alike = chain([first], (batch.cast(first.schema) for batch in batches))

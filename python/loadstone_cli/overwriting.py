@@ -12,7 +12,8 @@ from typing import IO, Any
 import numpy as np
 
 import loadstone as ls
-from loadstone._data.files.scan import Label
+from loadstone._data.files.file_table import Label
+from loadstone._data.files.scan import table_of
 from loadstone._export.atomic import replacing
 
 _LAST_SCORE = re.compile(r"(log_likelihood|F\d+)_*")
@@ -29,9 +30,16 @@ def open_outputs(stack: ExitStack, inputs: Sequence[Any], *paths: str | None) ->
     return files
 
 
-def require_saved_model(path: str) -> None:
-    if _has_content(path := os.path.expanduser(path)) and not zipfile.is_zipfile(path):
-        raise _refusal(path, "is not a saved model")
+def require_saved_model(path: str, is_first: bool) -> None:
+    """Refuses to replace what is not a model, if it may be data.
+
+    It may if it is named before the data, or is an archive, such as `np.savez` writes.
+    """
+    if _has_content(path := os.path.expanduser(path)) and (is_first or zipfile.is_zipfile(path)):
+        try:
+            ls.load(path)
+        except ValueError:
+            raise _refusal(path, "is not a saved model that can be read") from None
 
 
 def require_no_data(
@@ -73,14 +81,14 @@ def _read_names(path: str) -> tuple[list[str], bool]:
                 file.seek(0)
                 names = next(csv.reader(file, delimiter=delimiter))
                 return [name.removeprefix("'") for name in names], True
-        return list(map(str, ls.scan(path, [])._all_labels())), False
+        return list(map(str, table_of(ls.scan(path, [])).labels)), False
     return [], False
 
 
 def _first_rows(path: str, features: list[Label]) -> Any:
     header = True if path.lower().endswith("sv") else None
     with suppress(ValueError):
-        return next(ls.scan(path, map(str, features), header=header)._tables()).cells
+        return next(table_of(ls.scan(path, map(str, features), header=header)).tables()).cells
     return None
 
 

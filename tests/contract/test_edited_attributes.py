@@ -1,4 +1,4 @@
-"""A fitted model whose arrays were edited gives an error or a result, and never crashes."""
+"""A fitted model cannot be edited, and the core checks what it is given all the same."""
 
 import copy
 import warnings
@@ -9,7 +9,8 @@ import pytest
 
 import loadstone as ls
 from datasets import blanked, for_any_model
-from estimators import for_every_kind, for_kinds
+from estimators import for_every_class, for_every_kind
+from internals import value_of, with_each_array_edited, with_value
 
 X = for_any_model(60)
 EDITS = {
@@ -36,20 +37,6 @@ ROW_METHODS = (
 )
 
 
-def arrays_of(model):
-    return [
-        name
-        for name, value in vars(model).items()
-        if name[0] != "_" and isinstance(value, np.ndarray) and value.dtype == float
-    ]
-
-
-def edited(model, name, edit):
-    model = copy.copy(model)
-    setattr(model, name, EDITS[edit](getattr(model, name)))
-    return model
-
-
 def calls(kind):
     """Every way from a model's arrays to the core."""
     rows, holed = kind.features(X), blanked(X, 0.1)
@@ -67,53 +54,42 @@ def calls(kind):
 
 
 @for_every_kind
-def test_no_edit_crashes_and_the_original_is_unharmed(kind):
-    model = kind.fitted()
+def test_no_attribute_can_be_set_and_no_write_to_one_changes_the_model(kind):
+    model = copy.deepcopy(kind.fitted())
     before = kind.scores(model, X)
-    inner = getattr(model, "model_", model)
-    with warnings.catch_warnings(action="ignore"):
-        for name in arrays_of(inner):
-            for edit in EDITS:
-                for call in calls(kind):
-                    with suppress(ValueError, TypeError, AttributeError, IndexError):
-                        call(edited(inner, name, edit))
-        for name in {"n_components_", "n_features_in_"} & vars(inner).keys():
-            for count in 0, 1, 50:
-                for call in calls(kind):
-                    setattr(other := copy.copy(inner), name, count)
-                    with suppress(ValueError, TypeError, AttributeError, IndexError):
-                        call(other)
+    names = [name for name in dir(model) if name[0] != "_" == name[-1] and hasattr(model, name)]
+    assert len(names) > 3
+    for name in names:
+        with pytest.raises(AttributeError):
+            setattr(model, name, getattr(model, name))
+        original, given = copy.deepcopy(getattr(model, name)), getattr(model, name)
+        for array in given if isinstance(given, list) else [given]:
+            if isinstance(array, np.ndarray) and array.flags.writeable:
+                array[...] = 0
+        if isinstance(original, np.ndarray | list):
+            np.testing.assert_equal(getattr(model, name), original)
     np.testing.assert_array_equal(kind.scores(model, X), before)
 
 
-@for_kinds(lambda kind: kind.name in ("PCA", "ICA"))
-@pytest.mark.parametrize(
-    ("edit", "message"),
-    [
-        ("empty", "no components"),
-        ("narrow", "number of features"),
-        ("hollow", "not two-dimensional"),
-        ("NaN", "model's arrays hold NaN"),
-    ],
-)
-def test_edited_weights_are_refused_with_the_cause(kind, edit, message):
-    with pytest.raises(ValueError, match=message):
-        edited(kind.fitted(), "components_", edit).transform(X)
+@for_every_class
+def test_no_array_crashes_the_core_and_the_original_is_unharmed(kind):
+    model = kind.inner(kind.fitted())
+    before, tried = kind.scores(kind.fitted(), X), 0
+    with warnings.catch_warnings(action="ignore"):
+        for edit in EDITS.values():
+            for value in with_each_array_edited(value_of(model), edit):
+                for call in calls(kind):
+                    tried += 1
+                    with suppress(ValueError, TypeError, AttributeError, IndexError):
+                        call(with_value(model, value))
+    assert tried > 100
+    np.testing.assert_array_equal(kind.scores(kind.fitted(), X), before)
 
 
 @pytest.mark.parametrize("name", ["mean", "covariance"])
-@pytest.mark.parametrize("edit", ["short", "wide", "NaN"])
-@pytest.mark.parametrize("model", [ls.PCA(1), ls.FactorAnalysis(1)], ids=str)
-@pytest.mark.filterwarnings("ignore::RuntimeWarning")
-def test_edited_moments_are_refused(name, edit, model):
-    with pytest.raises(ValueError, match="Moments"):
-        model.fit(edited(ls.Moments.from_data(X), name, edit))
-
-
-@for_kinds(lambda kind: "warm_start" in kind.settings)
-@pytest.mark.parametrize("edit", ["narrow", "NaN", "negative"])
-def test_an_edited_noise_is_refused_in_scoring_and_in_a_warm_start(kind, edit):
-    model = edited(kind.fitted(), "noise_variance_", edit).set_params(warm_start=True)
-    for method in model.score_samples, model.fit:
-        with pytest.raises(ValueError, match="The model"):
-            method(X)
+def test_moments_cannot_be_edited(name):
+    for moments in ls.Moments.from_data(X), ls.Moments(np.eye(2), 9, [0, 0]):
+        with pytest.raises(AttributeError):
+            setattr(moments, name, None)
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(moments, name)[0] = np.nan

@@ -10,7 +10,8 @@ from numpy.testing import assert_array_equal
 
 import loadstone as ls
 from datasets import blanked, two_factors
-from loadstone._data.files import scan
+from loadstone._data.files import file_table
+from loadstone._data.files.scan import table_of
 
 NAMES = ["größe", "年齢", "it's", 'a "b"', "x, y", "f", "g", "h"]
 FRAME = pd.DataFrame(blanked(100 * two_factors(40), 0.05).round(2), columns=NAMES)
@@ -206,7 +207,7 @@ def test_truncated_binary_files_are_damaged(tmp_path):
 
 
 def test_a_file_that_changes_between_passes_is_an_error(saved, monkeypatch):
-    monkeypatch.setattr(scan, "_MOST_KEPT_CELLS", 0)
+    monkeypatch.setattr(file_table, "_MOST_KEPT_CELLS", 0)
     rows = ls.scan(saved(CLEAN), progress=lambda *_: saved(CLEAN + BODY))
     with pytest.raises(ValueError, match="has changed"):
         ls.FactorAnalysis(2).fit(rows)
@@ -348,5 +349,57 @@ def test_partitions_come_in_natural_order_and_are_features_only_if_chosen(tmp_pa
 
 def test_missing_words_and_codes_are_no_labels(saved):
     rows = ls.scan(saved("a,g\n1, x\n2,NA\n3,-9.0\n4,\n5, ?\n6,2\n"), ["a"], missing=[-9, "?"])
-    ((_, rest),) = rows._with_the_rest(["g"])
-    assert list(rows._group_labels(rest["g"])) == ["x", None, None, None, None, "2"]
+    ((_, rest),) = table_of(rows).with_the_rest(["g"])
+    assert list(table_of(rows).group_labels(rest["g"])) == ["x", None, None, None, None, "2"]
+
+
+@pytest.mark.parametrize(
+    ("first", "message"),
+    [(",".join(["DK"] * 8), "'DK' in row 1"), ("1,2", "fewer than 8 cells in line 1")],
+)
+def test_an_odd_first_row_is_no_title(saved, first, message):
+    with pytest.raises(ValueError, match=message):
+        ls.scan(saved(f"{first}\n{BODY}"), header=False).read()
+
+
+@pytest.mark.parametrize("title", ["Wave 2", "Survey, 2024", "Survey,,,,,,,", "# a,b,c,d,e,f,g,h"])
+def test_a_title_above_rows_with_no_header_has_no_effect(saved, title):
+    assert_array_equal(ls.scan(saved(f"{title}\n{BODY}"), header=False).read(), FRAME)
+
+
+def test_a_declared_first_row_of_words_is_a_row_of_missing_cells(saved):
+    rows = ls.scan(saved(",".join(["DK"] * 8) + f"\n{BODY}"), header=False, missing="DK").read()
+    assert_array_equal(rows, np.vstack([np.full(8, np.nan), FRAME]))
+
+
+@pytest.mark.parametrize("last", [TOTALS[:-1] + ",x\n", "0,0,0,0,0,0,0,0,Mean\n"])
+def test_skipping_a_note_does_not_vouch_for_the_totals_above_it(saved, last):
+    path = saved(as_csv(LONG.assign(note="x")) + last + "Source: x\n")
+    for skipped, advice in [(None, "skip_last=1"), (1, "skip_last=2")]:
+        with pytest.raises(ValueError, match=advice):
+            ls.FactorAnalysis(2).fit(ls.scan(path, exclude="note", skip_last=skipped))
+    assert_array_equal(ls.scan(path, exclude="note", skip_last=2).read(), LONG)
+
+
+def test_skipping_no_line_keeps_a_row_of_totals(saved):
+    assert len(ls.scan(saved(as_csv(LONG) + TOTALS), skip_last=0).read()) == len(LONG) + 1
+
+
+def test_a_code_with_a_decimal_comma_is_matched_as_a_number(saved):
+    path = saved("a;b\n1,5;-99,90\n-99,9;2,5\n3,5;-99,8\n")
+    expected = [[1.5, np.nan], [np.nan, 2.5], [3.5, -99.8]]
+    assert_array_equal(ls.scan(path, missing="-99,9").read(), expected)
+
+
+@pytest.mark.parametrize("choice", [{"exclude": "ticked"}, {"columns": ["a", "b"]}])
+@pytest.mark.parametrize("cell", ["1,250", "1.250"])
+def test_a_column_that_is_not_read_does_not_decide_the_decimal_mark(saved, choice, cell):
+    path = saved(f"a\tb\tticked\n900\t4\t3,5\n{cell}\t2\t1\n700\t3\t2\n")
+    with pytest.raises(ValueError, match="decimals or thousands"):
+        ls.scan(path, **choice).read()
+
+
+def test_choosing_columns_leaves_the_scan_as_it_was(saved):
+    rows = ls.scan(saved(CLEAN))
+    assert table_of(rows).selecting(["g", 0]).columns == ["g", NAMES[0]]
+    assert rows.columns == NAMES

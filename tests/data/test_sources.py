@@ -18,8 +18,8 @@ from datasets import blanked, named, random_mixture, simulate, two_factors
 from estimators import for_iterated_models, spec_of
 from internals import holds_moments
 from loadstone._data import chunks
+from loadstone._data.files import file_table
 from loadstone._data.files import formats as files
-from loadstone._data.files import scan
 from specs import ROW_METHODS
 
 CLUSTERS = random_mixture(3, 12, 1, spread=2).sample(900)[0] + 1.5 * simulate(900, 12, 2)
@@ -35,7 +35,7 @@ def small_parts(monkeypatch):
     """So that small data take the way of large ones."""
     monkeypatch.setattr(chunks, "_LEAST_CELLS", 1)
     monkeypatch.setattr(files, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(scan, "_MOST_KEPT_CELLS", 0)
+    monkeypatch.setattr(file_table, "_MOST_KEPT_CELLS", 0)
 
 
 def cuts(n):

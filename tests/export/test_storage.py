@@ -13,11 +13,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 import loadstone as ls
 from datasets import DATA
-from loadstone._common.schema import Saved
+from loadstone._common.value import Value
 from loadstone._export.storage import FORMAT
 from saved_models import HOLES, KINDS, X, fitted, scores_of
 
@@ -30,9 +31,11 @@ def path(tmp_path):
 def assert_same(one, other):
     if isinstance(one, np.random.RandomState | np.random.Generator):
         assert copy.deepcopy(one).bytes(16) == copy.deepcopy(other).bytes(16)
-    elif isinstance(one, Saved):
+    elif isinstance(one, Value | BaseEstimator):
         assert type(one) is type(other)
-        assert_same(vars(one), vars(other))
+        assert_same(
+            *(part.fields() if isinstance(one, Value) else vars(part) for part in (one, other))
+        )
     elif isinstance(one, dict):
         assert one.keys() == other.keys()
         assert_same(list(one.values()), [other[key] for key in one])
@@ -104,12 +107,16 @@ def test_damage_gives_an_error_or_the_same_model(kind, path):
     assert errors > 1200
 
 
+def fields_in(header):
+    return next(iter(header["fitted"]["Fitted"]["value"].values()))
+
+
 def rewritten(path, change):
-    """With valid checksums. `change` gets the header, the model's state and the other members."""
+    """With valid checksums. `change` gets the header, the value's fields and the other members."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
     header = json.loads(members.pop("header.json"))
-    change(header, next(iter(header["model"].values())), members)
+    change(header, fields_in(header), members)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in {"header.json": json.dumps(header), **members}.items():
             archive.writestr(name, content)
@@ -133,19 +140,24 @@ def array_in(name, array=None, declared=None):
     ("change", "message"),
     [
         (lambda header, *_: header.update(format=FORMAT + 1, loadstone="9.0"), "newer.*9.0"),
-        (lambda header, *_: header.update(model={"os.system": {}}), "'os.system'"),
-        (lambda header, *_: header.update(model=3), "damaged"),
-        (lambda header, *_: header.update(missing="-99"), "missing cells"),
+        (lambda header, *_: header.update(estimator="os.system"), "'os.system'"),
+        (lambda header, *_: header.update(estimator="PCA"), "PCA does not hold a Mixture"),
+        (lambda header, *_: header.update(fitted={"os.system": {}}), "'os.system'"),
+        (lambda header, *_: header.update(fitted=3), "damaged"),
+        (lambda header, *_: header.update(metadata="-99"), "metadata"),
         (lambda _, state, __: state.update(fit=1), "has no 'fit'"),
-        (lambda _, state, __: state.pop("means_"), "means_"),
-        (lambda _, state, __: state.pop("tol"), "lacks tol"),
-        (lambda _, state, __: state.update(n_features_in_=9), "not valid"),
-        (array_in("means_", np.zeros((3, 8))), "means_"),
-        (array_in("means_", np.full((2, 8), np.nan)), "means_"),
-        (array_in("means_", np.full((2, 8), None)), "not what it declares"),
-        (array_in("means_", declared=(10**5, 10**5)), "not what it declares"),
-        (array_in("noise_variance_", np.zeros((2, 8))), "must be positive"),
-        (array_in("weights_", np.array([0.3, 0.3])), "sum to 1"),
+        (lambda _, state, __: state.pop("means"), "lacks 'means'"),
+        (lambda header, *_: header["settings"]["dict"].pop("tol"), "lacks 'tol'"),
+        (
+            lambda header, *_: header["fitted"]["Fitted"]["columns"]["Columns"].update(count=9),
+            "not valid",
+        ),
+        (array_in("means", np.zeros((3, 8))), "means"),
+        (array_in("means", np.full((2, 8), np.nan)), "means"),
+        (array_in("means", np.full((2, 8), None)), "not what it declares"),
+        (array_in("means", declared=(10**5, 10**5)), "not what it declares"),
+        (array_in("noise_variance", np.zeros((2, 8))), "must be positive"),
+        (array_in("weights", np.array([0.3, 0.3])), "sum to 1"),
     ],
 )
 def test_a_well_formed_file_with_wrong_content_is_refused_cheaply(change, message, path):
@@ -161,8 +173,44 @@ def test_a_well_formed_file_with_wrong_content_is_refused_cheaply(change, messag
 def test_numpy_opens_the_file_without_pickle(path):
     ls.save(fitted("factors"), path)
     with np.load(path, allow_pickle=False) as members:
-        state = json.loads(members["header.json"])["model"]["FactorAnalysis"]
-        assert_array_equal(members[str(state["mean_"]["array"])], fitted("factors").mean_)
+        gaussian = fields_in(json.loads(members["header.json"]))["unrotated"]["FactorGaussian"]
+        assert_array_equal(members[str(gaussian["mean"]["array"])], fitted("factors").mean_)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_object_takes_the_bytes_of_a_file(kind, path):
+    ls.save(fitted(kind), file := io.BytesIO())
+    ls.save(fitted(kind), path)
+    assert file.getvalue() == path.read_bytes()
+    assert_same(ls.load(file), fitted(kind))
+
+
+def test_a_model_goes_through_a_pipe():
+    reading, writing = os.pipe()
+    with open(writing, "wb") as file:
+        ls.save(fitted("factors"), file)
+    with open(reading, "rb") as file:
+        assert_same(ls.load(file), fitted("factors"))
+
+
+def test_metadata_lasts_until_the_next_fit(path):
+    ls.save(fitted("factors"), path, {"run": np.int64(7), "tags": ["a"]})
+    ls.save(ls.load(path), path)
+    assert ls.load(path).metadata_ == {"run": 7, "tags": ["a"]}
+    assert not hasattr(ls.load(path).fit(X), "metadata_")
+    before = path.read_bytes()
+    for wrong in ("text", {"model": object()}, {"score": np.nan}):
+        with pytest.raises((TypeError, ValueError), match="metadata must be"):
+            ls.save(fitted("factors"), path, wrong)
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    "sample", sorted(DATA.glob("format-[12]/*.npz")), ids=lambda path: path.stem
+)
+def test_an_older_file_is_saved_again_as_it_is(sample, path):
+    ls.save(model := ls.load(sample), path)
+    assert_array_equal(scores_of(ls.load(path)), scores_of(model))
 
 
 @pytest.mark.skipif(os.name != "posix", reason="It needs a limit on file size.")

@@ -1,7 +1,9 @@
 """Checks on settings and on the size of a request."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +11,28 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.floating[Any]]
+Names = NDArray[np.object_] | None
+Positions = NDArray[np.intp]
+
+_SPELLINGS: ContextVar[Mapping[str, str]] = ContextVar("spellings")
+
+
+@contextmanager
+def spelling(names: Mapping[str, str]) -> Iterator[None]:
+    """Within it, messages call these arguments by other names, such as a command's options."""
+    token = _SPELLINGS.set(names)
+    try:
+        yield
+    finally:
+        _SPELLINGS.reset(token)
+
+
+def spell(argument: str) -> str:
+    """For a message: "X", "n_components", "exclude=" or "skip_last=0", as its reader knows it."""
+    name, _, value = argument.partition("=")
+    if (spelled := _SPELLINGS.get({}).get(name)) is None:
+        return argument
+    return f"{spelled}={value}" if value else spelled
 
 
 def check_count(name: str, value: Any, least: int = 1, also: Collection[str | None] = ()) -> None:
@@ -18,19 +42,30 @@ def check_count(name: str, value: Any, least: int = 1, also: Collection[str | No
             return
     elif isinstance(value, str | None) and value in also:
         return
-    others = "".join(f", or {other!r}" for other in also)
-    raise ValueError(f"{name} must be a whole number of at least {least}{others}; got {value!r}.")
+    # An option takes only a number. Leaving it out stands for the other values.
+    others = "".join(f", or {other!r}" for other in also if spell(name) == name)
+    raise ValueError(
+        f"{spell(name)} must be a whole number of at least {least}{others}; got {value!r}."
+    )
 
 
 def check_number(
-    name: str, value: Any, least: float, below: float = np.inf, most: float = np.inf
+    name: str,
+    value: Any,
+    least: float = 0,
+    below: float = np.inf,
+    most: float = np.inf,
+    also: Collection[str | None] = (),
 ) -> None:
-    """Requires least <= value < below, and value <= most."""
+    """Requires least <= value < below and value <= most, or one of `also`."""
+    if isinstance(value, str | None) and value in also:
+        return
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     if not (is_number and least <= value < below and value <= most):
         upper = f" and below {below:g}" * (below < np.inf) + f" and at most {most:g}" * (
             most < np.inf
         )
+        upper += "".join(f", or {other!r}" for other in also)
         raise ValueError(f"{name} must be a number of at least {least:g}{upper}; got {value!r}.")
 
 
@@ -39,8 +74,8 @@ def check_flag(name: str, value: Any) -> None:
 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
-    if not isinstance(value, str | bool | np.bool_) or value not in choices:
-        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
+    if not isinstance(value, str | bool | np.bool_ | None) or value not in choices:
+        raise ValueError(f"{spell(name)} must be one of {list(choices)}; got {value!r}.")
 
 
 def finite_array(name: str, values: ArrayLike, shape: tuple[int | None, ...]) -> Floats:
@@ -94,13 +129,7 @@ def require_room_for_factors(count: float, p: int) -> None:
 
 
 def require_at_most(count: int, most: int, what: str, name: str = "n_components") -> None:
+    """`what` is the library's own phrase, such as "feature(s) of X"."""
     if count > most:
-        raise ValueError(f"{name}={count} is more than the {most} {what}.")
-
-
-def require_model_with(attribute: str, model: Any, function: str) -> None:
-    if hasattr(model, "_require_fit"):
-        model._require_fit()
-    if not hasattr(model, attribute):
-        wanted = "" if attribute[0] == "_" else f": it needs a model with {attribute}"
-        raise TypeError(f"{function} does not take this {type(model).__name__}{wanted}.")
+        what = what.replace("X", spell("X"))
+        raise ValueError(f"{spell(name)}={count} is more than the {most} {what}.")

@@ -2,8 +2,9 @@
 
 import inspect
 import os
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -11,8 +12,7 @@ import numpy as np
 import sklearn
 from sklearn.exceptions import ConvergenceWarning
 
-from loadstone._common.checks import Floats
-from loadstone._data.table import Names, Positions, name_columns
+from loadstone._common.checks import Floats, Names, Positions, spell
 
 
 class DataWarning(UserWarning):
@@ -58,6 +58,23 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def factor_labels(q: int) -> list[str]:
+    return [f"F{k + 1}" for k in range(q)]
+
+
+def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
+    """For a message: "column 3", or "columns 'age', 'height'"."""
+    columns = list(columns)
+    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
+    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
+    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
+
+
+def printable(text: str) -> str:
+    """Without control characters, which would act on a terminal and break a picture."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", text)
+
+
 def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> None:
     if stop == "iteration_limit":
         warn(
@@ -77,8 +94,8 @@ def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> No
 def report_constant_columns(variances: Floats, names: Names) -> None:
     if (constant := np.flatnonzero(variances == 0)).size:
         warn(
-            f"X is constant in {name_columns(names, constant)}. A constant gets zero loadings and "
-            "is left out of the model; drop it to silence this warning.",
+            f"{spell('X')} is constant in {name_columns(names, constant)}. A constant gets zero "
+            "loadings and is left out of the model; drop it to silence this warning.",
             DataWarning,
         )
 
@@ -94,9 +111,9 @@ def report_unknown_mean() -> None:
 def report_scarce_columns(columns: list[int], names: Names) -> None:
     if columns:
         warn(
-            f"X has too few observed cells in {name_columns(names, columns)} for this many "
-            "factors. Its loadings were shrunk, so its imputations stay near its mean, and its "
-            "variance is uncertain. Drop such columns, or use fewer factors.",
+            f"{spell('X')} has too few observed cells in {name_columns(names, columns)} for this "
+            "many factors. Its loadings were shrunk, so its imputations stay near its mean, and "
+            "its variance is uncertain. Drop such columns, or use fewer factors.",
             DataWarning,
         )
 
@@ -111,8 +128,8 @@ def describe_dependence(sets: list[list[int]], names: Names) -> str:
     listed = "; ".join(name_columns(names, columns, most=30) for columns in sets[:most])
     more = f"; and {len(sets) - most:,} more sets" if len(sets) > most else ""
     return (
-        f"X has linearly dependent columns, such as a duplicate or a sum: {listed}{more}. "
-        "They distort the fit; drop one column of each set."
+        f"{spell('X')} has linearly dependent columns, such as a duplicate or a sum: "
+        f"{listed}{more}. They distort the fit; drop one column of each set."
     )
 
 

@@ -7,9 +7,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone._common.checks import Floats
+from loadstone._common.checks import Floats, Names
+from loadstone._common.messages import name_columns
 from loadstone._data.frames import as_frame, is_frame, text_of_label
-from loadstone._data.table import Names, name_columns
 
 Categories = NDArray[Any]  # in order; float64, or objects for text
 

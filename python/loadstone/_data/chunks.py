@@ -157,12 +157,12 @@ class Chunks:
 
     def _map(self, function: Callable[[Any], Any]) -> "Chunks":
         def results() -> Iterator[Any]:
-            chunk = None
-            for chunk in Chunks.__iter__(self):
-                rows, weights = self._split(chunk)
+            pair = None
+            for pair in rows_and_weights(self):
+                rows, weights = pair
                 if _count_rows(rows):
                     yield (function(rows), weights) if self._weighted else function(rows)
-            if chunk is None:
+            if pair is None:
                 raise ValueError("The source gave no chunks. Has it been read already?")
 
         return _Results(results() if self._only_once else results, weighted=self._weighted)
@@ -173,6 +173,32 @@ class _Results(Chunks):
 
     def __iter__(self) -> Iterator[Any]:
         return (chunk[0] if self._weighted else chunk for chunk in super().__iter__())
+
+
+def open_chunks(X: Any, sample_weight: Any) -> Table | Stream:
+    return _as_chunks(X)._open(sample_weight)
+
+
+def map_chunks(X: Any, function: Callable[[Any], Any]) -> Chunks:
+    return _as_chunks(X)._map(function)
+
+
+def rows_and_weights(X: Chunks) -> Iterator[tuple[Any, Any]]:
+    """Each chunk's rows, and their weights or None."""
+    return map(X._split, Chunks.__iter__(X))
+
+
+def require_repeatable(X: Any) -> None:
+    _as_chunks(X)._require_repeatable()
+
+
+def with_blank_rows(X: Any) -> Any:
+    """A file's rows of delimiters alone are skipped in a fit, but have scores as any blank row."""
+    return X._with_padding() if isinstance(X, Chunks) else X
+
+
+def _as_chunks(X: Any) -> Chunks:
+    return X if isinstance(X, Chunks) else Chunks(X)
 
 
 class ChunkStream(Stream):
@@ -186,7 +212,8 @@ class ChunkStream(Stream):
         if (first := next(tables, None)) is None:
             raise ValueError("X has 0 samples: the source gave no rows.")
         self.names, self.n_features = first.names, first.n_features
-        self.has_weights = first.weights is not None or sample_weight is not None
+        has_weights = first.weights is not None or sample_weight is not None
+        self.is_weighted_once = has_weights and not self.can_repeat
         self._labels = first.names  # those of the first chunk that has any
         self._begun: tuple[list[Table], Generator[Table]] | None = [first], tables
         self._seen: list[tuple[int, int]] = []  # each part's rows and checksum

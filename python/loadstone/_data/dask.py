@@ -13,11 +13,12 @@ import dask
 import numpy as np
 from dask.system import CPU_COUNT
 
-from loadstone._data.frames import label_mismatch
+from loadstone._common.checks import Names
+from loadstone._data.frames import columns_like, label_mismatch
 from loadstone._data.inspection import Inspection
 from loadstone._data.reading import read_table, read_weights
 from loadstone._data.stream import Stream, add_part, changed, own_threads
-from loadstone._data.table import Names, Table, columns_like
+from loadstone._data.table import Table
 from loadstone._native import core
 
 _BRANCHES = 8
@@ -102,14 +103,13 @@ class DaskStream(Stream):
         return join(job, *dask.compute(*level, optimize_graph=False))
 
 
-def map_rows(X: Any, function: Callable[[Any], Any], model: Any, method: str) -> Any:
+def map_blocks(X: Any, function: Callable[[Any], Any], example_cell: float, names: Any) -> Any:
     """The function's result for the rows, as a collection like X, or a tuple of them."""
     X = _in_whole_rows(X)
     is_frame = hasattr(X, "columns")
     # One row checks the columns now, and shows the shape of the results.
     example = columns_like(X.columns if is_frame else None, X.shape[1])
-    example[:] = 0 if method == "inverse_transform" else model._harmless_cell
-    names = model.get_feature_names_out() if method == "transform" else None
+    example[:] = example_cell
     single = set(X.dtypes if is_frame else [X.dtype]) == {np.dtype("f4")}
     results = function(example.astype(np.float32) if single else example)
     threads = _threads_for_each(X.npartitions)

@@ -46,6 +46,16 @@ def labelled_like(X: Any, cells: Any) -> Any:
     return cells
 
 
+def columns_like(names: Any, p: int) -> Any:
+    """One blank row with these features, as for scikit-learn's check of their number and names."""
+    row = np.full((1, p), np.nan)
+    if names is None:
+        return row
+    import pandas as pd
+
+    return pd.DataFrame(row, columns=names)
+
+
 def text_of_label(label: Any) -> str | None:
     """One label may be 1, 1.0, "1" or "1.0", as the file goes. None is a missing label."""
     if isinstance(label, float | np.floating) and float(label).is_integer():

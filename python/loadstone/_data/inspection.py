@@ -11,9 +11,9 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from loadstone._common.checks import Floats
-from loadstone._common.messages import DataWarning, warn
-from loadstone._data.table import Names, Table, name_columns
+from loadstone._common.checks import Floats, Names
+from loadstone._common.messages import DataWarning, name_columns, warn
+from loadstone._data.table import Table
 from loadstone._data.weights import WeightSums
 from loadstone._native import core
 

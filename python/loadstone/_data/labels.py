@@ -23,12 +23,6 @@ def first_names(*candidates: list[Any] | None) -> list[Any] | None:
     return next((own for own in candidates if own and set(own) != set(range(len(own)))), None)
 
 
-def feature_names(model: Any) -> list[Any] | None:
-    """The labels of the columns that were fitted, whether they are text or not."""
-    names = getattr(model, "feature_names_in_", getattr(model, "_labels", None))
-    return None if names is None else list(names)
-
-
 def by_label(name: str, values: Any, wanted: Labels, axis: int = 0, given: Labels = None) -> Any:
     """`values` in the order of `wanted`. They stay as they are if there are no labels to match.
 

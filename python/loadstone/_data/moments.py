@@ -1,20 +1,20 @@
 """Means and covariances: all that a factor analysis needs of complete data."""
 
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import eigvalsh
 from sklearn.exceptions import ConvergenceWarning
 
-from loadstone._common import schema as rule
-from loadstone._common.checks import Floats, check_number, finite_array
-from loadstone._common.messages import IdentificationWarning, warn
+from loadstone._common.checks import Floats, Names, check_number, finite_array
+from loadstone._common.messages import IdentificationWarning, name_columns, warn
+from loadstone._common.value import Value
 from loadstone._data.frames import label_mismatch, savable_label
 from loadstone._data.inspection import inspect_rows
-from loadstone._data.opening import Rows, open_rows
 from loadstone._data.reading import read_table
-from loadstone._data.table import Names, Table, columns_like, name_columns, require_varying
+from loadstone._data.stream import Rows
+from loadstone._data.table import Table
 from loadstone._data.weights import WeightSums
 from loadstone._native import core
 
@@ -24,7 +24,7 @@ _MOST_ITERATIONS = 2000
 NativeMoments = tuple[float, Floats, Floats]  # n, mean, covariance with divisor n
 
 
-class Moments(rule.Saved):
+class Moments(Value):
     """The mean and covariance of a set of rows. `FactorAnalysis.fit` takes one in place of X.
 
     Moments with means add up: `a + b` is the moments of both sets of rows together.
@@ -57,23 +57,18 @@ class Moments(rule.Saved):
     (3.0, array([2., 2.]))
     """
 
-    kind = "complete"
-    _efficiency = 1.0  # what a row says of a correlation, beside a complete, continuous one
-    _likelihoods: tuple[float, float]  # with holes: of these moments, and of independent columns
-    _labels: list[Any] | None = None  # of columns whose labels are not text
-    _weight_sums: WeightSums | None = None  # if the rows had weights
-    _unpaired: Any = None  # with holes: which pairs of columns no row shows, if there are any
-    _SAVED: ClassVar = {
-        "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
-        "_weight_sums": rule.maybe(rule.instance(WeightSums)),
-        "_unpaired": rule.maybe(rule.flags("pp")),
-        "covariance": rule.array("pp"),
-        "mean": rule.maybe(rule.array("p")),
-        "feature_names": rule.maybe(rule.names("p")),
-        "kind": rule.one_of("complete", "missing", "polychoric"),
-        "_likelihoods": rule.maybe(rule.together(rule.number, rule.number)),
-        **dict.fromkeys(["n_samples", "ddof", "_efficiency"], rule.amount),
-    }
+    covariance: Annotated[Floats, "pp"]
+    n_samples: float
+    mean: Annotated[Floats | None, "p"] = None
+    ddof: float = 0
+    feature_names: Annotated[NDArray[np.object_] | None, "p"] = None
+    kind: Literal["complete", "missing", "polychoric"] = "complete"
+    other_labels: Annotated[list[int | float | str] | None, "p"] = None  # if they are not text
+    weight_sums: WeightSums | None = None  # if the rows had weights
+    efficiency: float = 1.0  # what a row says of a correlation, beside a complete, continuous one
+    # With holes: those of these moments and of independent columns, and the pairs no row shows.
+    log_likelihoods: tuple[float, float] | None = None
+    unpaired: Annotated[NDArray[np.bool_] | None, "pp"] = None
 
     def __init__(
         self,
@@ -92,19 +87,20 @@ class Moments(rule.Saved):
         if table.names is not None and rows is not None and set(rows) == set(table.names):
             _require_same_names(table.names, rows, "the rows and columns of covariance")
         _check_covariance(matrix, table.names, single=table.cells.dtype == np.float32)
-        self.covariance: Floats = (matrix + matrix.T) / 2
-        self.n_samples, self.ddof = float(n_samples), ddof
-        self.mean = None if mean is None else finite_array("mean", mean, (p,))
-        self._set_names(table.names)
         _require_same_names(table.names, getattr(mean, "axes", [None])[0], "covariance and mean")
+        centre = None if mean is None else finite_array("mean", mean, (p,))
+        given = self.from_native((float(n_samples), centre, (matrix + matrix.T) / 2), table.names)
+        self.__dict__.update(given.fields(), ddof=ddof)
 
     @classmethod
-    def from_data(cls, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def from_data(cls, X: ArrayLike, sample_weight: ArrayLike | None = None) -> "Moments":
         """The moments of the rows of X, in one pass. `sample_weight` is as for any `fit`.
 
         If X has missing cells, they are the mean and covariance of highest likelihood, by EM.
         """
-        return cls._of(open_rows(X, sample_weight))
+        from loadstone._data.opening import as_moments
+
+        return as_moments(X, sample_weight)
 
     @property
     def correlation(self) -> Floats:
@@ -122,13 +118,15 @@ class Moments(rule.Saved):
             raise ValueError(
                 f"Moments of {len(self.mean)} and {len(other.mean)} features do not add."
             )
-        _require_same_names(self._names, other._names, "the two Moments")
-        first, second = self.weight_sums, other.weight_sums
-        both = core.merge_moments(
-            (first.total, *self._native()[1:]), (second.total, *other._native()[1:])
+        _require_same_names(self.names, other.names, "the two Moments")
+        first, second = (
+            part.weight_sums or WeightSums.of_ones(part.n_samples) for part in (self, other)
         )
-        names = other._names if self._names is None else self._names
-        return self._from_native(both, names, first + second)
+        both = core.merge_moments(
+            (first.total, *self.native()[1:]), (second.total, *other.native()[1:])
+        )
+        names = other.names if self.names is None else self.names
+        return self.from_native(both, names, first + second)
 
     def __radd__(self, other: Any) -> Self:
         # `sum` starts from 0.
@@ -138,113 +136,98 @@ class Moments(rule.Saved):
         return f"<Moments of {self.n_samples:,.10g} rows and {len(self.covariance):,} features>"
 
     @classmethod
-    def _of(cls, rows: Rows) -> Self:
-        require_few_features(rows.n_features)
-        return cls._if_complete(rows) or cls._through_holes(rows)
-
-    @classmethod
-    def _if_complete(cls, rows: Rows) -> Self | None:
-        native = core.moments_if_complete(*rows.native)
-        if native is None:
-            return None
-        inspect_rows(rows, np.diag(native[2]))
-        return cls._from_native(native, rows.names, rows.weight_sums)
-
-    @classmethod
-    def _through_holes(cls, rows: Rows) -> Self:
-        n, p = rows.n_rows, rows.n_features
-        if n <= p and rows.has_holes():
-            raise ValueError(
-                f"With missing cells, a covariance of {p:,} columns needs more than {n:,} rows. "
-                "FactorAnalysis, or PCA with a number of components, can fit such rows."
-            )
-        with rows:
-            result = core.complete_moments(*rows.native, _MOST_ITERATIONS)
-        inspect_rows(rows)
-        moments = cls._from_native(result["moments"], rows.names, rows.weight_sums)
-        if (unpaired := unpaired_columns(rows)).any():
-            moments._unpaired = unpaired
-            pair = name_columns(rows.names, np.argwhere(unpaired)[0].tolist())
-            warn(
-                f"Some columns are never observed together, such as {pair}, so the data do not "
-                "determine their covariance. Fit a model to the rows instead.",
-                IdentificationWarning,
-            )
-        # The likelihood has no maximum if a column is seen too seldom to regress on the others.
-        sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
-        if not sound:
-            warn(
-                "The moments did not converge: too few cells are observed, or columns are nearly "
-                "dependent. A model that is fitted to the rows themselves needs no such estimate.",
-                ConvergenceWarning,
-            )
-        if result["observed_share"] > 1 - 1e-13:
-            return moments  # the only holes are blank rows, which do not count
-        moments.kind, moments._efficiency = "missing", result["observed_share"] ** 2
-        saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
-        moments._likelihoods = saturated, moments.n_samples * result["independent"]
-        return moments
-
-    @classmethod
-    def _from_native(
-        cls, native: NativeMoments, names: Names, weight_sums: WeightSums | None = None
+    def from_native(
+        cls, native: Any, names: Any, weight_sums: WeightSums | None = None, **more: Any
     ) -> Self:
-        moments = cls.__new__(cls)
-        moments.n_samples, moments.mean, moments.covariance = native
-        moments.ddof = 0
-        moments._set_names(names)
-        if weight_sums is not None and weight_sums != WeightSums.of_ones(native[0]):
-            moments._weight_sums, moments.n_samples = weight_sums, weight_sums.rows
-        return moments
-
-    def _set_names(self, names: Names) -> None:
-        is_text = names is not None and all(isinstance(name, str) for name in names)
-        self.feature_names = names if is_text else None
-        if names is not None and not is_text:
-            self._labels = list(map(savable_label, names))
-
-    @property
-    def weight_sums(self) -> WeightSums:
         """:meta private:"""
-        return self._weight_sums or WeightSums.of_ones(self.n_samples)
+        n, mean, covariance = native
+        fields = {"covariance": covariance, "mean": mean, "weight_sums": weight_sums}
+        if names is not None and all(isinstance(name, str) for name in names):
+            fields["feature_names"] = np.asarray(names, object)
+        elif names is not None:
+            fields["other_labels"] = list(map(savable_label, names))
+        return cls.from_fields(
+            fields | more | {"n_samples": weight_sums.rows if weight_sums else n}
+        )
 
-    @property
-    def _names(self) -> Names:
-        """The columns' labels, whether text or not."""
-        return self.feature_names if self._labels is None else np.array(self._labels, object)
-
-    @property
-    def _n_unpaired(self) -> int:
-        return 0 if self._unpaired is None else int(self._unpaired.sum()) // 2
-
-    def _dependent_columns(self) -> list[list[int]]:
-        """Each set is a column and those that determine it. It needs more rows than columns."""
-        return core.Sample(self._native(), "each", 0, None).dependent_columns()
-
-    def _as_columns(self) -> Any:
-        return columns_like(self._names, len(self.covariance))
-
-    def _native(self) -> NativeMoments:
-        mean = np.zeros(len(self.covariance)) if self.mean is None else self.mean
+    def native(self) -> NativeMoments:
+        """:meta private:"""
+        mean = np.zeros(self.n_features) if self.mean is None else self.mean
         shrink = 1 - self.ddof / self.n_samples
         return self.n_samples, mean, self.covariance * shrink if self.ddof else self.covariance
 
+    @property
+    def n_features(self) -> int:
+        """:meta private:"""
+        return len(self.covariance)
 
-def as_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Moments:
-    if not isinstance(X, Moments):
-        return Moments.from_data(X, sample_weight)
-    if sample_weight is not None:
-        raise ValueError("Moments have no rows to weight. Weight them in Moments.from_data.")
-    return X
+    @property
+    def names(self) -> Names:
+        """The columns' labels, whether text or not.
+
+        :meta private:
+        """
+        return (
+            self.feature_names if self.other_labels is None else np.array(self.other_labels, object)
+        )
+
+    @property
+    def n_unpaired(self) -> int:
+        """:meta private:"""
+        return 0 if self.unpaired is None else int(self.unpaired.sum()) // 2
 
 
-def varying_moments(X: ArrayLike | Moments, sample_weight: ArrayLike | None) -> Moments:
-    """Of two features or more, none of them constant."""
-    moments = as_moments(X, sample_weight)
-    require_varying(np.diag(moments.covariance), moments.feature_names, "Drop it.")
-    if len(moments.covariance) < 2:
-        raise ValueError("X must have at least two features.")
-    return moments
+def moments_of(rows: Rows) -> Moments:
+    require_few_features(rows.n_features)
+    return moments_if_complete(rows) or moments_through_holes(rows)
+
+
+def moments_if_complete(rows: Rows) -> Moments | None:
+    if (native := core.moments_if_complete(*rows.native)) is None:
+        return None
+    inspect_rows(rows, np.diag(native[2]))
+    return Moments.from_native(native, rows.names, rows.weight_sums)
+
+
+def moments_through_holes(rows: Rows) -> Moments:
+    n, p = rows.n_rows, rows.n_features
+    if n <= p and rows.has_holes():
+        raise ValueError(
+            f"With missing cells, a covariance of {p:,} columns needs more than {n:,} rows. "
+            "FactorAnalysis, or PCA with a number of components, can fit such rows."
+        )
+    with rows:
+        result = core.complete_moments(*rows.native, _MOST_ITERATIONS)
+    inspect_rows(rows)
+    moments = Moments.from_native(result["moments"], rows.names, rows.weight_sums)
+    if (unpaired := unpaired_columns(rows)).any():
+        moments = moments.but(unpaired=unpaired)
+        pair = name_columns(rows.names, np.argwhere(unpaired)[0].tolist())
+        warn(
+            f"Some columns are never observed together, such as {pair}, so the data do not "
+            "determine their covariance. Fit a model to the rows instead.",
+            IdentificationWarning,
+        )
+    # The likelihood has no maximum if a column is seen too seldom to regress on the others.
+    sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
+    if not sound:
+        warn(
+            "The moments did not converge: too few cells are observed, or columns are nearly "
+            "dependent. A model that is fitted to the rows themselves needs no such estimate.",
+            ConvergenceWarning,
+        )
+    if result["observed_share"] > 1 - 1e-13:
+        return moments  # the only holes are blank rows, which do not count
+    saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
+    likelihoods = saturated, moments.n_samples * result["independent"]
+    return moments.but(
+        kind="missing", efficiency=result["observed_share"] ** 2, log_likelihoods=likelihoods
+    )
+
+
+def dependent_columns(moments: Moments) -> list[list[int]]:
+    """Each set is a column and those that determine it. It needs more rows than columns."""
+    return core.Sample(moments.native(), "each", 0, None).dependent_columns()
 
 
 def _seen_together(table: Table) -> Any:

@@ -1,38 +1,99 @@
-"""Rows that are not one array in memory: chunks, files and Dask collections."""
+"""The one way in: from whatever a user passes, to a table, a stream or moments."""
 
 import sys
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
-from inspect import signature
+from dataclasses import dataclass
 from typing import Any
 
-from loadstone._data.chunks import Chunks
+import numpy as np
+
+from loadstone._data import chunks
 from loadstone._data.frames import unwrapped
+from loadstone._data.moments import Moments, moments_of
 from loadstone._data.reading import read_table
-from loadstone._data.stream import Stream
-from loadstone._data.table import Table
+from loadstone._data.stream import Rows
+from loadstone._data.table import Table, require_varying
 from loadstone._data.weights import WeightSums
 
-Rows = Table | Stream
+
+@dataclass(frozen=True)
+class Accepts:
+    """What a model can be fitted to. Its tags for scikit-learn follow from this."""
+
+    holes: bool = True
+    sparse: bool = True
+    counts: bool = False  # no cell may be negative
+    lazy: bool = True  # chunks, files and Dask collections
+    one_pass: bool = True  # a source that can be read only once
+    moments: bool = True
+    ordinal: bool = False  # it scores the answers behind polychoric moments
+    fewest_rows: int = 2
+
+
+def open_data(X: Any, sample_weight: Any, accepts: Accepts) -> Any:
+    """A `Table`, a `Stream` or `Moments`. Each has `names`, `n_features` and `weight_sums`.
+
+    Holes and negative cells are for the model to refuse, in the pass that meets them.
+    """
+    if isinstance(X, Moments) and accepts.moments:
+        if sample_weight is not None:
+            raise ValueError("Moments have no rows to weight. Weight them in Moments.from_data.")
+        return X
+    if not accepts.one_pass:
+        require_repeatable(X)
+    rows: Rows
+    if not (accepts.lazy and is_lazy(X)):
+        rows = open_table(X, sample_weight, accepts.sparse)
+    elif _is_dask(X):
+        rows = _dask().DaskStream(unwrapped(X), sample_weight)
+    else:
+        rows = chunks.open_chunks(X, sample_weight)
+    if accepts.fewest_rows:
+        rows.require_two_rows()
+    if accepts.moments and isinstance(rows, chunks.ChunkStream) and rows.is_weighted_once:
+        return moments_of(rows)  # which alone can be rescaled after the only pass
+    return rows
+
+
+def open_table(X: Any, sample_weight: Any = None, sparse: bool = True) -> Table:
+    """For a call that needs the rows in memory."""
+    if isinstance(X, Moments):
+        raise TypeError("This call needs rows of data, and Moments hold none.")
+    if is_lazy(X) and not isinstance(X, Iterator):
+        method = "compute" if _is_dask(X) else "read"
+        raise TypeError(f"This call needs the rows in memory. Pass X.{method}(), if they fit.")
+    return read_table(X, sample_weight, sparse)
+
+
+def as_moments(X: Any, sample_weight: Any = None) -> Moments:
+    data = open_data(X, sample_weight, Accepts(fewest_rows=0))
+    return data if isinstance(data, Moments) else moments_of(data)
+
+
+def varying_moments(X: Any, sample_weight: Any) -> Moments:
+    """Of two features or more, none of them constant."""
+    moments = as_moments(X, sample_weight)
+    require_varying(np.diag(moments.covariance), moments.feature_names, "Drop it.")
+    if moments.n_features < 2:
+        raise ValueError("X must have at least two features.")
+    return moments
 
 
 def is_lazy(X: Any) -> bool:
-    return isinstance(X, Chunks | Iterator) or (
-        "dask" in sys.modules and hasattr(unwrapped(X), "__dask_graph__")
-    )
+    return type(X) is not np.ndarray and (isinstance(X, chunks.Chunks | Iterator) or _is_dask(X))
 
 
-def open_rows(X: Any, sample_weight: Any = None, one_pass: bool = True) -> Rows:
-    """Without `one_pass`, a source that can be read only once is refused, and left unread."""
-    if not one_pass:
-        require_repeatable(X)
-    if not is_lazy(X):
-        return read_table(X, sample_weight, sparse=True)
-    if hasattr(X, "__dask_graph__"):
-        from loadstone._data.dask import DaskStream
+def require_repeatable(X: Any) -> None:
+    """Refuses a source that can be read only once, and leaves it unread."""
+    if isinstance(X, chunks.Chunks | Iterator):
+        chunks.require_repeatable(X)
 
-        return DaskStream(unwrapped(X), sample_weight)
-    return _as_chunks(X)._open(sample_weight)
+
+def map_rows(X: Any, function: Callable[[Any], Any], example_cell: float, names: Any) -> Any:
+    """The function's result for each part of lazy rows, as lazily. `names` label its columns."""
+    if _is_dask(X):
+        return _dask().map_blocks(unwrapped(X), function, example_cell, names)
+    return chunks.map_chunks(X, function)
 
 
 def weighted_after(rows: Rows, earlier: WeightSums) -> tuple[Rows, WeightSums]:
@@ -42,39 +103,11 @@ def weighted_after(rows: Rows, earlier: WeightSums) -> tuple[Rows, WeightSums]:
     return rows.with_scaled_weights(both.scale / (own.scale if own.total else 1)), both
 
 
-def require_repeatable(X: Any) -> None:
-    if isinstance(X, Chunks | Iterator):
-        _as_chunks(X)._require_repeatable()
+def _is_dask(X: Any) -> bool:
+    return "dask" in sys.modules and sys.modules["dask"].is_dask_collection(unwrapped(X))
 
 
-def row_by_row(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Makes a model's method give lazy results for lazy rows."""
+def _dask() -> Any:
+    from loadstone._data import dask
 
-    takes_y = "y" in signature(method).parameters
-
-    @wraps(method)
-    def dispatch(model: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
-        if not is_lazy(X):
-            return method(model, X, *args, **kwargs)
-        if takes_y and any(own is not None for own in (*args, *kwargs.values())):
-            raise TypeError(
-                f"{method.__name__} cannot pair y with rows that are read in parts. Pass X in "
-                "memory, or leave y out."
-            )
-        # Fitting again must not change results that are yet to be computed.
-        apply = partial(_apply, model._snapshot(), method.__name__, args, kwargs)
-        if hasattr(X, "__dask_graph__"):
-            from loadstone._data.dask import map_rows
-
-            return map_rows(unwrapped(X), apply, model, method.__name__)
-        return _as_chunks(model._lazy_rows(X))._map(apply)
-
-    return dispatch
-
-
-def _apply(model: Any, name: str, args: Any, kwargs: Any, rows: Any) -> Any:
-    return getattr(model, name)(rows, *args, **kwargs)
-
-
-def _as_chunks(X: Any) -> Chunks:
-    return X if isinstance(X, Chunks) else Chunks(X)
+    return dask

@@ -12,20 +12,16 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-from loadstone._common.checks import Floats, finite_array
+from loadstone._common.checks import Floats, Names, finite_array
+from loadstone._common.messages import name_columns
 from loadstone._data.frames import (
     as_frame,
     column_labels,
     is_frame,
-    labelled_like,
     require_same_row_order,
-    text_of_label,
     unwrapped,
 )
-from loadstone._data.table import Names, Table, name_columns
-from loadstone._native import core
-
-__all__ = ["labelled_like", "text_of_label"]
+from loadstone._data.table import Table
 
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
 
@@ -47,11 +43,6 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = Fa
         table = Table(X)
     elif is_frame(X):
         table = _read_frame(X)
-    elif hasattr(X, "n_samples") and hasattr(X, "covariance"):
-        raise TypeError("This call needs rows of data, and Moments hold none.")
-    elif hasattr(X, "__dask_graph__") or hasattr(X, "_tables"):
-        method = "read" if hasattr(X, "_tables") else "compute"
-        raise TypeError(f"This call needs the rows in memory. Pass X.{method}(), if they fit.")
     elif hasattr(X, "collect_schema") or hasattr(X, "to_arrow_table"):
         raise TypeError(f"X is a query, a {type(X).__name__}. Run it, and pass its result.")
     elif isinstance(X, str | os.PathLike):
@@ -74,17 +65,6 @@ def read_row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats | Non
             "sample_weight is zero in every row; at least one weight must be non-zero."
         )
     return weights
-
-
-def expand(X: Any, patterns: Floats, centre: Floats) -> Floats:
-    """Rows from their scores."""
-    factors = read_table(X)
-    if factors.cells.shape[1] != len(patterns):
-        raise ValueError(f"X has {factors.cells.shape[1]} columns, for {len(patterns)} factors.")
-    rows, origin = factors.result(len(centre)), np.zeros(len(patterns))
-    if not core.project(factors.cells, origin, patterns.T, {"results": rows}, centre):
-        raise ValueError("X contains NaN or infinity, which no factor can be.")
-    return rows
 
 
 def require_counts(rows: float, alternative: str = "leave them out") -> None:

@@ -10,8 +10,9 @@ from operator import attrgetter
 from types import TracebackType
 from typing import Any, Self
 
+from loadstone._common.checks import Names
 from loadstone._data.inspection import Inspection
-from loadstone._data.table import Names, Table, describe_bad_column, require_two_rows
+from loadstone._data.table import Table, describe_bad_column, require_two_rows
 from loadstone._data.weights import WeightSums
 from loadstone._native import core
 
@@ -44,6 +45,12 @@ class Stream(ABC):
         self._settle(found.weight_sums)
         is_final = found.weight_sums.scale == 1 or not self.can_repeat
         return reply if is_final else self._reduce(request, inspects=False)[0]
+
+    def skip_inspection(self, has_weights: bool) -> None:
+        """For rows that the caller inspects. Any weights then take a pass of their own."""
+        self._is_inspected = True
+        if has_weights:
+            self.sum_weights()
 
     @abstractmethod
     def _reduce(self, request: bytes, inspects: bool) -> tuple[bytes, Inspection | None]:
@@ -103,6 +110,9 @@ class Stream(ABC):
             raise ValueError("sample_weight is zero in every row.")
         if self._needs_two_rows:
             require_two_rows(rows, counted)
+
+
+Rows = Table | Stream
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Rows in memory, as the core reads them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Any
@@ -10,23 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from loadstone._common.checks import Floats
+from loadstone._common.checks import Floats, Names, Positions
+from loadstone._common.messages import name_columns
 from loadstone._data.frames import as_frame, column_labels, is_frame, label_mismatch
 from loadstone._data.weights import WeightSums
 from loadstone._native import core
 
-Names = NDArray[np.object_] | None
-Positions = NDArray[np.intp]
-
 _HUGE = np.float64(1e100)
-
-
-def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
-    """For a message: "column 3", or "columns 'age', 'height'"."""
-    columns = list(columns)
-    labels = [str(j) if names is None else repr(names[j]) for j in columns[:most]]
-    more = f" and {len(columns) - most:,} more" if len(columns) > most else ""
-    return f"column{'s' if len(columns) > 1 else ''} {', '.join(labels)}{more}"
 
 
 @dataclass(slots=True)
@@ -224,16 +214,6 @@ def join_rows(pieces: Sequence[Any]) -> Any:
                 raise ValueError(f"Beside the first chunk, a later one has {fault}.")
         return nw.concat(map(as_frame, pieces)).to_native()
     return np.concatenate(pieces)
-
-
-def columns_like(names: Any, p: int) -> Any:
-    """One blank row with these features, as for scikit-learn's check of their number and names."""
-    row = np.full((1, p), np.nan)
-    if names is None:
-        return row
-    import pandas as pd
-
-    return pd.DataFrame(row, columns=names)
 
 
 def require_varying(variances: Floats, names: Names, remedy: str) -> None:

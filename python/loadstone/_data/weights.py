@@ -5,27 +5,20 @@ are rescaled to sum to Kish's effective number of rows, sum(w)^2 / sum(w^2), bef
 them. Every model can then read the sum of its weights as its number of rows.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from loadstone._common import schema as rule
 from loadstone._common.checks import Floats
+from loadstone._common.value import Value
 
 
-@dataclass(frozen=True)
-class WeightSums(rule.Saved):
+class WeightSums(Value):
     """Of the weights as the user gave them, over the rows that are not blank."""
 
     total: float = 0.0
     effective_rows: float = 0.0  # Kish's
     are_counts: bool = True
-
-    _SAVED: ClassVar = {
-        **dict.fromkeys(["total", "effective_rows"], rule.amount),
-        "are_counts": rule.flag,
-    }
 
     @classmethod
     def of(cls, weights: Floats) -> Self:

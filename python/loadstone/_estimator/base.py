@@ -1,222 +1,260 @@
-"""What every estimator shares: reading X, and fits that change all or nothing."""
+"""The one estimator, with the one `fit`. A subclass is a dataclass of settings with a `_fit`."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any, ClassVar, Self
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator
+from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
-from loadstone._common import messages
-from loadstone._common import schema as rule
-from loadstone._data.chunks import ChunkStream
-from loadstone._data.frames import column_labels, is_frame, label_mismatch, savable_label
-from loadstone._data.moments import Moments, as_moments
-from loadstone._data.opening import Rows, is_lazy, open_rows, require_repeatable, row_by_row
-from loadstone._data.reading import listed, read_table
-from loadstone._data.table import Table, columns_like
-from loadstone._data.weights import WeightSums
-from loadstone._export import skl2onnx as _skl2onnx
+from loadstone._common.checks import seed_from
+from loadstone._common.value import Value
+from loadstone._data.frames import column_labels
+from loadstone._data.moments import Moments
+from loadstone._data.opening import Accepts, is_lazy, open_data, open_table
+from loadstone._data.stream import Rows
+from loadstone._data.table import Table
+from loadstone._estimator import outputs
+from loadstone._estimator.columns import Columns
+from loadstone._estimator.progress import Monitor
+from loadstone._estimator.record import Fitted, Record
+from loadstone._estimator.settings import check_settings
 
-_ROW_METHODS = (
-    *("transform", "inverse_transform", "posterior", "factor_scores", "score_samples"),
-    *("predict", "predict_proba", "impute", "denoise"),
-)
+if TYPE_CHECKING:
+    from loadstone._export.summary import Summary
+
+Model = TypeVar("Model", bound="Estimator")
+Learnt = tuple[Value, Record]
 
 
-class Model(rule.Saved):
-    """Its per-row methods take chunks, files and Dask collections, and are lazy on them."""
+class Attribute:
+    """A fitted attribute, which cannot be set. It is absent where what it reads is None.
 
-    _harmless_cell = np.nan  # the per-row methods take a row of these
+    `mean_ = Attribute()` reads `value.mean`. A path, such as "record.n_iter", reads that instead.
+    """
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        # These go outside scikit-learn's wrappers, which would make a data frame of a lazy result.
-        super().__init_subclass__(**kwargs)
-        for name in _ROW_METHODS:
-            if name in cls.__dict__:
-                setattr(cls, name, row_by_row(cls.__dict__[name]))
+    def __init__(self, path: str = "") -> None:
+        self._path = path
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name, self._read = name, attrgetter(self._path or f"value.{name[:-1]}")
+
+    def __get__(self, model: Any, owner: type | None = None) -> Any:
+        if model is None:
+            return self
+        if (found := self._read(fitted_of(model))) is None:
+            raise AttributeError(f"This {type(model).__name__} has no {self._name}.")
+        return found.copy() if isinstance(found, list | dict) else found
+
+    def __set__(self, model: Any, _: Any) -> None:
+        raise AttributeError(
+            f"A fitted model cannot be edited, so {self._name} cannot be set. Fit it again or, "
+            "where the class has it, call from_parameters."
+        )
+
+
+@dataclass(eq=False, repr=False)
+class Estimator(CallbackSupportMixin, BaseEstimator):
+    _: KW_ONLY
+    verbose: bool = False
+
+    _holds: ClassVar[type[Value]]  # what `_fit` gives
+    _accepts: ClassVar[Accepts] = Accepts()
+    _example_cell: ClassVar[float] = np.nan  # every `per_row` method takes a row of these
+    _fitted = None  # a Fitted, which is all that a fit leaves
+
+    n_features_in_, feature_names_in_ = Attribute("columns.count"), Attribute("columns.names")
+    n_iter_, converged_ = Attribute("record.n_iter"), Attribute("record.converged")
+    loglike_, metadata_ = Attribute("record.log_likelihoods"), Attribute("metadata")
+
+    def fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
+        """Fits to rows of shape (n, p), or to anything else that the model's description names.
+
+        Whole-number weights count rows. Any others are sampling weights, of which only the ratios
+        matter. A fit that fails or is interrupted leaves the estimator as it was.
+        """
+        return self._learn(self._fit, X, y, sample_weight, self._resumed(), self._accepts)
+
+    def summary(self) -> "Summary":
+        """Tables of the model and its fit, with notes on what needs attention."""
+        return outputs.summarise(self._value, self)
 
     def onnx_parser(self) -> Callable[..., Any]:
         """Tells skl2onnx which outputs this estimator has at its place in a Pipeline."""
-        return partial(_skl2onnx.declare_step, self)
+        return partial(_skl2onnx().declare_step, self)
 
     def onnx_shape_calculator(self) -> Callable[..., None]:
         """Tells skl2onnx the shapes of those outputs."""
-        return _skl2onnx.shape_step
+        return _skl2onnx().shape_step
 
     def onnx_converter(self) -> Callable[..., None]:
         """Gives skl2onnx the nodes that compute those outputs."""
-        return _skl2onnx.convert_step
+        return _skl2onnx().convert_step
 
     def __sklearn_is_fitted__(self) -> bool:
-        return any(name[-1] == "_" != name[0] for name in vars(self))
-
-    def _require_fit(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-
-    def _lazy_rows(self, X: Any) -> Any:
-        """What the per-row methods should stream, given these."""
-        return X
-
-    def _snapshot(self) -> Self:
-        """A fitted copy that a later fit does not change."""
-        self._require_fit()
-        return self._draft()
-
-    def _draft(self) -> Self:
-        draft = type(self).__new__(type(self))
-        draft.__dict__.update(self.__dict__)
-        return draft
-
-    @contextmanager
-    def _drafting(self) -> Iterator[Self]:
-        """Gives a copy to fit. This estimator takes its state only if nothing is raised."""
-        yield (draft := self._draft())
-        self.__dict__ = draft.__dict__
+        return self._fitted is not None
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.allow_nan = tags.input_tags.sparse = True
-        if tags.transformer_tags:
-            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags, accepts = super().__sklearn_tags__(), self._accepts
+        kinds = tags.input_tags
+        kinds.allow_nan, kinds.sparse = accepts.holes, accepts.sparse
+        kinds.positive_only = accepts.counts
         return tags
 
+    def _fit(self, data: Any, monitor: Monitor) -> Learnt:
+        """The model's value and the record of its fit. It must not change the estimator."""
+        raise NotImplementedError
 
-class Transformer(Model, TransformerMixin):
-    _SAVED: ClassVar = {"_sklearn_output_config": rule.maybe(rule.instance(dict))}
+    def _check_settings(self) -> None:
+        """A subclass adds what the settings' annotations cannot say."""
+        check_settings(self)
 
+    def _open(self, X: Any, y: Any, sample_weight: Any, accepts: Accepts) -> tuple[Any, Columns]:
+        """What `_fit` gets, and the columns that the fitted model will take."""
+        data = open_data(X, sample_weight, accepts)
+        return data, Columns.of(data.names, data.n_features)
 
-def _fit_transform(self: Any, X: Any, y: Any = None, **fit_params: Any) -> Any:
-    """Fits, and returns `transform(X)`."""
-    require_repeatable(X)
-    return self.fit(X, y, **fit_params).transform(X)
+    def _resumed(self) -> Fitted | None:
+        """The last fit, if the next is to start from it."""
+        return self._fitted if self.__dict__.get("warm_start") else None
 
+    @with_callbacks
+    def _learn(
+        self,
+        solve: Callable[[Any, Monitor], Learnt],
+        X: Any,
+        y: Any,
+        weights: Any,
+        last: Fitted | None,
+        accepts: Accepts,
+    ) -> Self:
+        """The rows must have the columns of `last`, if that is given."""
+        self._check_settings()
+        context = self._init_callback_context(max_subtasks=None)
+        task = {"X": X, "y": y, "metadata": {"sample_weight": weights}}
+        monitor = Monitor(self, context, task)
+        context.call_on_fit_task_begin(estimator=self, **task)
+        is_watched = self.verbose or "_skl_callbacks" in self.__dict__
+        with monitor.listening(self.verbose) if is_watched else nullcontext():
+            data, columns = self._open(X, y, weights, accepts)
+            if last:
+                last.columns.match(columns.labels, columns.count, self)
+                columns = last.columns
+            monitor.state_of = lambda value: {"_fitted": Fitted(columns, value)}
+            value, record = solve(data, monitor)
+        state = {"_fitted": Fitted(columns, value, _with_source(record, data, accepts))}
+        context.call_on_fit_task_end(estimator=self, reconstruction_attributes=state, **task)
+        self._fitted = state["_fitted"]  # one assignment: all or nothing
+        return self
 
-# Set after the class is made, so that only `transform` is wrapped.
-Transformer.fit_transform = _fit_transform
+    @property
+    def _value(self) -> Any:
+        return (self._fitted or fitted_of(self)).value
 
-
-class Estimator(Model, BaseEstimator):
-    """It takes rows with the features that it was fitted to."""
-
-    _labels: list[Any] | None = None
-    _mean_is_known = True
-    _is_ordinal = False
-    _weight_sums: WeightSums | None = None  # for partial_fit, if the rows had weights
-    _SAVED: ClassVar = {
-        **dict.fromkeys(["_mean_is_known", "_is_ordinal"], rule.flag),
-        "_weight_sums": rule.maybe(rule.instance(WeightSums)),
-        "n_features_in_": rule.size("p"),
-        "feature_names_in_": rule.maybe(rule.names("p")),
-        "_labels": rule.maybe(rule.each(rule.instance(object), "p")),
-        "_n_samples": rule.maybe(rule.amount),
-        "loglike_": rule.maybe(rule.each(rule.number)),
-        "n_iter_": rule.maybe(rule.count),
-        "converged_": rule.maybe(rule.flag),
-    }
-
-    def _progress_plots(self) -> list[str]:
-        return ["convergence"] if getattr(self, "n_iter_", 0) > 1 else []
-
-    def _record_progress(self, result: dict[str, Any]) -> None:
-        self._n_samples: float = result["weight"]
-        self.loglike_ = [self._n_samples * per_row for per_row in result["log_likelihoods"]]
-        self.n_iter_ = len(self.loglike_)
-        self.converged_ = result["stop"] == "converged"
-
-    def _record_stop(
-        self, stop: str, iterations: int, max_iter: int, remedy: str = "Raise max_iter."
-    ) -> None:
-        self.n_iter_, self.converged_ = iterations, stop == "converged"
-        messages.report_stop(stop, max_iter, remedy)
-
-    def _read(self, X: Any) -> Table:
-        """Rows in memory, ready for a fitted model."""
-        return self._prepared(self._read_as_given(X))
-
-    def _prepared(self, table: Table) -> Table:
+    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
+        """Rows in memory, for the fitted model to score."""
+        fitted = self._fitted or fitted_of(self)
+        # Asking whether an array is a data frame would take longer than scoring a row.
+        labels = None if type(X) is np.ndarray else column_labels(X)
+        if labels:  # a wrong name says more than a wrong cell
+            fitted.columns.match(labels, len(labels), self)
+        table = open_table(X, sample_weight)
+        if not labels:
+            fitted.columns.match(None, table.n_features, self)
+        fitted.record.require_origin()
         return table
 
-    def _read_as_given(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
-        self._require_fit()
-        # scikit-learn's check costs far more than scoring a row, so a plain match skips it.
-        plain = type(X) is np.ndarray and "feature_names_in_" not in self.__dict__
-        if plain and X.shape[1:] == (self.n_features_in_,):
-            return read_table(X, sample_weight)
-        if is_frame(X):
-            self._match_features(X, reset=False)  # a wrong name says more than a wrong cell
-            return read_table(X, sample_weight)
-        table = read_table(X, sample_weight, sparse=True)
-        self._match_features(table.cells, reset=False)
-        return table
-
-    def _open(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
-        """Rows of any kind, for a fitted model."""
-        self._require_fit()
-        if is_lazy(X):
-            return self._open_matched(X, sample_weight, reset=False)
-        return self._read_as_given(X, sample_weight)
-
-    def _open_matched(self, X: Any, sample_weight: Any, reset: bool, one_pass: bool = True) -> Rows:
-        rows = open_rows(X, sample_weight, one_pass)
-        self._match_features(X if is_frame(X) else columns_like(rows.names, rows.n_features), reset)
+    def _read_any(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
+        """The same for rows of any kind."""
+        if not is_lazy(X):
+            return self._read(X, sample_weight)
+        fitted = fitted_of(self)
+        rows = open_data(X, sample_weight, Accepts(moments=False, fewest_rows=0))
+        fitted.columns.match(rows.names, rows.n_features, self)
+        fitted.record.require_origin()
         return rows
 
-    def _open_data(self, X: Any, sample_weight: Any, reset: bool) -> Rows | Moments:
-        if not isinstance(X, Moments):
-            return self._open_matched(X, sample_weight, reset)
-        self._match_features(as_moments(X, sample_weight)._as_columns(), reset)
+    def _lazy_rows(self, X: Any) -> Any:
+        """What a `per_row` method streams, given these rows."""
         return X
 
-    def _open_for_fit(self, X: Any, sample_weight: Any, reset: bool = True) -> Rows | Moments:
-        self._mean_is_known = not isinstance(X, Moments) or X.mean is not None
-        self._is_ordinal = isinstance(X, Moments) and X.kind == "polychoric"
-        data = self._open_data(X, sample_weight, reset)
-        if not isinstance(data, Moments):
-            data.require_two_rows()
-        if isinstance(data, ChunkStream) and data.has_weights and not data.can_repeat:
-            return Moments._of(data)  # which alone can be rescaled after the pass
-        return data
+    def _generator(self, random_state: Any) -> np.random.Generator:
+        """The seed defaults to the model's."""
+        seed = self.__dict__["random_state"] if random_state is None else random_state
+        return np.random.default_rng(seed_from(seed))
 
-    def _warn_if_mean_unknown(self) -> None:
-        if self._is_ordinal:
-            raise ValueError(
-                "This model is of polychoric correlations, and does not know the items' "
-                "thresholds, so it cannot score rows. FactorAnalysis can."
-            )
-        if not self._mean_is_known:
-            messages.report_unknown_mean()
 
-    def _match_features(self, X: Any, reset: bool) -> None:
-        # scikit-learn's look at the names would be a large part of a small call.
-        if reset and type(X) is np.ndarray and X.ndim == 2:
-            self.__dict__.pop("feature_names_in_", None)
-            self.n_features_in_, self._labels = X.shape[1], None
-            return
-        names = column_labels(X) or []
-        if reset and set(map(type, names)) == {str} and len(set(names)) == len(names):
-            self.feature_names_in_ = np.array(names, object)
-            self.n_features_in_, self._labels = len(names), None
-            return
-        if not reset and names and names == listed(self.__dict__.get("feature_names_in_", [])):
-            return
-        # scikit-learn checks only labels that are text, and only beside others that are.
-        fitted = self.__dict__.get("feature_names_in_", self._labels)
-        is_text = "feature_names_in_" in self.__dict__ and set(map(type, names)) == {str}
-        is_comparable = not (reset or is_text) and names and len(names) == self.n_features_in_
-        if is_comparable and (fault := label_mismatch(fitted, names)):
-            raise ValueError(f"X has {fault}. Its columns must be those of fit, in the same order.")
-        validate_data(
-            self,
-            columns_like(names, len(names)) if names else X,
-            reset=reset,
-            skip_check_array=True,
-        )
-        if reset:
-            is_plain = not names or hasattr(self, "feature_names_in_")
-            self._labels = None if is_plain else list(map(savable_label, names))
+def fitted_of(model: Any) -> Fitted:
+    if not isinstance(model, Estimator):
+        raise TypeError(f"This call takes one of loadstone's models; got a {type(model).__name__}.")
+    if model._fitted is None:
+        check_is_fitted(model)
+    return model._fitted  # type: ignore[return-value]
+
+
+def value_of(model: Any, kind: Any = Value, needs: str = "") -> Any:
+    """The model's value. One of another kind is refused, since the call `needs` something else."""
+    if not isinstance(value := fitted_of(model).value, kind):
+        raise TypeError(f"This call does not take a {type(model).__name__}: it needs {needs}.")
+    return value
+
+
+def with_fitted(model: Model, fitted: Fitted) -> Model:
+    """A copy of the estimator that holds this model."""
+    other = copy.copy(model)
+    other._fitted = fitted  # type: ignore[assignment]
+    return other
+
+
+def learn_within(
+    inner: Estimator, data: Any, monitor: Monitor, wrap: Callable[[Any], Value]
+) -> Learnt:
+    """For an estimator whose value holds that of another."""
+    state_of = monitor.state_of
+    monitor.state_of = lambda value: state_of(wrap(value))
+    value, record = inner._fit(data, monitor)
+    return wrap(value), record
+
+
+def value_type(kind: type[Estimator]) -> type[Value]:
+    return kind._holds
+
+
+def output_config(model: Estimator) -> Any:
+    """What `set_output` was told."""
+    return model.__dict__.get("_sklearn_output_config")
+
+
+def read_rows(model: Estimator, X: Any) -> Table:
+    """As the model's own methods read them."""
+    return model._read(X)
+
+
+def require_valid_settings(model: Estimator) -> None:
+    """As `fit` would, but before any rows are read."""
+    model._check_settings()
+
+
+def _with_source(record: Record, data: Any, accepts: Accepts) -> Record:
+    """Adds what the data say of their weights and their origin."""
+    if record.weight_sums is None and (sums := data.weight_sums):
+        record = record.but(weight_sums=sums)
+    if isinstance(data, Moments) and data.kind == "polychoric" and not accepts.ordinal:
+        return record.but(origin="ordinal")
+    return (
+        record.but(origin="unknown") if isinstance(data, Moments) and data.mean is None else record
+    )
+
+
+def _skl2onnx() -> Any:
+    from loadstone._export import skl2onnx
+
+    return skl2onnx

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc
 
-from loadstone._data.moments import Moments, varying_moments
+from loadstone._data.moments import Moments
+from loadstone._data.opening import varying_moments
 from loadstone._models.fit_indices import log_determinant
 
 if TYPE_CHECKING:
@@ -67,9 +68,9 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
     else:
         ratio = -determinant  # twice the log-likelihood ratio, per row
         if moments.kind == "missing":
-            ratio = 2 * (moments._likelihoods[0] - moments._likelihoods[1]) / n
+            ratio = 2 * (moments.log_likelihoods[0] - moments.log_likelihoods[1]) / n
         statistic = ratio * (n - 1 - (2 * p + 5) / 6)
-        df = p * (p - 1) // 2 - moments._n_unpaired
+        df = p * (p - 1) // 2 - moments.n_unpaired
         if np.isfinite(statistic):
             test = SphericityTest(statistic, df, float(chdtrc(df, statistic)))
         else:

@@ -10,9 +10,11 @@ from scipy.linalg import eigvalsh_tridiagonal
 from loadstone._common.checks import Floats, check_count, require_memory, seed_from
 from loadstone._common.messages import HeywoodWarning, IdentificationWarning, silencing
 from loadstone._data.moments import Moments
-from loadstone._data.reading import read_table
+from loadstone._data.opening import open_table
 from loadstone._data.table import Table
+from loadstone._estimator.base import fitted_of, value_of
 from loadstone._models.factor.analysis import FactorAnalysis
+from loadstone._models.factor.methods import indices_against
 from loadstone._models.factor.solver import count_factors
 from loadstone._native import core
 
@@ -57,14 +59,14 @@ def suggest_n_factors(
     the data support no factor.
 
     Parallel analysis takes `n_draws` sets of noise. `random_state` seeds those, and the rows that
-    are held out. A row with a `sample_weight` of 3 counts three times.
+    are held out. `sample_weight` is as for any `fit`.
     """
     import pandas as pd
 
     check_count("n_draws", n_draws, least=10)
     seed = seed_from(random_state)
     generator = np.random.default_rng(seed)
-    table = None if isinstance(X, Moments) else read_table(X, sample_weight)
+    table = None if isinstance(X, Moments) else open_table(X, sample_weight, sparse=False)
     # What is wrong with the data matters here; what is wrong with one model does not.
     with silencing(HeywoodWarning, IdentificationWarning):
         best = FactorAnalysis(random_state=seed % 2**62).fit(X, sample_weight=sample_weight)
@@ -93,8 +95,9 @@ def suggest_n_factors(
 
 class _Study:
     def __init__(self, best: FactorAnalysis, table: Table | None) -> None:
-        self.best, self.table, self.moments = best, table, best._moments
-        self.n, self.p = best._n_samples, best._n_varying()
+        self.best, self.table, self.value = best, table, value_of(best)
+        self.moments = self.value.moments
+        self.n, self.p = fitted_of(best).record.all_weights.rows, int(self.value.varying.sum())
         self.holes = table is not None and self.moments is None and table.has_holes()
         widest = min(_MOST_DENSE_FEATURES if self.holes else _MOST_TESTED_FEATURES, self.n - 1)
         if table is not None and self.moments is None and best.n_features_in_ <= widest:
@@ -118,7 +121,7 @@ class _Study:
             self.withheld["parallel"] = "too many features to complete the correlations"
             return
         rank = max(min(self.p, int(self.n) - 1), 1)
-        efficiency = self.moments._efficiency if self.moments else 1
+        efficiency = self.moments.efficiency if self.moments else 1
         count = self.most if self.values is None else max(self.most, 50)
         while True:
             values = self._leading_eigenvalues(min(count, rank))
@@ -156,14 +159,16 @@ class _Study:
         self.curves["map"], self.numbers["map"] = np.array(averages[1:]), int(np.argmin(averages))
 
     def bic(self) -> None:
-        self.numbers["bic"] = self.best.n_components_ if self.best._beats_independence else 0
-        if self.best._moments and self.best._moments.kind == "complete" and self.p <= 64:
+        self.numbers["bic"] = (
+            self.best.n_components_ if self.value.extraction.beats_independence else 0
+        )
+        if self.value.moments and self.value.moments.kind == "complete" and self.p <= 64:
             fits = [
-                FactorAnalysis(q, n_init=1).fit(self.best._moments) for q in range(1, self.most + 1)
+                FactorAnalysis(q, n_init=1).fit(self.value.moments) for q in range(1, self.most + 1)
             ]
             fits[self.best.n_components_ - 1] = self.best
             self.curves["bic"] = np.array(
-                [np.log(self.n) * fit._n_parameters() - 2 * fit.loglike_[-1] for fit in fits]
+                [np.log(self.n) * value_of(fit).n_parameters - 2 * fit.loglike_[-1] for fit in fits]
             )
 
     def held_out(self, generator: np.random.Generator) -> None:
@@ -195,7 +200,7 @@ class _Study:
         models = []
         for q in range(self.most + 1):
             if refits and q > 0:
-                model, moments = FactorAnalysis(q, n_init=1, tol=1e-5), largest._moments
+                model, moments = FactorAnalysis(q, n_init=1, tol=1e-5), value_of(largest).moments
                 models.append(model.fit(moments) if moments else model.fit(cells, None, weights))
                 continue
             kept, dropped = np.split(largest.components_, [q])
@@ -207,10 +212,10 @@ class _Study:
 
     def recommend(self) -> tuple[int, str]:
         indices: dict[str, float] = {}
-        if self.best._moments:
+        if self.value.moments:
             indices = self.best.fit_indices_
         elif self.moments:
-            indices = self.best._indices_of(self.moments, self.best.loglike_[-1])
+            indices = indices_against(self.value, self.moments, self.best.loglike_[-1])
         chosen, parallel = self.numbers["bic"], self.numbers.get("parallel", 0)
         # With no more rows than features there is no test, and little danger of minor factors.
         testable = self.moments is not None and self.n > self.p

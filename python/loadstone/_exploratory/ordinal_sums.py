@@ -20,7 +20,7 @@ class Answers:
     def __init__(self, moments: PolychoricMoments, signs: Floats) -> None:
         self._signs = np.outer(signs, signs)
         self._coefficients = np.zeros((len(signs), _TERMS + 1))
-        self._coefficients[:, 0] = moments._spreads
+        self._coefficients[:, 0] = moments.spreads
         for j, (own, cuts) in enumerate(zip(moments.categories, moments.thresholds, strict=True)):
             if own is not None and cuts is not None:
                 ascends = not is_text(own) and (np.diff(own) > 0).all()

@@ -1,15 +1,15 @@
 """Correlations of the normal variables behind ordinal items."""
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr, ndtri
 
-from loadstone._common import schema as rule
-from loadstone._common.checks import Floats
-from loadstone._common.messages import DataWarning, warn
+from loadstone._common.checks import Floats, Names
+from loadstone._common.messages import DataWarning, name_columns, warn
 from loadstone._data.categories import (
     Categories,
     as_pandas,
@@ -21,8 +21,9 @@ from loadstone._data.categories import (
 )
 from loadstone._data.inspection import inspect_rows
 from loadstone._data.moments import Moments, require_few_features, to_correlation
-from loadstone._data.reading import column_positions, read_table
-from loadstone._data.table import Names, Table, name_columns
+from loadstone._data.opening import open_table
+from loadstone._data.reading import column_positions
+from loadstone._data.table import Table
 from loadstone._native import core
 
 _USUAL_CATEGORIES, _MOST_CATEGORIES = 11, 50
@@ -41,34 +42,26 @@ class PolychoricMoments(Moments):
         The points on the normal scale between the categories.
     """
 
-    kind = "polychoric"
-    categories: list[Categories | None]
-    thresholds: list[Floats | None]
-    _centres: Floats
-    _spreads: Floats
-    _smoothed: float
-    _keeps_labels = False  # in files of formats 1 and 2, `categories` has ranks for text
-    _SAVED: ClassVar = {
-        "categories": rule.each(
-            rule.maybe(
-                lambda value, sizes: rule.array("_")(value, sizes) or rule.names("_")(value, sizes)
-            ),
-            "p",
-        ),
-        "thresholds": rule.each(rule.maybe(rule.array("_")), "p"),
-        **dict.fromkeys(["_centres", "_spreads"], rule.array("p")),
-        "_smoothed": rule.amount,
-        "_keeps_labels": rule.flag,
-    }
+    kind: Literal["complete", "missing", "polychoric"] = "polychoric"
+    _: KW_ONLY
+    categories: Annotated[list[NDArray[np.float64] | NDArray[np.object_] | None], "p"]
+    thresholds: Annotated[list[Floats | None], "p"]
+    centres: Annotated[Floats, "p"]  # of the continuous features, as are `spreads`
+    spreads: Annotated[Floats, "p"]
+    smoothed: float  # how far a correlation was moved, at most
+    keeps_labels: bool = True  # in files of formats 1 and 2, `categories` has ranks for text
 
-    def _check_saved(self) -> None:
+    def require_valid(self) -> None:
         for own, cuts in zip(self.categories, self.thresholds, strict=True):
             if (0 if own is None else len(own)) != (0 if cuts is None else len(cuts) + 1):
                 raise ValueError("its thresholds do not lie between its categories.")
 
-    def _with_numbers(self, X: Any) -> Any:
-        """Rows with the fitted columns, whose text becomes its rank among the fitted categories."""
-        if not self._keeps_labels:
+    def with_numbers(self, X: Any) -> Any:
+        """Rows with the fitted columns, whose text becomes its rank among the fitted categories.
+
+        :meta private:
+        """
+        if not self.keeps_labels:
             return _by_position(X)
         kinds = X.dtypes if hasattr(X, "iloc") else [np.dtype(float)] * len(self.categories)
         labelled = {
@@ -78,25 +71,34 @@ class PolychoricMoments(Moments):
         }
         return with_numbers(X, labelled) if labelled else X
 
-    def _ranked(self, cells: Floats, names: Names) -> Floats:
-        """Each category as its rank, and each measurement standardised."""
-        ranked = (cells - self._centres) / self._spreads
+    def ranked(self, cells: Floats, names: Names) -> Floats:
+        """Each category as its rank, and each measurement standardised.
+
+        :meta private:
+        """
+        ranked = (cells - self.centres) / self.spreads
         for j, own in enumerate(self.categories):
             if own is not None:
                 ranked[:, j] = ranks(ranked[:, j], own, names, j)
         return ranked
 
-    def _to_latent(self, table: Table) -> Table:
-        """Each category as the mean of its stretch of the normal scale."""
-        latent = self._ranked(table.cells, table.names)
+    def to_latent(self, table: Table) -> Table:
+        """Each category as the mean of its stretch of the normal scale.
+
+        :meta private:
+        """
+        latent = self.ranked(table.cells, table.names)
         for column, cuts in zip(latent.T, self.thresholds, strict=True):
             if cuts is not None:
                 seen = ~np.isnan(column)
                 column[seen] = _stretch_means(cuts)[column[seen].astype(int)]
         return Table(latent.astype(table.result(0).dtype), table.names, table.weights)
 
-    def _variance_kept(self) -> Floats:
-        """The share of each normal variable's variance that its categories tell."""
+    def variance_kept(self) -> Floats:
+        """The share of each normal variable's variance that its categories tell.
+
+        :meta private:
+        """
         return np.array(
             [
                 1 if cuts is None else _stretch_means(cuts) ** 2 @ _stretch_shares(cuts)
@@ -118,7 +120,7 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
     frame: Any = as_pandas(X)
     require_declared_order(frame)
     declared = declared_categories(frame)
-    table = read_table(with_numbers(frame, declared) if declared else frame)
+    table = open_table(with_numbers(frame, declared) if declared else frame, sparse=False)
     require_few_features(table.cells.shape[1])
     inspect_rows(table)
     chosen = (
@@ -127,10 +129,10 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
         else column_positions("ordinal", ordinal, table.names, table.cells.shape[1])
     )
     moments = estimate_polychoric(table, chosen, declared)
-    if moments._smoothed:
+    if moments.smoothed:
         warn(
             "The pairwise correlations were not positive definite, and were moved by up to "
-            f"{moments._smoothed:.2g} to make them so. Rare categories or few rows cause that.",
+            f"{moments.smoothed:.2g} to make them so. Rare categories or few rows cause that.",
             DataWarning,
         )
     return moments
@@ -217,15 +219,20 @@ def estimate_polychoric(
 
     smooth = _smoothed(correlation)
     n = float(np.count_nonzero(~np.isnan(columns).all(axis=0)))
-    moments = PolychoricMoments._from_native((n, np.zeros(p), smooth), table.names)
-    moments.categories, moments.thresholds = categories, thresholds
-    moments._centres, moments._spreads, moments._keeps_labels = centres, spreads, True
-    kept = moments._variance_kept()
-    moments._efficiency = float(
-        np.mean(kept * np.mean(~np.isnan(columns), axis=1) * table.n_rows / n) ** 2
+    scales = {
+        "categories": categories,
+        "thresholds": thresholds,
+        "centres": centres,
+        "spreads": spreads,
+    }
+    moved = float(np.abs(smooth - correlation).max())
+    moments = PolychoricMoments.from_native(
+        (n, np.zeros(p), smooth), table.names, smoothed=moved, **scales
     )
-    moments._smoothed = float(np.abs(smooth - correlation).max())
-    return moments
+    seen = np.mean(~np.isnan(columns), axis=1)
+    return moments.but(
+        efficiency=float(np.mean(moments.variance_kept() * seen * table.n_rows / n) ** 2)
+    )
 
 
 def _smoothed(correlation: Floats) -> Floats:

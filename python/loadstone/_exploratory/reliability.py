@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone._common.checks import Floats, check_count, finite_array, require_at_most
-from loadstone._common.messages import DataWarning, IdentificationWarning, silencing, warn
-from loadstone._data.labels import by_label, feature_names, labels_of
-from loadstone._data.moments import Moments, varying_moments
+from loadstone._common.checks import Floats, Names, check_count, finite_array, require_at_most
+from loadstone._common.messages import (
+    DataWarning,
+    IdentificationWarning,
+    name_columns,
+    silencing,
+    warn,
+)
+from loadstone._data.labels import by_label, labels_of
+from loadstone._data.moments import Moments
+from loadstone._data.opening import varying_moments
 from loadstone._data.reading import column_positions
-from loadstone._data.table import Names, name_columns
+from loadstone._estimator import outputs
+from loadstone._estimator.base import Estimator, fitted_of, value_of
 from loadstone._exploratory.ordinal_sums import Answers
 from loadstone._exploratory.polychoric import PolychoricMoments
 from loadstone._models.factor.analysis import FactorAnalysis
@@ -62,12 +70,15 @@ def reliability(
     if min(covariance.sum() / np.trace(covariance), correlation.sum() / p) < 1e-12:
         raise ValueError("The items' sum is constant. List those keyed the other way in reverse=.")
 
-    keyed = Moments._from_native((moments.n_samples, np.zeros(p), latent), names)
+    keyed = Moments.from_native((moments.n_samples, np.zeros(p), latent), names)
     model, hierarchical = FactorAnalysis(n_factors, rotation="oblimin").fit(keyed), None
     if n_factors >= 3:
         with silencing(UserWarning):
             general = FactorAnalysis(1).fit(Moments(model.factor_correlation_, moments.n_samples))
-        if general.uniquenesses_.min() < 0.01 or not general._beats_independence:
+        if (
+            general.uniquenesses_.min() < 0.01
+            or not value_of(general).extraction.beats_independence
+        ):
             warn(
                 "The factors do not determine a general one, so omega_hierarchical means little.",
                 IdentificationWarning,
@@ -122,11 +133,7 @@ def congruence(first: Any, second: Any) -> Floats:
     Each is a model with `loadings_`, or loadings of shape (p, q). Above 0.95, two factors are
     usually taken to be the same. Features are matched by label, if both solutions have labels.
     """
-    names, other_names = (
-        feature_names(own) if hasattr(own, "loadings_") else labels_of(own)
-        for own in (first, second)
-    )
-    first, second = (getattr(model, "loadings_", model) for model in (first, second))
+    (first, names), (second, other_names) = map(_labelled, (first, second))
     if other_names is None:
         first = by_label("first", first, None, given=names)
     else:
@@ -135,3 +142,13 @@ def congruence(first: Any, second: Any) -> Floats:
     second = finite_array("second", second, (len(first), None))
     lengths = np.outer(np.linalg.norm(first, axis=0), np.linalg.norm(second, axis=0))
     return first.T @ second / np.where(lengths > 0, lengths, 1)
+
+
+def _labelled(solution: Any) -> tuple[Any, Any]:
+    if not isinstance(solution, Estimator):
+        return solution, labels_of(solution)
+    loadings, labels = (
+        outputs.labelled_loadings(value_of(solution), solution)[0],
+        fitted_of(solution).columns.labels,
+    )
+    return loadings, list(labels) if labels is not None and len(labels) == len(loadings) else None

@@ -1,13 +1,12 @@
 """Rotation of loadings."""
 
-from dataclasses import KW_ONLY, dataclass, fields, replace
-from typing import Any, ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
-from loadstone._common import schema as rule
 from loadstone._common.checks import (
     Floats,
     check_choice,
@@ -18,7 +17,7 @@ from loadstone._common.checks import (
     seed_from,
 )
 from loadstone._common.messages import warn
-from loadstone._common.schema import Saved
+from loadstone._common.value import Value
 from loadstone._data.labels import Labels, by_label, labels_of
 from loadstone._native import core
 
@@ -40,8 +39,7 @@ _KINDS = {
 _RANGES = {"kappa": (0, 1), "power": (1.0001, 20), "gamma": (-1e6, 0.8), "delta": (1e-12, 10)}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Rotation(Saved):
+class Rotation(Value):
     """A rotation with its settings. Wherever one is taken, so is its name alone.
 
     Parameters
@@ -70,6 +68,8 @@ class Rotation(Saved):
         The unrotated loadings, and random rotations of them. The default is 30, or down to 4 for
         very many loadings.
     random_state : int, RandomState, Generator or None, default 0
+    target_labels : list, optional
+        The features that the rows of `target` belong to. A data frame gives them itself.
     """
 
     name: str
@@ -81,12 +81,10 @@ class Rotation(Saved):
     gamma: float | None = None
     delta: float | None = None
     n_small: int | None = None
-    target: ArrayLike | None = None
+    target: Any = None
     n_starts: int | None = None
     random_state: Any = 0
-    # A file keeps the target as an array, so its labels are held beside it.
-    _target_labels: ClassVar[Labels] = None
-    _SAVED: ClassVar = {"_target_labels": rule.maybe(rule.each(rule.instance(object)))}
+    target_labels: list[int | float | str] | None = None
 
     def __post_init__(self) -> None:
         check_choice("rotation", self.name, _KINDS)
@@ -106,19 +104,12 @@ class Rotation(Saved):
         if self.name == "target" and self.target is None:
             raise ValueError('A target rotation needs one: Rotation("target", target=...).')
         if labels := labels_of(self.target):
-            object.__setattr__(self, "_target_labels", labels)
-            object.__setattr__(self, "target", self.target.astype(float))  # type: ignore[union-attr]
+            object.__setattr__(self, "target_labels", labels)
+            object.__setattr__(self, "target", self.target.astype(float))
         if own in _RANGES and getattr(self, own) is not None:
             check_number(own, getattr(self, own), _RANGES[own][0], most=_RANGES[own][1])
         check_count("n_small", self.n_small, also=[None])
         check_count("n_starts", self.n_starts, also=[None])
-
-    @classmethod
-    def _get_param_names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
-
-    def _check_saved(self) -> None:
-        self.__post_init__()
 
     def __repr__(self) -> str:
         own = _KINDS[self.name][2]
@@ -142,7 +133,7 @@ class Rotation(Saved):
             return "crawford_ferguson", kappas[self.name]
         if self.name == "target":
             target = by_label(
-                "target", np.asarray(self.target, float), names, given=self._target_labels
+                "target", np.asarray(self.target, float), names, given=self.target_labels
             )
             finite_array("target", np.where(np.isnan(target), 0, target), (p, q))
             return "target", target

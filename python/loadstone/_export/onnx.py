@@ -8,21 +8,31 @@ import json
 from collections.abc import Callable
 from importlib.metadata import version
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.special import gammaln
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from loadstone._common import messages
 from loadstone._common.checks import Floats
+from loadstone._estimator import outputs
+from loadstone._estimator.base import Estimator, value_of
 from loadstone._models.imputation import MixtureParameters
 from loadstone._native import core
 
 _OPSET, _IR_VERSION = 17, 8
 FLOAT, INTEGER, DOUBLE = 1, 7, 11  # ONNX's numbers for them
+
+
+class Output(NamedTuple):
+    """What a method gives. Its node has shape (n, width), or (n, 1) for a result of shape (n,)."""
+
+    node: str
+    width: int | None = None  # None for shape (n,)
+    is_label: bool = False
+    withheld: str = ""  # why the model has no such result, in place of a node
 
 
 class Graph:
@@ -44,11 +54,11 @@ class Graph:
     def row_sums(self, values: str, width: int) -> str:
         return self("MatMul", values, np.ones((width, 1)))
 
-    def affine(self, rows: str, mean: Floats, weights: Floats) -> str:
-        return self("MatMul", self("Sub", rows, mean), weights)
+    def affine(self, rows: str, mean: Floats, weights: Floats) -> Output:
+        return Output(self("MatMul", self("Sub", rows, mean), weights), weights.shape[1])
 
 
-def mixture_outputs(graph: Graph, rows: str, model: MixtureParameters) -> dict[str, str]:
+def mixture_outputs(graph: Graph, rows: str, model: MixtureParameters) -> dict[str, Output]:
     """By the sums that `factor/posterior.hpp` derives."""
     logs, factors = [], []
     for weight, mean, components, noise, degrees in zip(*model, strict=True):
@@ -84,13 +94,13 @@ def mixture_outputs(graph: Graph, rows: str, model: MixtureParameters) -> dict[s
     total = graph.row_sums(shares, len(logs))
     shares = graph("Div", shares, total)
     weighted = [
-        graph("Mul", own, graph("Gather", shares, [k], axis=1)) for k, own in enumerate(factors)
+        graph("Mul", means, graph("Gather", shares, [k], axis=1)) for k, means in enumerate(factors)
     ]
-    return {
-        **({"transform": graph("Concat", *weighted, axis=1)} if weighted else {}),
-        "score_samples": graph("Add", top, graph("Log", total)),
-        "predict_proba": shares,
-        "predict": graph("Cast", best, to=DOUBLE),
+    found = {"transform": Output(graph("Concat", *weighted, axis=1), len(logs) * q)} if q else {}
+    return found | {
+        "score_samples": Output(graph("Add", top, graph("Log", total))),
+        "predict_proba": Output(shares, len(logs)),
+        "predict": Output(graph("Cast", best, to=DOUBLE), is_label=True),
     }
 
 
@@ -107,9 +117,9 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
         raise ValueError(f"dtype must be float32 or float64; got {dtype!r}.")
     kind = FLOAT if np.dtype(dtype) == np.float32 else DOUBLE
     last = model[-1] if isinstance(model, Pipeline) else model
-    if not hasattr(last, "_onnx_outputs"):
+    if not isinstance(last, Estimator):
         raise TypeError(f"to_onnx cannot export a {type(last).__name__}.")
-    check_is_fitted(last)
+    value_of(last)  # which refuses one that is not fitted
     earlier = [] if last is model else [own for own in model.steps[:-1] if hasattr(own[1], "fit")]
     if earlier:
         import skl2onnx
@@ -123,19 +133,22 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
         inputs = [helper.make_tensor_value_info(rows := "X", kind, shape)]
         result = helper.make_model(helper.make_graph([], "", inputs, []), ir_version=_IR_VERSION)
 
-    if reason := getattr(last, "_why_no_density", str)():
-        messages.warn(f"The graph has no score_samples. {reason}", messages.IdentificationWarning)
     numbers = count()
     graph = Graph(lambda: f"loadstone_{next(numbers)}")
     if earlier and not any("Imputer" in repr(step) for _, step in earlier):
         # Some steps would turn NaN into a number.
         poison = _poison(graph, graph("Cast", "X", to=DOUBLE), example.shape[1])
         rows = graph("Add", graph("Cast", rows, to=DOUBLE), poison)
-    for name, values in guarded_outputs(graph, rows, last).items():
-        own = INTEGER if name == "predict" and is_mixture(last) else kind
-        graph("Cast", values, output=name, to=own)
-        shape = ["n"] if is_flat(last, name) else ["n", None]
-        result.graph.output.append(helper.make_tensor_value_info(name, own, shape))
+    for name, found in guarded_outputs(graph, rows, last).items():
+        if found.withheld:
+            messages.warn(
+                f"The graph has no {name}. {found.withheld}", messages.IdentificationWarning
+            )
+            continue
+        element = INTEGER if found.is_label else kind
+        graph("Cast", found.node, output=name, to=element)
+        shape = ["n"] if found.width is None else ["n", None]
+        result.graph.output.append(helper.make_tensor_value_info(name, element, shape))
     for operator, inputs_, output, attributes in graph.nodes:
         result.graph.node.append(helper.make_node(operator, inputs_, [output], **attributes))
     for name, value in graph.constants.items():
@@ -150,28 +163,24 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     return result
 
 
-def is_mixture(model: Any) -> bool:
-    return hasattr(model, "predict_proba")
-
-
-def is_flat(model: Any, method: str) -> bool:
-    """Whether the method gives an array of shape (n,)."""
-    return method == "score_samples" or (method == "predict" and getattr(model, "_is_flat", True))
-
-
 def _poison(graph: Graph, rows: str, width: int) -> str:
     """Zero, or NaN for a row that is not finite."""
     return graph.row_sums(graph("Sub", rows, rows), width)
 
 
-def guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, str]:
+def guarded_outputs(graph: Graph, rows: str, model: Any) -> dict[str, Output]:
     """For each method, a result of its shape. A row that is not finite gets NaN, or label -1."""
     rows = graph("Cast", rows, to=DOUBLE)
-    poison, outputs = _poison(graph, rows, model.n_features_in_), {}
-    for name, values in model._onnx_outputs(graph, rows).items():
-        if name == "predict" and is_mixture(model):
-            guarded = graph("Where", graph("IsNaN", poison), -1.0, values)
+    poison = _poison(graph, rows, model.n_features_in_)
+
+    def guarded(found: Output) -> Output:
+        if found.withheld:
+            return found
+        if found.is_label:
+            node = graph("Where", graph("IsNaN", poison), -1.0, found.node)
         else:
-            guarded = graph("Add", values, poison)
-        outputs[name] = graph("Reshape", guarded, [-1]) if is_flat(model, name) else guarded
-    return outputs
+            node = graph("Add", found.node, poison)
+        return found._replace(node=graph("Reshape", node, [-1]) if found.width is None else node)
+
+    every = outputs.onnx_outputs(value_of(model), model, graph, rows)
+    return {name: guarded(found) for name, found in every.items()}

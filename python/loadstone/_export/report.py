@@ -9,8 +9,11 @@ from importlib.metadata import version
 from typing import Any
 
 from loadstone import plot
+from loadstone._estimator import outputs
+from loadstone._estimator.base import value_of
 from loadstone._export.atomic import AnyPath, replacing
 from loadstone._export.summary import Summary, heading
+from loadstone._models.factor.value import RotatedFactors
 
 _MOST_ROWS, _MOST_COLUMNS = 2000, 60
 _STYLE = """
@@ -30,8 +33,8 @@ def report(model: Any, path: AnyPath, X: Any = None) -> None:
 
     The page loads nothing and runs no script. X gives a factor analysis its fit indices.
     """
-    model = getattr(model, "model_", model)
-    takes_rows = X is not None and hasattr(model, "fit_indices")
+    model = outputs.described_model(value_of(model), model)
+    takes_rows = X is not None and isinstance(value_of(model), RotatedFactors)
     page = render(model, model.summary(X) if takes_rows else model.summary())
     with replacing(path) as file:
         file.write(page)
@@ -44,7 +47,7 @@ def render(model: Any, summary: Summary, notes: Iterable[str] = ()) -> bytes:
         parts.append(f"<h2>Notes and warnings</h2><ul>{items}</ul>")
     for name, table in summary.html_tables(_MOST_ROWS, _MOST_COLUMNS).items():
         parts.append(f"<section><h2>{heading(name)}</h2>{table}</section>")
-    for name in model._plots():
+    for name in outputs.report_plots(value_of(model), model):
         parts.append(
             f'<h2>Plot: {heading(name).lower()}</h2><img alt="{name}" src="{_drawn(model, name)}">'
         )

@@ -11,20 +11,23 @@ from typing import Any
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from loadstone._export import onnx as _onnx
-from loadstone._export.onnx import DOUBLE, INTEGER, Graph, guarded_outputs, is_flat, is_mixture
+from loadstone._export.onnx import DOUBLE, INTEGER, Graph, Output, guarded_outputs
 
 
 def declare_step(model: Any, scope: Any, inputs: list[Any]) -> list[Any] | None:
     """The step's output variables, under skl2onnx's usual names. Each records its method."""
     from skl2onnx.common.data_types import Int64TensorType, guess_tensor_type
 
-    if not hasattr(model, "_onnx_outputs"):
-        return None  # `shape_step` refuses it; skl2onnx would swallow a TypeError here
-    model._require_fit()
-    if not hasattr(model, "predict") or _feeds_another_step():
+    try:
+        found = _outputs_of(model)
+    except TypeError:
+        return None  # `shape_step` raises it again; skl2onnx would swallow it here
+    if "predict" not in found or _feeds_another_step():
         names = {"transform": "variable"}
-    elif is_mixture(model):
-        names = {"predict": "label", "predict_proba": "probabilities"}
+    elif found["predict"].is_label:
+        names = {"predict": "label"} | (
+            {"predict_proba": "probabilities"} if "predict_proba" in found else {}
+        )
     else:
         names = {"predict": "variable"}
     variables = []
@@ -55,17 +58,15 @@ def _feeds_another_step() -> bool:
     )
 
 
+def _outputs_of(model: Any) -> dict[str, Output]:
+    return guarded_outputs(Graph(str), "", model)
+
+
 def shape_step(operator: Any) -> None:
-    model, rows = operator.raw_operator, operator.inputs[0].get_first_dimension()
-    if not hasattr(model, "_onnx_outputs"):
-        raise TypeError(f"A {type(model).__name__} cannot be exported to ONNX.")
+    found, rows = _outputs_of(operator.raw_operator), operator.inputs[0].get_first_dimension()
     for output in operator.outputs:
-        if is_flat(model, output.method):
-            output.type.shape = [rows]
-        elif output.method == "transform":
-            output.type.shape = [rows, len(model.get_feature_names_out())]
-        else:
-            output.type.shape = [rows, len(model.weights_ if is_mixture(model) else model.coef_)]
+        width = found[output.method].width
+        output.type.shape = [rows] if width is None else [rows, width]
 
 
 def convert_step(scope: Any, operator: Any, container: Any) -> None:
@@ -81,7 +82,7 @@ def convert_step(scope: Any, operator: Any, container: Any) -> None:
     results = guarded_outputs(graph, graph("Concat", *columns, axis=1), model)
     for output in operator.outputs:
         kind = output.type.to_onnx_type().tensor_type.elem_type
-        graph("Cast", results[output.method], output=output.full_name, to=kind)
+        graph("Cast", results[output.method].node, output=output.full_name, to=kind)
     needed = {output.full_name for output in operator.outputs}
     for _, inputs, output, _ in reversed(graph.nodes):
         needed.update(inputs if output in needed else [])

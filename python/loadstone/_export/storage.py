@@ -1,23 +1,27 @@
 """Saved models. docs/production.md describes the file."""
 
+import dataclasses
 import io
 import json
 import math
 import os
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from importlib.metadata import version
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from sklearn.utils.validation import check_is_fitted
 
-from loadstone._common.schema import CLASSES, Saved, check, each, instance
+import loadstone
+from loadstone._common.value import VALUES, Value, check
+from loadstone._estimator.base import Estimator, fitted_of, output_config, value_type, with_fitted
+from loadstone._estimator.record import Fitted
+from loadstone._export import legacy
 from loadstone._export.atomic import AnyPath, replacing
 
-# Formats 1 and 2 lack only attributes that have a default.
 FORMAT = 3
 
 _HEADER = "header.json"
@@ -25,70 +29,123 @@ _DTYPES = ("<f8", "<i8", "|b1", "<u4", "<u8")
 _GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
-def save(model: Any, path: AnyPath) -> None:
+def save(model: Any, path: AnyPath | IO[bytes], metadata: Mapping[str, Any] | None = None) -> None:
     """Writes a fitted model to one file, which holds no code. Callbacks are not kept.
 
-    The file appears whole or not at all, and until then one that was there stays as it was.
+    `path` may be a file that is open for writing bytes. Otherwise the file appears whole or not at
+    all, and until then one that was there stays as it was.
+
+    `metadata` is anything that JSON can hold, such as the date and source of the data. The loaded
+    model has it as `metadata_`, and keeps it when it is saved again.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"save takes a model, then a path; got a {type(path).__name__} for that.")
-    with replacing(path) as file:
-        write_model(model, file)
-
-
-def write_model(model: Any, file: IO[bytes], missing: Sequence[str] = ()) -> None:
-    """`missing` are the words that stood for a missing cell in the files that were fitted."""
-    if CLASSES.get(type(model).__name__) is not type(model) or not hasattr(model, "fit"):
+    is_path = isinstance(path, str | os.PathLike)
+    if not (is_path or hasattr(path, "write")) or isinstance(path, io.TextIOBase):
+        kind = type(path).__name__
+        raise TypeError(f"save takes a model, then a path or a binary file; got a {kind} for that.")
+    if _estimator_named(name := type(model).__name__) is not type(model):
         raise TypeError(f"Only loadstone's own estimators are saved; got {type(model)}.")
-    check_is_fitted(model)
+    fitted, arrays = fitted_of(model), list[NDArray[Any]]()
     try:
-        check(model, {})
+        check(fitted, {})
     except ValueError as error:
         raise ValueError(f"This model cannot be saved: {error}") from None
-    arrays: list[NDArray[Any]] = []
-    header = {"format": FORMAT, "loadstone": version("loadstone"), "model": _encode(model, arrays)}
-    if missing:
-        header["missing"] = list(missing)
-    with zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), json.dumps(header, allow_nan=False))
+    state = {"settings": model.get_params(deep=False), "output": output_config(model)}
+    header = {
+        "format": FORMAT,
+        "loadstone": version("loadstone"),
+        "estimator": name,
+        **_encode(state | {"fitted": fitted.but(metadata=None)}, arrays)["dict"],
+        "metadata": _as_json(fitted.metadata if metadata is None else metadata),
+    }
+    text, target = (
+        json.dumps(header, allow_nan=False),
+        replacing(path) if is_path else nullcontext(path),
+    )  # type: ignore[arg-type]
+    with target as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for index, array in enumerate(arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
 
 
-def load(path: AnyPath) -> Any:
+def load(path: AnyPath | IO[bytes]) -> Any:
     """The model that `save` wrote, in this release or any earlier one. It runs no code.
 
-    Raises ValueError if the file is damaged, or was written in a newer format.
+    `path` may be a file that is open for reading bytes. Raises ValueError if the file is damaged,
+    or was written in a newer format.
     """
-    return read_model(path)[0]
-
-
-def read_model(path: AnyPath) -> tuple[Any, list[str]]:
-    """What `write_model` was given."""
-    with open(os.path.expanduser(path), "rb") as file:
+    is_path = isinstance(path, str | os.PathLike)
+    name = path if is_path else "The file"
+    with open(os.path.expanduser(path), "rb") if is_path else nullcontext(path) as file:  # type: ignore[arg-type]
         try:
-            archive = _open_archive(file)
+            archive = _open_archive(file if file.seekable() else io.BytesIO(file.read()))
             header = json.loads(archive.read(_HEADER))
             if not header["format"] > FORMAT:
-                if header["format"] not in range(1, FORMAT + 1):
-                    raise ValueError("its format is unknown.")
-                model = _Decoder(archive).decode(header["model"])
-                check(model, {})
-                if not each(instance(str))(missing := header.get("missing", []), {}):
-                    raise ValueError("its words for missing cells are not valid.")
-                return model, missing
+                return _restore(header, archive)
             release = str(header["loadstone"])[:40]
         except MemoryError:
             raise
         except Exception as error:
             # Libraries meet damage with errors of every kind.
-            cause = str(error).rstrip(".") or type(error).__name__
-            raise ValueError(f"{path} is damaged, or is not a saved model: {cause}.") from error
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ValueError(
+                f"{name} is damaged, or is not a saved model: {cause or 'it ends early'}."
+            ) from error
     raise ValueError(
-        f"{path} was saved by a newer release, loadstone {release}, in a format that "
+        f"{name} was saved by a newer release, loadstone {release}, in a format that "
         f"{version('loadstone')} cannot read. Upgrade loadstone."
     )
+
+
+def _restore(header: dict[str, Any], archive: zipfile.ZipFile) -> Estimator:
+    if header["format"] == FORMAT:
+        decode = _Decoder(archive, _make_value).decode
+        name, settings, output = (
+            header["estimator"],
+            decode(header["settings"]),
+            decode(header["output"]),
+        )
+        fitted: Fitted = decode(header["fitted"]).but(metadata=header["metadata"])
+    elif header["format"] in (1, 2):
+        name, settings, output, fitted = legacy.read(header, _Decoder(archive, legacy.Saved).decode)
+    else:
+        raise ValueError("its format is unknown.")
+    if (kind := _estimator_named(name)) is None:
+        raise ValueError(f"it holds a {name[:40]!r}, which only a newer release could know.")
+    check(fitted, {})
+    if not isinstance(fitted.value, value_type(kind)):
+        raise ValueError(f"a {name} does not hold a {type(fitted.value).__name__}.")
+    model = kind(**{field.name: settings[field.name] for field in dataclasses.fields(kind)})
+    return with_fitted(model.set_output(**output) if output else model, fitted)
+
+
+def _estimator_named(name: str) -> Any:
+    kind = getattr(loadstone, name) if name in loadstone.__all__ else None
+    return kind if isinstance(kind, type) and issubclass(kind, Estimator) else None
+
+
+def _make_value(name: str, fields: dict[str, Any]) -> Value:
+    if name not in VALUES:
+        raise ValueError(f"it holds a {name[:40]!r}, which only a newer release could know.")
+    for field in fields.keys() ^ {field.name for field in dataclasses.fields(VALUES[name])}:
+        raise ValueError(f"its {name} {'has no' if field in fields else 'lacks'} {field[:40]!r}.")
+    return VALUES[name].from_fields(fields)
+
+
+def _as_json(metadata: Any) -> Any:
+    if not isinstance(metadata, Mapping | None):
+        raise TypeError(f"metadata must be a mapping; got a {type(metadata).__name__}.")
+    try:
+        text = json.dumps(metadata and dict(metadata), allow_nan=False, default=_plain_numbers)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"metadata must be what JSON can hold: {error}.") from None
+    return json.loads(text)
+
+
+def _plain_numbers(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it has a {type(value).__name__}; pass that as text")
 
 
 def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
@@ -104,9 +161,8 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return items if isinstance(value, list) else {"tuple": items}
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
-    if isinstance(value, Saved):
-        state = {name: item for name, item in vars(value).items() if name in value._rules()}
-        return {type(value).__name__: _encode(state, arrays)["dict"]}
+    if isinstance(value, Value):
+        return {type(value).__name__: _encode(value.fields(), arrays)["dict"]}
     if isinstance(value, np.random.RandomState):
         return {"random_state": _encode(value.get_state(legacy=False), arrays)}
     if isinstance(value, np.random.Generator):
@@ -127,14 +183,15 @@ def _open_archive(file: Any) -> zipfile.ZipFile:
     if any(member.compress_type != zipfile.ZIP_STORED for member in members):
         raise ValueError("it has compressed parts.")
     sizes = (max(member.file_size, member.compress_size) for member in members)
-    if sum(sizes) > os.fstat(file.fileno()).st_size:
+    if sum(sizes) > file.seek(0, os.SEEK_END):
         raise ValueError("it declares more than it holds.")
     return archive
 
 
 class _Decoder:
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self._archive, self._unread = archive, set(archive.namelist())
+    def __init__(self, archive: zipfile.ZipFile, make: Callable[[str, Any], Any]) -> None:
+        """`make` gives an object from the name of its class and its fields."""
+        self._archive, self._unread, self._make = archive, set(archive.namelist()), make
         self._kinds: dict[str, Callable[[Any], Any]] = {
             "float": float,
             "tuple": lambda items: tuple(map(self.decode, items)),
@@ -151,15 +208,7 @@ class _Decoder:
         ((kind, content),) = value.items()
         if kind in self._kinds:
             return self._kinds[kind](content)
-        if kind not in CLASSES:
-            raise ValueError(f"it holds a {kind[:40]!r}, which only a newer release could know.")
-        owner, rules = object.__new__(CLASSES[kind]), CLASSES[kind]._rules()
-        for name in content.keys() - rules.keys():
-            raise ValueError(f"a {kind} has no {name[:40]!r}.")
-        for name in set(getattr(owner, "_get_param_names", list)()) - content.keys():
-            raise ValueError(f"its {kind} lacks {name}.")
-        vars(owner).update(self._kinds["dict"](content))
-        return owner
+        return self._make(kind, self._kinds["dict"](content))
 
     def _array(self, index: int) -> NDArray[Any]:
         self._unread.remove(name := f"{index}.npy")

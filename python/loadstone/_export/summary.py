@@ -1,10 +1,15 @@
 """Labelled tables, for a terminal or a notebook."""
 
-import re
 from dataclasses import dataclass
 from html import escape
 from textwrap import fill
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from loadstone._common.messages import factor_labels as factor_labels
+from loadstone._common.messages import name_columns
+from loadstone._estimator.base import fitted_of
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -66,11 +71,6 @@ def heading(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def printable(text: str) -> str:
-    """Without control characters, which would act on a terminal and break a picture."""
-    return re.sub("[\x00-\x1f\x7f-\x9f\ufffe\uffff]", " ", text)
-
-
 def index_table(indices: Any, notes: list[str]) -> "DataFrame":
     """It adds a note for those that are withheld."""
     import pandas as pd
@@ -81,17 +81,18 @@ def index_table(indices: Any, notes: list[str]) -> "DataFrame":
     return pd.DataFrame({"value": pd.Series(dict(indices), dtype=float)})
 
 
-def feature_labels(model: Any) -> list[str]:
-    if own := hasattr(model, "_loading_labels") and model._loading_labels():
-        return own
-    names = getattr(model, "feature_names_in_", range(model.n_features_in_))
-    return [printable(str(name)) for name in names]
-
-
-def factor_labels(q: int) -> list[str]:
-    return [f"F{k + 1}" for k in range(q)]
-
-
 def size_of(model: Any) -> str:
-    rows = f"{model._n_samples:,.10g} rows, " if hasattr(model, "_n_samples") else ""
-    return f"{rows}{model.n_features_in_:,} features"
+    n = fitted_of(model).record.n_samples
+    return f"{'' if n is None else f'{n:,.10g} rows, '}{model.n_features_in_:,} features"
+
+
+def common_notes(model: Any, varying: Any = True) -> list[str]:
+    fitted = fitted_of(model)
+    notes = ["The fit did not converge."] * (fitted.record.converged is False)
+    if (constant := np.flatnonzero(np.logical_not(varying))).size:
+        notes.append(f"Constant, and left out: {name_columns(fitted.columns.names, constant)}.")
+    return notes
+
+
+def progress_plots(model: Any) -> list[str]:
+    return ["convergence"] * (len(fitted_of(model).record.log_likelihoods or []) > 1)

@@ -19,7 +19,7 @@ CORRECTED = ("chisq_bartlett", "pvalue_bartlett")
 LIKELIHOODS = ("logl", "aic", "bic")
 
 
-class Statistics(dict[str, float]):
+class FitIndices(dict[str, float]):
     """Values by name. Those that do not hold are absent, and `withheld` has the reasons."""
 
     def __init__(self) -> None:
@@ -43,15 +43,15 @@ def log_determinant(covariance: Floats) -> float | None:
     return float(np.log(values).sum() + np.log(variances).sum()) if values[0] > 1e-11 else None
 
 
-def counts(p: int, q: int, n: float, with_means: bool) -> Statistics:
-    indices, free = Statistics(), p * (q + 1) - q * (q - 1) // 2
+def counts(p: int, q: int, n: float, with_means: bool) -> FitIndices:
+    indices, free = FitIndices(), p * (q + 1) - q * (q - 1) // 2
     indices.update(
         {"ntotal": round(n, 9), "npar": free + p * with_means, "df": p * (p + 1) // 2 - free}
     )
     return indices
 
 
-def add_likelihood(indices: Statistics, total: float) -> None:
+def add_likelihood(indices: FitIndices, total: float) -> None:
     free, n = indices["npar"], indices["ntotal"]
     indices.update(logl=total, aic=2 * free - 2 * total, bic=float(np.log(n)) * free - 2 * total)
 
@@ -63,9 +63,9 @@ def against_moments(
     covariance: Floats,
     q: int,
     total: float | None,
-) -> Statistics:
+) -> FitIndices:
     """`total` is the model's log-likelihood on rows with holes, if the moments came from those."""
-    n, sample_mean, sample = moments._native()
+    n, sample_mean, sample = moments.native()
     sample, covariance = (matrix[np.ix_(varying, varying)] for matrix in (sample, covariance))
     p, deviations = len(sample), np.sqrt(np.diag(sample))
     gap = ((sample_mean - mean)[varying] if moments.mean is not None else np.zeros(p)) / deviations
@@ -74,12 +74,12 @@ def against_moments(
     )
 
     indices = counts(p, q, n, with_means=total is not None)
-    unpaired = None if moments._unpaired is None else moments._unpaired[np.ix_(varying, varying)]
+    unpaired = None if moments.unpaired is None else moments.unpaired[np.ix_(varying, varying)]
     n_unpaired = 0 if unpaired is None else int(unpaired.sum()) // 2
     indices["df"] -= n_unpaired
     indices["srmr"] = srmr(sample, covariance, None if total is None else gap, unpaired)
     if total is not None:
-        saturated, independent = moments._likelihoods
+        saturated, independent = moments.log_likelihoods
         indices.withhold(CORRECTED, "Bartlett's correction is for complete data.")
     elif moments.kind != "complete":
         source = (

@@ -1,59 +1,83 @@
 """One Gaussian whose covariance is that of a few factors and independent noise."""
 
-from typing import Any
+from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 
-from loadstone._common.checks import Floats, require_memory
+from loadstone._common.checks import Floats, require_memory, require_positive_noise
+from loadstone._common.value import Value
 from loadstone._data.table import Table
-from loadstone._estimator.latent_model import LatentModel
 from loadstone._models.imputation import MixtureParameters, as_gaussian, draw_rows
 from loadstone._native import core
 
-Parameters = tuple[Floats, Floats, Floats]  # mean, unrotated components, noise variance
+Parameters = tuple[Floats, Floats, Floats]  # mean, components, noise variance
 
 
-class GaussianFactors(LatentModel):
-    def sample(self, n_samples: int = 1, random_state: Any = None) -> Floats:
-        """Rows drawn from the model, of shape (n_samples, p). The seed defaults to the model's."""
-        generator = self._generator(n_samples, random_state)
-        return draw_rows(self._parameters(), generator, np.empty((n_samples, self.n_features_in_)))
+class FactorGaussian(Value):
+    """A constant column has neither loadings nor noise, and is left out of the density."""
 
-    def get_covariance(self) -> Floats:
-        """The model's covariance, L Phi L' + diag(noise variance), of shape (p, p)."""
-        self._require_square_matrix()
-        _, components, noise = self._parameters()
-        covariance = components.T @ components
-        covariance.flat[:: len(covariance) + 1] += noise
+    mean: Annotated[Floats, "p"]
+    components: Annotated[Floats, "qp"]
+    noise_variance: Annotated[Floats, "p"]
+
+    def require_valid(self) -> None:
+        require_positive_noise(self.noise_variance, self.components)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return self.mean, self.components, self.noise_variance
+
+    @cached_property
+    def as_mixture(self) -> MixtureParameters:
+        return as_gaussian(*self.parameters)
+
+    @cached_property
+    def factor_covariance(self) -> Floats:
+        """Of the factors, given a complete row."""
+        return core.factor_covariance(self.parameters)
+
+    @cached_property
+    def variance(self) -> Floats:
+        """With holes it is the features' variance. That of the observed cells is biased, if the
+        chance of a hole depends on other columns."""
+        return np.square(self.components).sum(axis=0) + self.noise_variance
+
+    def score(self, table: Table, **outputs: Floats) -> None:
+        """Fills those given of `log_density`, `factor_means` and `factor_covariances`."""
+        with table:
+            core.score_factors(self.parameters, table.cells, outputs)
+
+    def posterior(self, table: Table) -> tuple[Floats, Floats]:
+        """The factors' means and covariances. Complete rows get one covariance between them."""
+        q = len(self.components)
+        if not table.has_holes():
+            self.score(table, factor_means=(means := table.result(q)))
+            return means, self.factor_covariance.astype(means.dtype)
+        means, covariances = table.result(q), table.result(q, q)
+        self.score(table, factor_means=means, factor_covariances=covariances)
+        return means, covariances
+
+    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+        return draw_rows(self.parameters, generator, np.empty((n, len(self.mean))))
+
+    def covariance(self) -> Floats:
+        require_room_for_square(len(self.mean))
+        covariance = self.components.T @ self.components
+        covariance.flat[:: len(covariance) + 1] += self.noise_variance
         return covariance
 
-    def get_precision(self) -> Floats:
-        """The inverse of the covariance, with zeros for constant columns."""
-        self._require_square_matrix()
-        _, components, noise = self._parameters()
+    def precision(self) -> Floats:
+        require_room_for_square(len(self.mean))
+        noise = self.noise_variance
         precisions = np.divide(1, noise, out=np.zeros_like(noise), where=noise > 0)
-        root = np.linalg.cholesky(core.factor_covariance(self._parameters()))
-        half = root.T @ (components * precisions)
+        half = np.linalg.cholesky(self.factor_covariance).T @ (self.components * precisions)
         precision = half.T @ half
         precision *= -1
         precision.flat[:: len(precision) + 1] += precisions
         return precision
 
-    def _score(self, table: Table, **outputs: Floats) -> None:
-        self._warn_if_mean_unknown()
-        with table:
-            core.score_factors(self._parameters(), table.cells, outputs)
 
-    def _require_square_matrix(self) -> None:
-        self._require_fit()
-        p = self.n_features_in_
-        require_memory(
-            p * p, f"A {p:,} x {p:,} matrix", "Work with components_ and noise_variance_ instead."
-        )
-
-    def _parameters(self) -> Parameters:
-        raise NotImplementedError
-
-    def _as_mixture(self) -> MixtureParameters:
-        self._warn_if_mean_unknown()
-        return as_gaussian(*self._parameters())
+def require_room_for_square(p: int) -> None:
+    remedy = "Work with components_ and noise_variance_ instead."
+    require_memory(p * p, f"A {p:,} x {p:,} matrix", remedy)

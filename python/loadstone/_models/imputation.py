@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone._common.checks import Floats, require_memory
-from loadstone._data.table import Positions, Table
+from loadstone._common.checks import Floats, Positions, require_memory
+from loadstone._data.table import Table
 from loadstone._native import core
 
 # weights, means, components, noise variance, degrees of freedom

@@ -1,50 +1,32 @@
-"""What the models with a lasso share."""
+"""The path of penalties that a model with a lasso went along."""
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from loadstone._common import messages
-from loadstone._common import schema as rule
-from loadstone._common.checks import Floats, check_number
-from loadstone._estimator.base import Model
-from loadstone._models.linear_map import check_solver_settings
+from loadstone._common.checks import Floats
+from loadstone._common.messages import IdentificationWarning, warn
+from loadstone._common.value import Value
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-class Penalised(Model):
-    """The settings and results of a path of penalties."""
+class PenaltyPath(Value):
+    alpha: float  # the one that was taken
+    steps: Annotated[Floats, "__"]  # each one's alpha, number of loadings, and BIC less the lowest
 
-    alpha: float | None
-    l1_ratio: float
-    _SAVED: ClassVar = {"alpha_": rule.amount, "_path": rule.array("__")}
+    @classmethod
+    def of(cls, result: dict[str, Any], unit: float = 1.0) -> Self:
+        return cls(unit * result["alpha"], result["path"] * [unit, 1, 1])
 
     @property
-    def path_(self) -> "DataFrame":
-        """Each alpha that was tried, its number of loadings, and their BIC less the lowest."""
+    def table(self) -> "DataFrame":
         import pandas as pd
 
-        self._require_fit()
-        return pd.DataFrame(self._path, columns=["alpha", "n_loadings", "bic"]).astype(
-            {"n_loadings": int}
-        )
+        frame = pd.DataFrame(self.steps, columns=["alpha", "n_loadings", "bic"])
+        return frame.astype({"n_loadings": int})
 
-    def _check_penalty(self) -> None:
-        if self.alpha is not None:
-            check_number("alpha", self.alpha, 0)
-        check_number("l1_ratio", self.l1_ratio, 0.01, most=1)
-        check_solver_settings(self)
 
-    def _record_path(self, result: dict[str, Any], unit: float = 1.0) -> None:
-        self.alpha_: float = unit * result["alpha"]
-        self._path: Floats = result["path"] * [unit, 1, 1]
-
-    def _report_if_empty(self, components: Floats) -> None:
-        if not components.any():
-            messages.warn(
-                "Every loading is zero: the data have no such structure, or alpha is too high.",
-                messages.IdentificationWarning,
-            )
-
-    def _path_plots(self) -> list[str]:
-        return ["path"] if len(self._path) else []
+def report_if_empty(components: Floats) -> None:
+    if not components.any():
+        message = "Every loading is zero: the data have no such structure, or alpha is too high."
+        warn(message, IdentificationWarning)

@@ -1,4 +1,4 @@
-"""The data of a fit, as the core's `Sample`."""
+"""The data of a fit, centred and scaled as the core's solvers take them."""
 
 from typing import Any, Literal
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from loadstone._common.checks import Floats, require_memory, seed_from
 from loadstone._data.inspection import inspect_rows
-from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows
+from loadstone._data.moments import Moments, dependent_columns, moments_of
+from loadstone._data.stream import Rows
 from loadstone._data.table import Table
 from loadstone._models.factor.solver import ROUGH, count_factors, solve_factors
 from loadstone._native import core
@@ -17,21 +17,19 @@ Scaling = Literal["each", "common", "uncentred"]
 _MOST_SEARCHED = 1024  # for sums of columns, by the core
 
 
-class Sample:
+class ScaledData:
     """`moments` is None until the covariance has been formed."""
 
     def __init__(
         self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
     ) -> None:
-        self.data, self.scaling, self._width = data, scaling, width
+        self.data, self.names, self.scaling, self._width = data, data.names, scaling, width
         if isinstance(data, Moments):
-            self.names = data.feature_names
-            self.native = core.Sample(data._native(), scaling, width, emphasis)
+            self.native = core.Sample(data.native(), scaling, width, emphasis)
         else:
             # The least that any solver holds. The core would try for it before a solver could ask.
             p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
             require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
-            self.names = data.names
             with data:
                 self.native = core.Sample(data.native, scaling, width, emphasis)
         native = self.native.moments
@@ -40,7 +38,7 @@ class Sample:
         inspect_rows(data, self.variance)
         self.has_holes: bool = self.native.has_holes
         self.moments = (
-            Moments._from_native(native, self.names, data.weight_sums) if native[2].size else None
+            Moments.from_native(native, self.names, data.weight_sums) if native[2].size else None
         )
         if isinstance(data, Moments):
             self.moments = data
@@ -63,15 +61,16 @@ class Sample:
     def n_counted(self) -> int:
         """The rows, or their weight if that is more. No rank is higher."""
         data = self.data
-        rows = 0 if isinstance(data, Moments) else getattr(data, "n_counted", None) or data.n_rows
-        return max(rows, int(self.n))
+        if isinstance(data, Moments):
+            return int(self.n)
+        return max(data.n_counted if isinstance(data, Table) else data.n_rows, int(self.n))
 
-    def without_constants(self) -> "Sample":
+    def without_constants(self) -> "ScaledData":
         """A common scale keeps constant columns, which would drag a shared noise towards zero."""
         varying = self.variance > 0
         if self.scaling != "common" or varying.all():
             return self
-        return Sample(
+        return ScaledData(
             self.moments or self.data, "common", self._width, varying * np.sqrt(varying.mean())
         )
 
@@ -83,16 +82,16 @@ class Sample:
     def dependent_columns(self) -> list[list[int]]:
         """Those that `FactorAnalysis` would name."""
         if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
-            return self.moments._dependent_columns()
+            return dependent_columns(self.moments)
         options = ROUGH | {"factors": 1, "solver": "em", "max_iter": 1}
-        return solve_factors(self.moments or self.data, options)[0]["dependent_columns"]
+        return solve_factors(self.moments or self.data, options).dependent_columns
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""
         if not self.moments:
             assert not isinstance(self.data, Moments)
-            self.moments = Moments._of(self.data)
-        _, mean, covariance = self.moments._native()
+            self.moments = moments_of(self.data)
+        _, mean, covariance = self.moments.native()
         if self.scaling == "uncentred":
             covariance = covariance + np.outer(mean, mean)
         return covariance * self.scale * self.scale[:, None]

@@ -10,14 +10,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from loadstone._common.checks import Floats, require_model_with
+from loadstone._common.checks import Floats
 from loadstone._data.frames import require_same_row_order
 from loadstone._data.moments import Moments
+from loadstone._estimator import outputs
+from loadstone._estimator.base import fitted_of, value_of
 from loadstone._exploratory.n_factors import Suggestion, suggest_n_factors
-from loadstone._export.summary import factor_labels, feature_labels
+from loadstone._export.summary import factor_labels
 from loadstone._models.factor.analysis import FactorAnalysis
+from loadstone._models.factor.value import RotatedFactors
 from loadstone._models.sem import diagram
-from loadstone._models.sem.estimator import SEM
+from loadstone._models.sem.value import Structure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,14 +68,13 @@ def scree(data: Suggestion | ArrayLike | Moments, ax: "Axes | None" = None) -> "
 
 def loadings(model: Any, ax: "Axes | None" = None) -> "Axes":
     """A heat map of the pattern, with features grouped by their main factor."""
-    require_model_with("loadings_", model, "loadings")
-    pattern = model.loadings_
+    pattern, names = _loadings_of(model)
     main, (p, q) = np.abs(pattern).argmax(axis=1), pattern.shape
     order = np.lexsort((-pattern[np.arange(p), main], main))
     ax = _heat_map(ax, pattern[order], max(1, np.abs(pattern).max()), "loading")
     step = -(-q // 15)
     ax.set_xticks(range(0, q, step), factor_labels(q)[::step])
-    _name_ticks(ax.yaxis, np.array(feature_labels(model))[order])
+    _name_ticks(ax.yaxis, np.array(names)[order])
     for (i, k), value in np.ndenumerate(pattern[order] if p <= _MOST_NAMES and q <= 10 else []):
         if abs(value) >= 0.2:
             ax.text(
@@ -89,12 +91,12 @@ def loadings(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def loading_plot(model: Any, factors: Sequence[int] = (0, 1), ax: "Axes | None" = None) -> "Axes":
     """Each feature at its loadings on two factors."""
-    require_model_with("loadings_", model, "loading_plot")
-    points = _plane(model.loadings_, factors)
+    pattern, names = _loadings_of(model)
+    points = _plane(pattern, factors)
     ax = _plane_axes(ax, model, factors, "feature")
     ax.scatter(points[:, 0], points[:, 1], s=18 if len(points) < 100 else 6, color=_BLUE)
     ax.margins(0.15)
-    _name_points(ax, points, feature_labels(model), "black")
+    _name_points(ax, points, names, "black")
     return ax
 
 
@@ -106,7 +108,7 @@ def scores(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """The rows at their scores on two `factors`; at most 5,000 of them. `color` groups them."""
-    require_model_with("loadings_", model, "scores")
+    _loadings_of(model)  # which refuses a model without factors
     points = _plane(np.asarray(model.transform(X)), factors)
     rows = np.linspace(0, len(points) - 1, min(len(points), 5000)).astype(int)
     ax = _plane_axes(ax, model, factors, "row")
@@ -143,7 +145,7 @@ def biplot(
 
     `factors` and `color` are as for `scores`.
     """
-    require_model_with("loadings_", model, "biplot")
+    names = _loadings_of(model)[1]
     if model.n_components_ == 1:
         raise_to = np.linspace(0.1, 0.9, len(model.loadings_)) * (len(np.asarray(X)) - 1)
         tips = np.column_stack([3 * model.loadings_[:, 0], raise_to])
@@ -155,7 +157,7 @@ def biplot(
     )[:15]
     for x, y in tips[shown]:
         ax.plot([0, x], [y if model.n_components_ == 1 else 0, y], color=_RED, linewidth=1)
-    _name_points(ax, tips[shown], list(np.array(feature_labels(model))[shown]), _RED)
+    _name_points(ax, tips[shown], list(np.array(names)[shown]), _RED)
     return ax
 
 
@@ -163,39 +165,36 @@ def residuals(
     model: FactorAnalysis, X: ArrayLike | Moments | None = None, ax: "Axes | None" = None
 ) -> "Axes":
     """The correlations that the model leaves, among the 30 features with the largest."""
-    require_model_with("residual_correlations", model, "residuals")
+    value_of(model, RotatedFactors, "a factor analysis")
     left = model.residual_correlations(X).to_numpy(copy=True)
     np.fill_diagonal(left, 0)
     sizes = np.nanmax(np.abs(left), axis=0)  # a pair that no row shows has no residual
     shown = np.sort(np.argsort(-sizes)[:_MOST_NAMES])
     ax = _heat_map(ax, left[np.ix_(shown, shown)], max(0.1, sizes.max()), "residual correlation")
     for axis in (ax.xaxis, ax.yaxis):
-        _name_ticks(axis, np.array(feature_labels(model))[shown])
+        _name_ticks(axis, np.array(fitted_of(model).columns.printable_labels())[shown])
     ax.tick_params(axis="x", labelrotation=90)
     return ax
 
 
-def path_diagram(
-    model: FactorAnalysis | SEM, cutoff: float | None = None, ax: "Axes | None" = None
-) -> "Axes":
+def path_diagram(model: Any, cutoff: float | None = None, ax: "Axes | None" = None) -> "Axes":
     """The model as boxes and arrows. The title says what is not drawn.
 
     Of an `SEM` it shows every path and covariance of the first group, or only the covariances of at
     least `cutoff` if that is given. Of a factor analysis it shows the 30 leading features, and the
     loadings and factor correlations of at least `cutoff`, which is 0.3 by default.
     """
-    if isinstance(model, SEM):
-        model._require_fit()
-        diagram.draw(model, cutoff or 0, ax := _axes(ax), (_BLUE, _RED, _GREY))
+    if isinstance(value_of(model), Structure):
+        diagram.draw(value_of(model), cutoff or 0, ax := _axes(ax), (_BLUE, _RED, _GREY))
         return ax
-    require_model_with("factor_correlation_", model, "path_diagram")
+    outputs.factor_correlation(value_of(model), model)  # which refuses a model without one
     cutoff = 0.3 if cutoff is None else cutoff
     pattern, q = model.loadings_, model.n_components_
     main, size = np.abs(pattern).argmax(axis=1), np.abs(pattern).max(axis=1)
     order = np.lexsort((-size, main))
     rank = np.arange(len(order)) - np.searchsorted(main[order], main[order])
     shown = order[np.sort(np.lexsort((-size[order], rank))[:_MOST_NAMES])]
-    ax, names = _axes(ax), feature_labels(model)
+    ax, names = _axes(ax), _loadings_of(model)[1]
     heights = np.linspace(0, len(shown) - 1, 2 * q + 1)[1::2]
     for y, j in enumerate(shown):
         ax.text(-0.09, y, names[j][:28], ha="right", va="center", fontsize=8, parse_math=False)
@@ -242,14 +241,14 @@ def path_diagram(
 
 
 def means(model: Any, ax: "Axes | None" = None) -> "Axes":
-    """A mixture's means, in standard deviations from the overall mean, for 30 leading features."""
-    require_model_with("means_", model, "means")
-    gaps = model.means_ - model.weights_ @ model.means_
-    variance = model.weights_ @ (gaps**2 + model._feature_variances())
+    """The clusters' means, in deviations from the overall mean, for 30 leading features."""
+    shares, centres, variances = outputs.cluster_profiles(value_of(model), model)
+    gaps = centres - shares @ centres
+    variance = shares @ (gaps**2 + variances)
     gaps /= np.sqrt(np.where(variance > 0, variance, 1))
-    shown = np.sort(np.argsort(-model.weights_ @ gaps**2)[:_MOST_NAMES])
+    shown = np.sort(np.argsort(-shares @ gaps**2)[:_MOST_NAMES])
     ax = _heat_map(ax, gaps[:, shown].T, max(np.abs(gaps).max(), 1), "standardised mean")
-    _name_ticks(ax.yaxis, np.array(feature_labels(model))[shown])
+    _name_ticks(ax.yaxis, np.array(fitted_of(model).columns.printable_labels())[shown])
     ax.set_xlabel("component")
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     return ax
@@ -257,8 +256,8 @@ def means(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def spectrum(model: Any, ax: "Axes | None" = None) -> "Axes":
     """The size of each component of a PCA, CCA, PLS, ICA or correspondence analysis."""
-    require_model_with("_describe", model, "spectrum")
-    ax, (label, sizes) = _axes(ax), next(iter(model._describe()[1].items()))
+    label, sizes = next(iter(outputs.component_table(value_of(model), model)[1].items()))
+    ax = _axes(ax)
     ax.bar(np.arange(1, len(sizes) + 1), sizes, color=_BLUE)
     ax.set(xlabel="component", ylabel=label)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -267,8 +266,8 @@ def spectrum(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def path(model: Any, ax: "Axes | None" = None) -> "Axes":
     """BIC along a sparse model's path, with the number of loadings at each point."""
-    require_model_with("path_", model, "path")
-    ax, table = _axes(ax), model.path_
+    table = outputs.penalty_path(value_of(model), model).table
+    ax = _axes(ax)
     ax.plot(table.alpha, table.bic, "o-", color=_BLUE, markersize=4)
     ax.axvline(model.alpha_, color=_GREY, linestyle=":")
     for alpha, count, bic in table.drop_duplicates("n_loadings").itertuples(index=False):
@@ -284,8 +283,8 @@ def path(model: Any, ax: "Axes | None" = None) -> "Axes":
 
 def convergence(model: Any, ax: "Axes | None" = None) -> "Axes":
     """How far each iteration's log-likelihood is from the last. It takes a mixture too."""
-    require_model_with("loglike_", model, "convergence")
-    history = np.array(model.loglike_)
+    if not (history := np.array(fitted_of(model).record.log_likelihoods or [])).size:
+        raise TypeError(f"This {type(model).__name__} has no loglike_ to draw.")
     ax, gaps = _axes(ax), np.abs(history[-1] - history)
     ax.plot(np.arange(1, len(history) + 1), gaps, "o-", color=_BLUE, markersize=3)
     ax.set_yscale("symlog", linthresh=1e-6 * max(gaps.max(), 1))
@@ -293,6 +292,10 @@ def convergence(model: Any, ax: "Axes | None" = None) -> "Axes":
     ax.set_ylim(0, 3 * max(gaps.max(), 1e-6))
     ax.locator_params(axis="x", integer=True)
     return ax
+
+
+def _loadings_of(model: Any) -> tuple[Floats, list[str]]:
+    return outputs.labelled_loadings(value_of(model), model)
 
 
 def _axes(ax: "Axes | None") -> "Axes":

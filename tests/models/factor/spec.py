@@ -117,7 +117,7 @@ SPARSE = Spec(
 IMPUTER = Imputer(
     ls.FactorImputer,
     ls.FactorImputer,
-    methods=TRANSFORMS | {"fit"},
+    methods=TRANSFORMS | {"fit", "summary"},
     settings=names("n_components random_state"),
     plots=_PLOTS,
     exports_to_onnx=False,

@@ -15,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import loadstone as ls
 from datasets import STRUCTURES, named, real, structure, two_factors
-from loadstone._data.files import scan
+from loadstone._data.files import file_table
 
 THREE, PUPILS = structure("three factors")[0].syntax, structure("three factors")[1]
 ITEMS = [f"x{j}" for j in range(1, 10)]
@@ -70,7 +70,7 @@ SOURCES = {
 def test_every_source_gives_the_same_fit_and_a_weight_is_a_count(
     source, name, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(scan, "_MOST_KEPT_CELLS", 0 if name.startswith("weak") else 1e9)
+    monkeypatch.setattr(file_table, "_MOST_KEPT_CELLS", 0 if name.startswith("weak") else 1e9)
     template, frame = structure(name)
     counts, rows = np.random.default_rng(0).integers(0, 4, 301), source(frame, tmp_path / "a.csv")
     expected = clone(template).fit(frame.loc[frame.index.repeat(counts)])

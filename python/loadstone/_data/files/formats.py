@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +15,8 @@ from typing import Any
 import numpy as np
 from joblib import cpu_count
 from numpy.typing import NDArray
+
+from loadstone._common.checks import spell
 
 _BATCH_CELLS = 2**19
 _PAGE_BYTES = 4096
@@ -43,6 +46,7 @@ class DataFile(ABC):
     numeric: set[int]  # the columns that hold a number
     text: set[int]  # those that hold only other things; the rest are blank
     row_labels: Collection[int] = ()
+    skip_last: int | None = None
 
     def __init__(self, path: Path) -> None:
         self.path, self._state = path, _state_of(path)
@@ -63,8 +67,8 @@ class DataFile(ABC):
 
     @property
     def doubts_last_rows(self) -> bool | None:
-        """As for `Inspection.report`."""
-        return None
+        """As for `Inspection.report`. Skipping some lines does not vouch for those above them."""
+        return None if self.skip_last or not self.is_text else self.skip_last is None
 
     def most_cells(self) -> float:
         return (self.n_rows or 0) * self.width
@@ -110,7 +114,7 @@ def map_ahead(
     pool, coming = ThreadPoolExecutor(min(most_threads, cpu_count())), deque[Future[Any]]()
     try:
         for item in items:
-            coming.append(pool.submit(function, item))
+            coming.append(pool.submit(copy_context().run, function, item))
             if len(coming) > _RESULTS_AHEAD:
                 yield coming.popleft().result()
         while coming:
@@ -209,7 +213,7 @@ class ParquetFile(DataFile):
             raise ValueError(
                 f"{self.path} stores column {(self.names or [])[j]!r} as "
                 f"{self._schema.field(j).type}, not as numbers. Convert it, or leave it out with "
-                "exclude=."
+                f"{spell('exclude=')}."
             )
         kind = "FLOAT" if all(self._kinds[j] == "float" for j in columns) else "DOUBLE"
         fields, size = ", ".join(f"#{j + 1}::{kind}" for j in columns), batch_rows(len(columns))

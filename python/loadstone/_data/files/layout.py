@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import compute, csv
 
+from loadstone._common.checks import spell
 from loadstone._data.files.formats import Options
 
 # The marks that group digits, whatever the decimal mark is.
@@ -153,9 +155,15 @@ def _find_header(rows: list[Row], width: int, options: Options) -> tuple[int, Ro
             return min(candidates)[2:]
         if first < len(rows) and (options.header or _is_numbered(rows[first:])):
             return first + 1, [*rows[first], *[""] * width][:width]
-    # With no header to set it off, a row that has the width is no title if it might be data.
-    fits = [len(r) == width and (any(map(is_number, r)) or not words(r)) for r in rows[:first]]
-    return [*fits, True].index(True), None
+
+    def is_title(row: Row) -> bool:
+        """With no header to set it off, a row is no title if it might be data."""
+        if len(row) != width:
+            return not all(is_number(cell) or cell in options.missing for cell in row)
+        is_padded = width > 1 and not any(row[1:])  # as a spreadsheet saves a title
+        return (is_padded or row[0][:1] == "#") and words(row) > 0 and not any(map(is_number, row))
+
+    return len(list(takewhile(is_title, rows[:first]))), None
 
 
 def _is_numbered(rows: list[Row]) -> bool:
@@ -177,6 +185,6 @@ def _is_numbered(rows: list[Row]) -> bool:
     low, high = np.fmin.reduce(below, initial=np.nan), np.fmax.reduce(below, initial=np.nan)
     far = ((top < 2 * low - high) | (top > 2 * high - low)) & (np.isfinite(below).sum(axis=0) >= 8)
     if counts or are_years or 2 * far.sum() > len(top):
-        remedy = "Pass header=True or header=False."
+        remedy = f"Pass {spell('header=True')} or {spell('header=False')}."
         raise ValueError(f"starts with {', '.join(cells[:4])}: names or data? {remedy}")
     return False

@@ -16,11 +16,11 @@ class Missing:
         if isinstance(declared, str | np.ndarray) or not isinstance(declared, Iterable):
             declared = np.ravel(declared)
         given = list(declared)
-        self._declared = [str(own).strip() for own in given]
+        self._declared = [str(code).strip() for code in given]
         self.words = [*_USUAL, *self._declared]
         # A float32 stands both for the number that it prints as, and for its exact value.
         numbers = map(_to_float, [*self._declared, *given])
-        self._codes = sorted({own for own in numbers if own is not None and not np.isnan(own)})
+        self._codes = sorted({code for code in numbers if code is not None and not np.isnan(code)})
 
     def codes_for(self, precisions: Iterable[type]) -> NDArray[Any]:
         """Each code as columns of these float types would store it, in (codes, columns)."""

@@ -45,8 +45,8 @@ def find_partitions(paths: list[Path]) -> dict[str, list[Any]]:
         named.append({unquote(found[1]): unquote(found[2]) for found in folders if found})
         while folders and (found := folders.pop()):
             nearest.add(unquote(found[1]))
-    names = dict.fromkeys(name for own in named for name in own)
-    columns = {name: [own.get(name) for own in named] for name in names}
+    names = dict.fromkeys(name for levels in named for name in levels)
+    columns = {name: [levels.get(name) for levels in named] for name in names}
     return {
         name: _typed([None if value == _NULL_PARTITION else value for value in values])
         for name, values in columns.items()
@@ -62,4 +62,4 @@ def _typed(values: list[str | None]) -> list[Any]:
 
 
 def _natural_order(path: str) -> tuple[list[Any], str]:
-    return [int(own) if i % 2 else own for i, own in enumerate(re.split(r"(\d+)", path))], path
+    return [int(run) if i % 2 else run for i, run in enumerate(re.split(r"(\d+)", path))], path

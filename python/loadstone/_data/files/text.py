@@ -5,7 +5,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import IO, Any
@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import compute
 
+from loadstone._common.checks import spell
 from loadstone._data.files import layout
 from loadstone._data.files.formats import Batch, Database, DataFile, Options, map_ahead, to_cells
 from loadstone._data.files.layout import GROUPERS, NUMBER, SIGN, is_number
@@ -25,7 +26,6 @@ _SPACES = " \t\n\u00a0\u202f\u2009\x1a"
 _ODD_MARKS = str.maketrans("\u2212\u2013\uff0e", "--.")
 _NO_MARK = "\x01"  # with this as the decimal mark, only whole numbers are read
 _SUMMARY = r"(?i:(grand )?(total|sum|mean|average)s?:?)"
-_SKIP_HINT = "If the file ends in totals or notes, pass skip_last=1, or as many lines as they take."
 
 Block = tuple[int, str]  # the number of its first line, and its text
 
@@ -35,10 +35,11 @@ class TextFile(DataFile):
 
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path)
-        self._options = options
+        self._options, self.skip_last = options, options.skip_last
+        self._decimals: dict[frozenset[int], str] = {}  # for each choice of columns
         with self._opened() as file:
             if "\0" in (head := file.read(_HEAD_CHARACTERS)):
-                remedy = 'For UTF-16, pass encoding="utf-16".'
+                remedy = f'For UTF-16, pass {spell("encoding")}="utf-16".'
                 raise ValueError(f"{path} is damaged, or not UTF-8: it has a null byte. {remedy}")
             more = max(_HEAD_LINES - head.count("\n"), 1) + (options.skip_last or 0)
             head += "".join(islice(file, more))
@@ -74,36 +75,38 @@ class TextFile(DataFile):
     def stored_type(self, column: int) -> Any:
         return pa.string()
 
-    @property
-    def doubts_last_rows(self) -> bool | None:
-        return self._options.skip_last is None
-
     def batches(
         self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
         rows, summaries, ends_in_summary = 0, 0, False
-        read = partial(self._read, columns, [*carried, *text], self._decimal)
+        mark = self._decimal(frozenset(columns))
+        read = partial(self._read, columns, [*carried, *text], mark)
+        # Python reads codes such as -99.9 for `Missing`. Those with a comma depend on the mark.
+        numbers = (_to_number(word, mark) for word in self._options.missing if "," in word)
+        codes = [number for number in numbers if number is not None]
         for table, cells, strays in map_ahead(read, self._blocks(_BLOCK_CHARACTERS)):
             for row, j in sorted(strays):
                 raise self._stray_word(j, rows + row, table[str(j)][row].as_py())
             ends_in_summary = False
             for j, refuses_numbers in text.items():
-                own = self._trimmed(table[str(j)])
-                if refuses_numbers and (row := _matches(own, NUMBER).index(True).as_py()) >= 0:
-                    number = f", and {own[row].as_py()!r} in row {rows + row + 1:,}"
+                words = self._trimmed(table[str(j)])
+                if refuses_numbers and (row := _matches(words, NUMBER).index(True).as_py()) >= 0:
+                    number = f", and {words[row].as_py()!r} in row {rows + row + 1:,}"
                     raise self._stray_word(j, *self._words[j], number)
-                summaries += (found := _matches(own, _SUMMARY)).true_count
+                summaries += (found := _matches(words, _SUMMARY)).true_count
                 ends_in_summary |= found[-1].as_py()
             for row, j in np.argwhere(np.isinf(cells))[:1] if np.isinf(cells).any() else []:
                 where = self._place(columns[j], rows + row)
                 raise ValueError(f"{self.path} has infinity in {where}. Correct it, or blank it.")
             rows += len(cells)
+            cells = np.where(np.isin(cells, codes), np.nan, cells) if codes else cells
             others = (table[str(j)] for j in carried)
-            yield cells, [compute.if_else(compute.equal(own, ""), None, own) for own in others]
-        if self.doubts_last_rows and ends_in_summary and summaries <= min(3, rows / 4):
+            yield cells, [compute.if_else(compute.equal(raw, ""), None, raw) for raw in others]
+        if self.skip_last != 0 and ends_in_summary and summaries <= min(3, rows / 4):
+            skip = f"{spell('skip_last')}={(self.skip_last or 0) + summaries} to skip such rows"
+            keep = "" if self.skip_last else f", or {spell('skip_last=0')} to keep them"
             raise ValueError(
-                f"The last row of {self.path} is labelled as a total or a mean. Pass "
-                f"skip_last={summaries} to skip such rows, or skip_last=0 to keep them."
+                f"The last row of {self.path} is labelled as a total or a mean. Pass {skip}{keep}."
             )
 
     def _blocks(self, size: int) -> Iterator[Block]:
@@ -125,7 +128,7 @@ class TextFile(DataFile):
     def _end_of_rows(self, text: str) -> int:
         """Where the lines to skip would start, if the file ended with this text."""
         end = len(text) - text.endswith("\x1a")
-        for _ in range(self._options.skip_last or 0):
+        for _ in range(self.skip_last or 0):
             end = text[:end].rstrip(_SPACES).rfind("\n") + 1
         return end
 
@@ -136,8 +139,10 @@ class TextFile(DataFile):
             record = row.text.replace("\x1f", self._delimiter)
             line = block[0] + f"\n{block[1]}\n".partition(f"\n{record}\n")[0].count("\n")
             fault = f"{'more' if row.actual_columns > self.width else 'fewer'} than {self.width}"
-            raise ValueError(f"{self.path} has {fault} cells in line {line:,}. {_SKIP_HINT}")
-        return pa.record_batch([own.combine_chunks() for own in table.columns], table.column_names)
+            raise ValueError(f"{self.path} has {fault} cells in line {line:,}. {self._skip_hint()}")
+        return pa.record_batch(
+            [part.combine_chunks() for part in table.columns], table.column_names
+        )
 
     def _read(self, columns: list[int], others: list[int], mark: str, block: Block) -> Any:
         """The block's table, its numbers, and the row and column of words among those."""
@@ -160,14 +165,27 @@ class TextFile(DataFile):
         cells = compute.utf8_trim(cells, _SPACES)
         return compute.if_else(compute.is_in(cells, pa.array(self._options.missing)), "nan", cells)
 
-    @cached_property
-    def _decimal(self) -> str:
-        """The mark of the first numbers that leave no doubt, wherever in the file they are."""
+    def _decimal(self, columns: frozenset[int]) -> str:
+        """Only the columns that are read decide it: in another, 3,5 may be a list."""
+        if columns not in self._decimals:
+            mark, doubtful = self._options.decimal, set[str]()
+            if not mark:
+                mark, doubtful = self._shown_mark(self.numeric & columns)
+            # 1.250 is taken to have decimals, unless something in the file speaks against that.
+            if not mark and doubtful:
+                is_plain = doubtful == {"."} and self._delimiter != ";"
+                is_plain = is_plain and self._shown_mark(self.numeric - columns)[0] != ","
+                mark = "." if is_plain else _NO_MARK
+            self._decimals[columns] = mark or "."
+        return self._decimals[columns]
+
+    def _shown_mark(self, columns: set[int]) -> tuple[str | None, set[str]]:
+        """The mark of the first numbers that leave no doubt, and the marks of those that do."""
         doubtful, comma = set(), r',\d[^,\n]*"' if self._delimiter == "," else r",\d"
-        for block in [] if self._options.decimal else self._blocks(_HEAD_CHARACTERS):
+        for block in self._blocks(_HEAD_CHARACTERS) if columns else []:
             if not compute.match_substring_regex(block[1], rf"\.\d|\d\.|{comma}").as_py():
                 continue
-            table, votes = self._parse(block, sorted(self.numeric)), {}
+            table, votes = self._parse(block, sorted(columns)), {}
             cells = self._trimmed(pa.concat_arrays(table.columns))
             for mark, other in ".,", ",.":
                 plain = rf"[\d{other}{GROUPERS}]*[{mark}]\d*([eE][-+]?\d+)?"
@@ -176,21 +194,26 @@ class TextFile(DataFile):
                 doubtful |= {mark} if either else set()
                 votes[mark] = every - either * (self._delimiter != other)  # 1.250,7 has a point
             if any(votes.values()):
-                return max(votes, key=votes.__getitem__)
-        in_doubt = "," in doubtful or (doubtful and self._delimiter == ";")
-        return self._options.decimal or (_NO_MARK if in_doubt else ".")
+                return max(votes, key=votes.__getitem__), doubtful
+        return None, doubtful
+
+    def _skip_hint(self) -> str:
+        skip = f"{spell('skip_last')}={(self.skip_last or 0) + 1}"
+        return f"If the file ends in totals or notes, pass {skip}, or as many lines as they take."
 
     def _place(self, j: int, row: int) -> str:
         return f"row {row + 1:,}, column {self.names[j] if self.names else j!r}"
 
     def _stray_word(self, j: int, row: int, word: str, more: str = "") -> ValueError:
-        remedy = "Correct it, list it in missing=, or leave the column out with exclude=."
+        remedy = f"Correct it, list it in {spell('missing=')}, or leave the column out with "
+        remedy += f"{spell('exclude=')}."
         if re.fullmatch(_SUMMARY, word := word.strip()):
-            remedy = f"That looks like a row of totals. {_SKIP_HINT}"
+            remedy = f"That looks like a row of totals. {self._skip_hint()}"
         elif re.fullmatch(rf"{SIGN}\d*[.,]\d+", word):
-            remedy = 'Its mark may set off decimals or thousands. Pass decimal="," or decimal=".".'
+            choices = " or ".join(f'{spell("decimal")}="{mark}"' for mark in ",.")
+            remedy = f"Its mark may set off decimals or thousands. Pass {choices}."
         elif row == 0 and not self.names:
-            remedy += " If that row is the header, pass header=True."
+            remedy += f" If that row is the header, pass {spell('header=True')}."
         where = self._place(j, row) + more
         return ValueError(f"{self.path} has {word[:40]!r} in {where}, among numbers. {remedy}")
 
@@ -203,7 +226,8 @@ class TextFile(DataFile):
             with opener(self.path, "rt", encoding="utf-8-sig" if code == "utf-8" else code) as file:
                 yield file
         except UnicodeError:
-            remedy = 'Name what it is, such as encoding="cp1252" or encoding="utf-16".'
+            option = spell("encoding")
+            remedy = f'Name what it is, such as {option}="cp1252" or {option}="utf-16".'
             raise ValueError(f"{self.path} is not text in {code.upper()}. {remedy}") from None
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"{self.path} is damaged: {error}.") from None

@@ -1,18 +1,17 @@
 """Fitting a factor analysis."""
 
 import copy
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.callback import with_callbacks
 
 from loadstone._common import messages
 from loadstone._common.checks import (
     Floats,
     check_choice,
     check_count,
-    check_flag,
     check_number,
     finite_array,
     require_at_most,
@@ -21,29 +20,49 @@ from loadstone._common.checks import (
     require_room_for_factors,
     seed_from,
 )
-from loadstone._common.schema import amount
-from loadstone._data.labels import by_label, feature_names, first_names, labels_of
-from loadstone._data.moments import MOST_FEATURES, Moments, checked_correlation
-from loadstone._data.opening import Rows, weighted_after
+from loadstone._data.labels import by_label, first_names, labels_of
+from loadstone._data.moments import MOST_FEATURES, Moments, checked_correlation, moments_if_complete
+from loadstone._data.opening import weighted_after
 from loadstone._data.reading import require_counts
-from loadstone._data.table import Names, Table, columns_like
-from loadstone._data.weights import WeightSums
-from loadstone._estimator.latent_model import Iterated, Monitor
+from loadstone._data.stream import Rows
+from loadstone._data.table import Table
+from loadstone._estimator.base import Estimator, Learnt, fitted_of, with_fitted
+from loadstone._estimator.capabilities import (
+    Continues,
+    Covariance,
+    Density,
+    Imputes,
+    Inverts,
+    Scores,
+    total_log_likelihood,
+)
+from loadstone._estimator.columns import Columns
+from loadstone._estimator.progress import Monitor
+from loadstone._estimator.record import Fitted, Record
+from loadstone._estimator.settings import bounded
 from loadstone._exploratory.bootstrap import Bootstrap, resample
-from loadstone._exploratory.polychoric import PolychoricMoments, estimate_polychoric
+from loadstone._exploratory.polychoric import estimate_polychoric
 from loadstone._exploratory.rotation import Rotation, as_rotation
 from loadstone._models.factor.identification import report_unlinked_columns
+from loadstone._models.factor.methods import Factors, warn_unless_fitted_to
 from loadstone._models.factor.scores import KINDS
-from loadstone._models.factor.solver import solve_factors
-from loadstone._models.factor.value import FactorModel
+from loadstone._models.factor.solver import Solution, solve_factors
+from loadstone._models.factor.value import Extraction, RotatedFactors, Turn, with_bound
+from loadstone._models.gaussian import FactorGaussian, Parameters
 
 _MOST_DECOMPOSED_FEATURES = 500
 
 
-class FactorAnalysis(FactorModel, Iterated):
+@dataclass(eq=False, repr=False)
+class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Continues, Estimator):
     """Factor analysis: x = mean + L f + e, with independent noise e.
 
-    Results do not depend on the columns' units or offsets, so the data need no scaling.
+    Results do not depend on the columns' units or offsets, so the data need no scaling. `fit` takes
+    rows of any kind, or `Moments`.
+
+    `partial_fit` keeps the number of factors of its first call. For complete rows of at most 8,192
+    features it keeps their moments, and gives what `fit` would on them all. Otherwise the present
+    model stands in for the earlier rows.
 
     Parameters
     ----------
@@ -73,6 +92,8 @@ class FactorAnalysis(FactorModel, Iterated):
         Whether the last fit, if there is one, is the first start.
     random_state : int, RandomState, Generator or None, default 0
         The seed of the restarts and of `sample`.
+    verbose : bool, default False
+        Whether a fit shows a progress bar on standard error.
 
     Attributes
     ----------
@@ -112,37 +133,19 @@ class FactorAnalysis(FactorModel, Iterated):
     (178, 2)
     """
 
-    _evidence = 0.0  # the number of complete rows that the fitted ones are worth
-    _SAVED: ClassVar = {"_evidence": amount}
-
-    def __init__(
-        self,
-        n_components: int | Literal["auto"] | None = "auto",
-        *,
-        method: Literal["ml", "minres", "principal_axis", "mdfa"] = "ml",
-        rotation: str | Rotation | None = None,
-        scores: Literal["regression", "bartlett", "anderson_rubin", "ten_berge"] = "regression",
-        solver: Literal["auto", "em"] = "auto",
-        min_uniqueness: float = 1e-6,
-        n_init: int | Literal["auto"] = "auto",
-        tol: float = 1e-8,
-        max_iter: int = 1000,
-        noise_variance_init: ArrayLike | None = None,
-        warm_start: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.method = method
-        self.rotation = rotation
-        self.scores = scores
-        self.solver = solver
-        self.min_uniqueness = min_uniqueness
-        self.n_init = n_init
-        self.tol = tol
-        self.max_iter = max_iter
-        self.noise_variance_init = noise_variance_init
-        self.warm_start = warm_start
-        self.random_state = random_state
+    n_components: int | Literal["auto"] | None = "auto"
+    _: KW_ONLY
+    method: Literal["ml", "minres", "principal_axis", "mdfa"] = "ml"
+    rotation: str | Rotation | None = None
+    scores: Literal["regression", "bartlett", "anderson_rubin", "ten_berge"] = "regression"
+    solver: Literal["auto", "em"] = "auto"
+    min_uniqueness: float = bounded(1e-6, least=1e-8, below=1)
+    n_init: int | Literal["auto"] = "auto"
+    tol: float = 1e-8
+    max_iter: int = 1000
+    noise_variance_init: Any = None
+    warm_start: bool = False
+    random_state: Any = 0
 
     @classmethod
     def from_parameters(
@@ -159,94 +162,37 @@ class FactorAnalysis(FactorModel, Iterated):
         """
         factors, columns = labels_of(components), labels_of(components, axis=1)
         names = first_names(columns, labels_of(noise_variance), labels_of(mean))
-        components = by_label("components", components, names, axis=1)
-        noise_variance = by_label("noise_variance", noise_variance, names)
-        mean = by_label("mean", mean, names)
+        components = finite_array(
+            "components", by_label("components", components, names, axis=1), (None, None)
+        )
+        q, p = components.shape
+        check_count("The number of factors", q)
+        noise = finite_array(
+            "noise_variance", by_label("noise_variance", noise_variance, names), (p,)
+        )
+        require_positive_noise(noise, components)
+        mean = (
+            np.zeros(p)
+            if mean is None
+            else finite_array("mean", by_label("mean", mean, names), (p,))
+        )
+        turn = None
         if rows := labels_of(factor_correlation):
             factors = first_names(factors) or rows
             ordered = by_label("factor_correlation", factor_correlation, factors, axis=1)
             factor_correlation = by_label("factor_correlation", ordered, factors, given=rows)
-        components = finite_array("components", components, (None, None))
-        q, p = components.shape
-        noise_variance = finite_array("noise_variance", noise_variance, (p,))
-        check_count("The number of factors", q)
-        require_positive_noise(noise_variance, components)
-        mean = np.zeros(p) if mean is None else finite_array("mean", mean, (p,))
-        model = cls(q)
-        model._match_features(columns_like(names, p), reset=True)
-        if factor_correlation is None:
-            model._set_parameters((mean, components, noise_variance))
-        else:
+        if factor_correlation is not None:
             phi, root = checked_correlation("factor_correlation", factor_correlation, q)
-            model._set_parameters((mean, root.T @ components, noise_variance))
-            model._set_rotation(np.linalg.inv(root), phi)
-        return model
-
-    @with_callbacks
-    def fit(
-        self, X: ArrayLike | Moments, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Fits to rows of shape (n, p), or to `Moments`. Whole-number weights count rows.
-
-        Any other weights are sampling weights, of which only the ratios matter.
-        """
-        self._check_settings()
-        with self._fitting(X, y, sample_weight) as (draft, monitor):
-            data = draft._open_for_fit(X, sample_weight, reset=not self._resumes())
-            draft._fit(data, self.n_components, monitor)
-        return self
-
-    @with_callbacks
-    def partial_fit(
-        self, X: ArrayLike | Moments, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """Adds rows to those fitted so far. The first call fixes the number of factors.
-
-        For complete rows of at most 8,192 features it keeps their moments, and gives what `fit`
-        would on them all. Otherwise the present model stands in for the earlier rows.
-        """
-        self._check_settings()
-        first = not self.__sklearn_is_fitted__()
-        if not first and not self._evidence:
-            raise ValueError(
-                "This model was not fitted to rows, so partial_fit has none to add to."
-            )
-        if not first and self.n_components not in ("auto", None, self.n_components_):
-            raise ValueError(
-                f"partial_fit keeps the {self.n_components_} factors of its first call, but "
-                f"n_components is now {self.n_components}. Call fit to start again."
-            )
-        with self._fitting(X, y, sample_weight) as (draft, monitor):
-            data = (draft._open_for_fit if first else draft._open_data)(X, sample_weight, first)
-            if (
-                not isinstance(data, Moments)
-                and (first or self._moments)
-                and draft.n_features_in_ <= MOST_FEATURES
-            ):
-                data = Moments._if_complete(data) or data
-            if not first and not isinstance(data, Moments) and self.method != "ml":
-                raise ValueError('Chunks with holes, or without held moments, need method="ml".')
-            if not first and isinstance(self._moments, PolychoricMoments):
-                raise ValueError("Rows cannot be added to polychoric correlations.")
-            if first:
-                draft._fit(data, self.n_components, monitor)
-            elif not isinstance(data, Moments):
-                draft._fit(data, self.n_components_, monitor, online=True)
-            elif self._moments:
-                draft._fit(self._moments + data, self.n_components_, monitor)
-            else:
-                raise ValueError("This model holds no moments to add Moments to. Pass the rows.")
-        return self
+            components, turn = root.T @ components, Turn(np.linalg.inv(root), phi)
+        value = RotatedFactors(FactorGaussian(mean, components, noise), turn)
+        return with_fitted(cls(q), Fitted(Columns.of(names, p), value))
 
     def rotate(self, rotation: str | Rotation | None) -> Self:
         """A new fitted estimator with this rotation in place of any other. None undoes it."""
-        self._require_fit()
-        rotated = copy.deepcopy(self, {id(self._moments): self._moments})
-        rotated._set_parameters(rotated._parameters())
-        rotated._variance, rotated.rotation = self._variance, rotation
-        if rotation is not None:
-            rotated._rotate(rotation)
-        return rotated
+        fitted = fitted_of(self)
+        value = self._value.rotated(rotation, fitted.columns.labels)
+        rotated = copy.deepcopy(self, {id(fitted): fitted.but(value=value)})
+        return rotated.set_params(rotation=rotation)
 
     def bootstrap(
         self,
@@ -263,72 +209,97 @@ class FactorAnalysis(FactorModel, Iterated):
         """
         check_count("n_resamples", n_resamples, least=2)
         check_number("confidence", confidence, 0.01, below=1)
-        table = self._read_as_given(X, sample_weight)
-        if self._method is None:
+        table, fitted, value = self._read(X, sample_weight), fitted_of(self), self._value
+        if value.extraction is None:
             raise ValueError("This model was not fitted, so it has no sampling error.")
         require_counts(table.total_weight())
-        self._warn_unless_fitted_to(self._total_log_likelihood(table)[1])
-        require_memory(
-            2 * n_resamples * self.components_.size, "The bootstrap", "Lower n_resamples."
-        )
-        options = self._options(self.n_components_)
-        options |= {
-            "method": self._method,
-            "starts": 1,
-            "tol": max(self.tol, 1e-7),
-            "noise_variance": self.noise_variance_,
-            "components": self._parameters()[1],
-            "mean": self.mean_,
-        }
-
-        cells = table.cells
-        if isinstance(self._moments, PolychoricMoments):
-            cells = self._moments._ranked(cells, table.names)
+        warn_unless_fitted_to(fitted, total_log_likelihood(value, table)[1])
+        require_memory(2 * n_resamples * value.patterns.size, "The bootstrap", "Lower n_resamples.")
+        options = self._options(table, value.n_scores, value)
+        options |= {"method": value.extraction.method, "starts": 1, "tol": max(self.tol, 1e-7)}
+        cells = value.moments.ranked(table.cells, table.names) if value.is_ordinal else table.cells
 
         def refit(counts: Floats) -> tuple[Floats, bool]:
             data: Table | Moments = Table(cells, table.names, counts)
-            if isinstance(self._moments, PolychoricMoments):
-                items = [j for j, cuts in enumerate(self._moments.thresholds) if cuts is not None]
-                data = estimate_polychoric(
-                    Table(cells.repeat(counts.astype(int), axis=0), table.names), items
-                )
-            result = solve_factors(data, options)[0]
-            _, components, noise = result["parameters"]
-            deviations = np.sqrt(np.where(noise > 0, result["variance"], 1))
-            return (components / deviations).T, result["stop"] == "converged"
+            if value.is_ordinal:
+                items = [j for j, cuts in enumerate(value.moments.thresholds) if cuts is not None]
+                rows = Table(cells.repeat(counts.astype(int), axis=0), table.names)
+                data = estimate_polychoric(rows, items)
+            found = solve_factors(data, options)
+            deviations = np.sqrt(np.where(found.model.noise_variance > 0, found.variance, 1))
+            return (found.model.components / deviations).T, found.stop == "converged"
 
-        generator = self._seeded(random_state)
-        estimates = self.loadings_, self.factor_correlation_
+        estimates, rotation = (
+            (value.loadings, value.factor_correlation),
+            value.turn and value.turn.rotation,
+        )
+        labels, generator = fitted.columns.labels, self._generator(random_state)
         return resample(
-            refit,
-            table,
-            estimates,
-            self._rotation,
-            feature_names(self),
-            n_resamples,
-            confidence,
-            generator,
+            refit, table, estimates, rotation, labels, n_resamples, confidence, generator
         )
 
     def _check_settings(self) -> None:
-        check_count("n_components", self.n_components, also=["auto", None])
-        check_choice("method", self.method, ["ml", "minres", "principal_axis", "mdfa"])
+        super()._check_settings()
         if self.rotation is not None:
             as_rotation(self.rotation)
-        check_choice("scores", self.scores, KINDS)
         if self.solver == "em" and self.method != "ml":
             raise ValueError('solver="em" is for method="ml".')
-        check_choice("solver", self.solver, ["auto", "em"])
-        check_number("min_uniqueness", self.min_uniqueness, 1e-8, below=1)
-        check_count("n_init", self.n_init, also=["auto"])
-        check_number("tol", self.tol, 0)
-        check_count("max_iter", self.max_iter)
-        check_flag("warm_start", self.warm_start)
 
-    def _options(self, n_components: int | str | None) -> dict[str, Any]:
-        p = self.n_features_in_
-        factors = p if n_components is None else n_components
-        if not isinstance(factors, str):
+    def _transform(self, X: Any) -> Floats:
+        if self.scores != "regression":
+            check_choice("scores", self.scores, KINDS)
+        return self._value.scores(self._read(X), self.scores)
+
+    def _fit(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
+        last = self._resumed()
+        options = self._options(data, self.n_components, last and last.value)
+        found = solve_factors(data, options, monitor.watcher(_unrotated))
+        if self.n_components == "auto":
+            require_counts(found.n, "set n_components")
+        return self._conclude(data, found, 0.0)
+
+    def _fit_first_batch(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
+        if self.n_components != "auto":
+            return self._fit(_as_moments_if_complete(data), monitor)
+        value, record = self._fit(data, monitor)  # the count needs the rows themselves
+        if value.moments is None and isinstance(moments := _as_moments_if_complete(data), Moments):  # type: ignore[attr-defined]
+            value = value.but(moments=moments)
+        return value, record
+
+    def _update(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
+        value, record = self._value, fitted_of(self).record
+        if self.n_components not in ("auto", None, value.n_scores):
+            raise ValueError(
+                f"partial_fit keeps the {value.n_scores} factors of its first call, but "
+                f"n_components is now {self.n_components}. Call fit to start again."
+            )
+        if value.is_ordinal:
+            raise ValueError("Rows cannot be added to polychoric correlations.")
+        options = self._options(data, value.n_scores, value if self.warm_start else None)
+        data, watcher = (
+            _as_moments_if_complete(data) if value.moments else data,
+            monitor.watcher(_unrotated),
+        )
+        if isinstance(data, Moments):
+            if not value.moments:
+                raise ValueError("This model holds no moments to add Moments to. Pass the rows.")
+            both = value.moments + data
+            return self._conclude(both, solve_factors(both, options, watcher), 0.0)
+        if self.method != "ml":
+            raise ValueError('Chunks with holes, or without held moments, need method="ml".')
+        if record.origin != "known":
+            raise ValueError("Rows cannot be added to Moments that have no mean.")
+        rows, sums = weighted_after(data, record.all_weights)
+        earlier = value.extraction.evidence * (sums.scale / record.all_weights.scale)
+        options |= {"past": value.unrotated.parameters, "past_weight": earlier}
+        value, record = self._conclude(rows, solve_factors(rows, options, watcher), earlier)
+        return value, record.but(is_online=True, weight_sums=sums)
+
+    def _options(self, data: Rows | Moments, count: Any, start: Any) -> dict[str, Any]:
+        """`start` is a fitted model to go on from, if there is one."""
+        p = data.n_features
+        factors = p if count is None else count
+        if factors != "auto":
             require_at_most(factors, p, "feature(s) of X")
             require_room_for_factors(factors, p)
         if self.method == "mdfa" and p > _MOST_DECOMPOSED_FEATURES:
@@ -336,14 +307,12 @@ class FactorAnalysis(FactorModel, Iterated):
                 f'method="mdfa" takes at most {_MOST_DECOMPOSED_FEATURES} features, since each '
                 f'of its steps costs p cubed; X has {p:,}. Use "ml" or "minres".'
             )
-        noise_variance = components = None
-        if self._resumes():
-            noise_variance = self.noise_variance_
-            components = self._parameters()[1] if factors == self.n_components_ else None
+        mean = components = noise = None
+        if start:
+            mean, components, noise = start.unrotated.parameters
         elif self.noise_variance_init is not None:
-            start = by_label("noise_variance_init", self.noise_variance_init, feature_names(self))
-            noise_variance = finite_array("noise_variance_init", start, (p,))
-            if noise_variance.min() <= 0:
+            given = by_label("noise_variance_init", self.noise_variance_init, data.names)
+            if (noise := finite_array("noise_variance_init", given, (p,))).min() <= 0:
                 raise ValueError("noise_variance_init must be positive.")
         return {
             "factors": None if factors == "auto" else factors,
@@ -354,65 +323,50 @@ class FactorAnalysis(FactorModel, Iterated):
             "tol": self.tol,
             "max_iter": self.max_iter,
             "seed": seed_from(self.random_state),
-            "noise_variance": noise_variance,
-            "components": components,
-            "mean": None if components is None else self.mean_,
+            "noise_variance": noise,
+            "components": components if start and factors == start.n_scores else None,
+            "mean": mean,
         }
 
-    def _fit(
-        self,
-        data: Rows | Moments,
-        n_components: int | str | None,
-        monitor: Monitor | None,
-        online: bool = False,
-    ) -> None:
-        names = data.feature_names if isinstance(data, Moments) else data.names
-        options = self._options(n_components)
-        if online:
-            if not self._mean_is_known:
-                raise ValueError("Rows cannot be added to Moments that have no mean.")
-            earlier = self._weight_sums or WeightSums.of_ones(self._n_samples)
-            data, self._weight_sums = weighted_after(data, earlier)  # type: ignore[arg-type]
-            self._evidence *= self._weight_sums.scale / earlier.scale
-            options |= {"past": self._parameters(), "past_weight": self._evidence}
-        result, self._moments = solve_factors(data, options, monitor)
-        if not online:
-            self._weight_sums = data.weight_sums
-        if n_components == "auto":
-            require_counts(result["weight"], "set n_components")
-        self._mean_is_known = self._moments is None or self._moments.mean is not None
-        self._method = self.method
-        self._online, self._dependent = online, result["dependent_columns"]
-        self._beats_independence = result["beats_independence"]
-        self._set_parameters(result["parameters"])
-        self._variance = result["variance"]
-        self._record_progress(result)
-        self._count_evidence(result, self._evidence if online else 0.0)
-        self._report(result, names, chosen=n_components == "auto")
-        if result["observed_share"] < 1 and not online:
-            report_unlinked_columns(data, self.noise_variance_ > 0, self.n_components_)
-        if self.rotation is not None:
-            self._rotate(self.rotation)
-
-    def _count_evidence(self, result: dict[str, Any], earlier: float) -> None:
-        # What a row says of a loading falls with its observed share, and again, more slowly, as its
-        # factors become uncertain. Too low a count is safe: it only forgets old rows a bit early.
-        rows = result["weight"] - earlier
-        observed = result["observed_share"] * result["weight"] - earlier
-        self._evidence = earlier + (
-            rows * (observed / rows) ** 1.5 if min(rows, observed) > 0 else 0
-        )
-
-    def _report(self, result: dict[str, Any], names: Names, chosen: bool) -> None:
-        messages.report_constant_columns(self.noise_variance_, names)
-        messages.report_scarce_columns(result["scarce_columns"], names)
-        messages.report_dependent_columns(result["dependent_columns"], names)
-        messages.report_identification(self._n_varying(), self.n_components_)
-        if chosen and not result["beats_independence"]:
+    def _conclude(self, data: Rows | Moments, found: Solution, earlier: float) -> Learnt:
+        """Warns of what needs attention, and rotates. `earlier` is the weight of any stand-in."""
+        model, names = found.model, data.names
+        varying, q = model.noise_variance > 0, len(model.components)
+        messages.report_constant_columns(model.noise_variance, names)
+        messages.report_scarce_columns(found.scarce_columns, names)
+        messages.report_dependent_columns(found.dependent_columns, names)
+        messages.report_identification(int(np.count_nonzero(varying)), q)
+        if found.is_counted and not found.beats_independence:
             messages.report_no_factors()
-        observed = result.get("observed_variance", result["variance"])
-        self._set_bound(self.min_uniqueness, np.where(self.noise_variance_ > 0, observed, 0), names)
+        if found.observed_share < 1 and not earlier:
+            report_unlinked_columns(data, varying, q)
+        facts = found.beats_independence, found.dependent_columns, _evidence(found, earlier)
+        extraction = Extraction(self.method, found.variance, self.min_uniqueness, *facts)
+        value = RotatedFactors(model, None, extraction, found.moments)
+        value = with_bound(value, np.where(varying, found.observed_variance, 0), names)
         remedy = (
             'Use solver="auto", or raise max_iter.' if self.solver == "em" else "Raise max_iter."
         )
-        messages.report_stop(result["stop"], self.max_iter, remedy)
+        messages.report_stop(found.stop, self.max_iter, remedy)
+        if self.rotation is not None:
+            value = value.rotated(self.rotation, names)
+        return value, Record.of(found.n, found.stop, found.log_likelihoods, data.weight_sums)
+
+
+def _unrotated(parameters: Parameters) -> RotatedFactors:
+    return RotatedFactors(FactorGaussian(*parameters))
+
+
+def _as_moments_if_complete(data: Rows | Moments) -> Rows | Moments:
+    fits = not isinstance(data, Moments) and data.n_features <= MOST_FEATURES
+    return (moments_if_complete(data) if fits else None) or data  # type: ignore[arg-type]
+
+
+def _evidence(found: Solution, earlier: float) -> float:
+    """The number of complete rows that the fitted ones are worth.
+
+    What a row says of a loading falls with its observed share, and again, more slowly, as its
+    factors become uncertain. Too low a count is safe: it only forgets old rows a bit early.
+    """
+    rows, observed = found.n - earlier, found.observed_share * found.n - earlier
+    return earlier + (rows * (observed / rows) ** 1.5 if min(rows, observed) > 0 else 0)

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from loadstone._common.messages import IdentificationWarning, warn
+from loadstone._common.messages import IdentificationWarning, name_columns, warn
 from loadstone._data.moments import unpaired_columns
-from loadstone._data.table import name_columns
 
 _MOST_LOADINGS = 2000  # the check takes their cube
 

@@ -1,26 +1,41 @@
 """Imputation as a step of a pipeline."""
 
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
 
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.base import OneToOneFeatureMixin
 
 from loadstone._common.checks import Floats
 from loadstone._common.messages import HeywoodWarning, IdentificationWarning, silencing
-from loadstone._common.schema import instance
-from loadstone._estimator.base import Transformer
+from loadstone._common.value import Value
+from loadstone._data.table import Table
+from loadstone._estimator.base import Estimator, Learnt, fitted_of, learn_within, with_fitted
+from loadstone._estimator.capabilities import Scores
+from loadstone._estimator.progress import Monitor
 from loadstone._models.factor.analysis import FactorAnalysis
+from loadstone._models.factor.value import RotatedFactors
 from loadstone._models.imputation import impute
 
 
-class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
+class Imputation(Value):
+    factors: RotatedFactors
+
+    def scores(self, table: Table) -> Floats:
+        return impute(table, self.factors.as_mixture, with_std=False)[0]
+
+
+@dataclass(eq=False, repr=False)
+class FactorImputer(OneToOneFeatureMixin, Scores, Estimator):
     """Fills each missing cell with its mean under a factor model, given the rest of its row.
+
+    `transform` gives X with its holes filled, and its observed cells untouched.
 
     Parameters
     ----------
     n_components : int, "auto" or None, default "auto"
     random_state : int, RandomState, Generator or None, default 0
-        Both as for `FactorAnalysis`.
+    verbose : bool, default False
+        All as for `FactorAnalysis`.
 
     Attributes
     ----------
@@ -30,32 +45,20 @@ class FactorImputer(OneToOneFeatureMixin, Transformer, BaseEstimator):
         Only if X had column names.
     """
 
-    _SAVED: ClassVar = {"model_": instance(FactorAnalysis)}
+    n_components: int | Literal["auto"] | None = "auto"
+    _: KW_ONLY
+    random_state: Any = 0
 
-    def __init__(
-        self, n_components: int | Literal["auto"] | None = "auto", *, random_state: Any = 0
-    ) -> None:
-        self.n_components = n_components
-        self.random_state = random_state
+    _holds = Imputation
 
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Fits `model_` to rows that may have holes."""
-        model = FactorAnalysis(self.n_components, random_state=self.random_state)
+    @property
+    def model_(self) -> FactorAnalysis:
+        return with_fitted(self._analysis(), fitted_of(self).but(value=self._value.factors))
+
+    def _analysis(self) -> FactorAnalysis:
+        return FactorAnalysis(self.n_components, random_state=self.random_state)
+
+    def _fit(self, data: Any, monitor: Monitor) -> Learnt:
         # These concern the reading of factors, not the imputations.
         with silencing(HeywoodWarning, IdentificationWarning):
-            self.model_ = model.fit(X, sample_weight=sample_weight)
-        return self
-
-    def transform(self, X: ArrayLike) -> Floats:
-        """X with its holes filled, and its observed cells untouched."""
-        self._require_fit()
-        return impute(self.model_._read(X), self.model_._as_mixture(), with_std=False)[0]
-
-    @property
-    def n_features_in_(self) -> int:
-        self._require_fit()
-        return self.model_.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self.model_.feature_names_in_
+            return learn_within(self._analysis(), data, monitor, Imputation)

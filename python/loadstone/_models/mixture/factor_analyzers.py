@@ -1,28 +1,33 @@
 """Mixtures of factor analyzers."""
 
-from typing import Any, ClassVar, Literal, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.callback import with_callbacks
 
 from loadstone._common import messages
-from loadstone._common import schema as rule
-from loadstone._common.checks import (
-    Floats,
-    check_choice,
-    check_count,
-    check_number,
-    finite_array,
-    require_positive_noise,
-)
+from loadstone._common.checks import Floats, check_number, finite_array, require_positive_noise
 from loadstone._data.inspection import inspect_rows
-from loadstone._data.opening import Rows, weighted_after
-from loadstone._data.table import Names
-from loadstone._data.weights import WeightSums
-from loadstone._estimator.base import Transformer
-from loadstone._models.mixture.value import Labels, MixtureModel, checked_weights
+from loadstone._data.opening import weighted_after
+from loadstone._data.stream import Rows
+from loadstone._estimator.base import Estimator, Learnt, fitted_of, with_fitted
+from loadstone._estimator.capabilities import (
+    Clusters,
+    Continues,
+    Density,
+    Imputes,
+    Labels,
+    Scores,
+    per_row,
+)
+from loadstone._estimator.columns import Columns
+from loadstone._estimator.progress import Monitor
+from loadstone._estimator.record import Fitted, Record
+from loadstone._estimator.settings import bounded
+from loadstone._models.mixture.methods import Components
+from loadstone._models.mixture.solver import Form, checked_weights, fit_mixture, options_of
+from loadstone._models.mixture.value import Mixture, Noise, Ties, Training
 from loadstone._native import core
 
 _FORGETTING = 0.3
@@ -30,8 +35,17 @@ _FORGETTING = 0.3
 _ROWS_TO_SHOW_TIES = 200
 
 
-class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, MixtureModel):
+@dataclass(eq=False, repr=False)
+class MixtureOfFactorAnalyzers(
+    Components, Scores, Clusters, Density, Imputes, Continues, Estimator
+):
     """A mixture in which each component is a factor model: clusters that lie near subspaces.
+
+    `transform` gives each component's expected factors times its probability, of shape (n, K q).
+
+    `partial_fit` takes one step of mini-batch EM. Its first call is `fit`, so that batch should
+    show every cluster. After it the present model stands in for the earlier rows, and the oldest
+    count for less. Batches should come in random order.
 
     Parameters
     ----------
@@ -62,6 +76,8 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
     warm_start : bool, default False
         Whether EM goes on from the last fit, if there is one, with no new start and no moves.
     random_state : int, RandomState, Generator or None, default 0
+    verbose : bool, default False
+        Whether a fit shows a progress bar on standard error.
 
     Attributes
     ----------
@@ -92,37 +108,21 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
     (150, 3)
     """
 
-    _held_weight = 0.0  # of the rows behind the last mini-batch step
-    _SAVED: ClassVar = {"_held_weight": rule.amount}
+    n_components: int = 1
+    n_factors: int = bounded(1, least=0)
+    _: KW_ONLY
+    noise: Noise = "diagonal"
+    noise_prior: float = 2.0
+    degrees_of_freedom: float | Literal["fit"] | None = bounded(None, least=0.1, below=1e6)
+    n_init: int = 1
+    moves: bool = True
+    pruning: bool | Literal["auto"] = "auto"
+    tol: float | Literal["auto"] = "auto"
+    max_iter: int = 1000
+    warm_start: bool = False
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        n_factors: int = 1,
-        *,
-        noise: Literal["diagonal", "shared", "isotropic"] = "diagonal",
-        noise_prior: float = 2.0,
-        degrees_of_freedom: float | Literal["fit"] | None = None,
-        n_init: int = 1,
-        moves: bool = True,
-        pruning: bool | Literal["auto"] = "auto",
-        tol: float | Literal["auto"] = "auto",
-        max_iter: int = 1000,
-        warm_start: bool = False,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.n_factors = n_factors
-        self.noise = noise
-        self.noise_prior = noise_prior
-        self.degrees_of_freedom = degrees_of_freedom
-        self.n_init = n_init
-        self.moves = moves
-        self.pruning = pruning
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.random_state = random_state
+    _holds = Mixture
 
     @classmethod
     def from_parameters(
@@ -159,105 +159,64 @@ class MixtureOfFactorAnalyzers(ClassNamePrefixFeaturesOutMixin, Transformer, Mix
                 "degrees_of_freedom", degrees_of_freedom, () if one else (count,)
             )
             for value in degrees:
-                _check_degrees(value)
+                check_number("degrees_of_freedom", value, 0.1, below=1e6)
             model.degrees_of_freedom = float(degrees[0]) if one else "fit"
-        model._set_parameters((weights, means, components, noise_variance, degrees))
-        return model
+        value = model._form().value_of((weights, means, components, noise_variance, degrees))
+        return with_fitted(model, Fitted(Columns(p), value))
 
-    @with_callbacks
-    def partial_fit(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> Self:
-        """One step of mini-batch EM. The first call is `fit`, so it should show every cluster.
-
-        The present model stands in for the earlier rows, and the oldest count for less. Batches
-        should come in random order.
-        """
-        self._check_settings()
-        fitted = self.__sklearn_is_fitted__()
-        if fitted and self._prior is None:
-            raise ValueError(
-                "This model was not fitted to rows, so partial_fit has none to add to."
-            )
-        with self._fitting(X, y, sample_weight) as (draft, monitor):
-            if fitted:
-                draft._step(draft._open_matched(X, sample_weight, reset=False, one_pass=False))
-            else:
-                draft._fit(X, sample_weight, False, monitor)
-        return self
-
-    def transform(self, X: ArrayLike) -> Floats:
-        """Each component's expected factors times its probability, of shape (n, K q)."""
-        table = self._read(X)
-        factors = table.result(self._n_features_out)
-        self._score(table, weighted_factors=factors)
-        return factors
-
+    @per_row
     def factor_scores(self, X: ArrayLike) -> tuple[Labels, Floats]:
         """The most probable component of each row, and the row's (n, q) factors under it."""
         table = self._read(X)
-        labels, factors = np.empty(table.n_rows), table.result(self.components_.shape[1])
-        self._score(table, labels=labels, factor_means=factors)
-        return labels.astype(np.intp), factors
+        factors = table.result(self._value.components.shape[1])
+        return self._value.labels(table, factor_means=factors), factors
 
-    @property
-    def _n_features_out(self) -> int:
-        return self.components_.shape[0] * self.components_.shape[1]
+    def _form(self) -> Form:
+        given = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
+        return Form(Mixture, self.n_factors, self.noise, None if given == "fit" else given)
 
-    def _check_settings(self) -> None:
-        check_count("n_factors", self.n_factors, least=0)
-        check_choice("noise", self.noise, ["diagonal", "shared", "isotropic"])
-        if self.degrees_of_freedom is not None and str(self.degrees_of_freedom) != "fit":
-            _check_degrees(self.degrees_of_freedom)
-        super()._check_settings()
+    def _fit(self, rows: Rows, monitor: Monitor) -> Learnt:
+        form, last = self._form(), self._resumed()
+        value, record = fit_mixture(
+            rows, form, options_of(self, form, last and last.value), monitor
+        )
+        if self.noise != "isotropic":
+            messages.report_identification(int(value.varying.sum()), self.n_factors)
+        return value, record
 
-    def _step(self, rows: Rows) -> None:
-        degrees = np.inf if self.degrees_of_freedom is None else self.degrees_of_freedom
-        fixed = degrees != "fit" and (self.degrees_of_freedom_ == degrees).all()
-        if self._form != (self.noise, not fixed):
+    def _update(self, rows: Rows, monitor: Monitor) -> Learnt:
+        form, last, record = self._form(), self._value, fitted_of(self).record
+        is_fixed = (
+            form.degrees_of_freedom and (last.degrees_of_freedom == form.degrees_of_freedom).all()
+        )
+        if (last.noise, last.fits_degrees) != (self.noise, not is_fixed):
             raise ValueError(
                 "partial_fit keeps the model's noise and degrees_of_freedom. Call fit."
             )
-        # Forgetting lets the early, worse responsibilities fade.
         inspect_rows(rows)
-        earlier = self._weight_sums or WeightSums.of_ones(self._n_samples)
-        rows, sums = weighted_after(rows, earlier)
-        change = sums.scale / earlier.scale  # of sampling weights, with each batch
-        seen, first = change * self._n_samples, change * self._first_weight
+        rows, sums = weighted_after(rows, record.all_weights)
+        change, past = sums.scale / record.all_weights.scale, last.training  # of sampling weights
+        seen, first = change * (record.n_samples or 0), change * past.first_weight
+        # Forgetting lets the early, worse responsibilities fade.
         weight = seen * (first / seen) ** _FORGETTING
-        forgotten = 1 - weight / (change * self._held_weight) if self._online else 0
-        options = self._options(resumes=True) | {"memory": (weight, forgotten), "ties": self._ties}
+        forgotten = 1 - weight / (change * past.held_weight) if record.is_online else 0
+        ties = past.ties and tuple(past.ties.fields().values())
+        options = options_of(self, form, last) | {"memory": (weight, forgotten), "ties": ties}
         with rows:
             result = core.fit_mixture(*rows.native, options, None)
-        if result["weight"] > 0:
-            self._set_parameters(result["parameters"])
-            self._record(result)
-            if self.noise_prior > 0 and (self._ties or result["weight"] >= _ROWS_TO_SHOW_TIES):
-                self._ties = result["ties"]
-            self._online, self._held_weight = True, weight + result["weight"]
-            self._n_samples += seen
-            self._first_weight, self._weight_sums = first, sums
-
-    def _structure(self) -> tuple[int, str]:
-        return self.n_factors, self.noise
-
-    def _report(self, result: dict[str, Any], names: Names) -> None:
-        super()._report(result, names)
-        if self.noise != "isotropic":
-            messages.report_identification(self._n_varying(), self.n_factors)
-
-    def _title(self) -> tuple[str, str]:
-        return (
-            "Mixture of factor analyzers",
-            f"q = {self.components_.shape[1]}, {self._form[0]} noise",
+        if not (added := result["weight"]):
+            return last, record
+        shows_ties = self.noise_prior > 0 and (past.ties or added >= _ROWS_TO_SHOW_TIES)
+        ties = Ties(*result["ties"]) if shows_ties else past.ties
+        training = Training(
+            result["objectives"],
+            result["prior"][0],
+            result["prior"][1],
+            ties,
+            first,
+            weight + added,
         )
-
-    def _n_parameters(self) -> int:
-        count, p = len(self.weights_), self._n_varying()
-        q, (noise, fits_degrees) = min(p, self.components_.shape[1]), self._form
-        variances = {"diagonal": count * p, "shared": p, "isotropic": count}[noise]
-        return count * (1 + p + p * q - q * (q - 1) // 2 + fits_degrees) - 1 + variances
-
-
-def _check_degrees(value: Any) -> None:
-    check_number("degrees_of_freedom", value, 0.1, below=1e6)
+        record = Record.of(added, result["stop"], result["log_likelihoods"], sums)
+        return form.value_of(result["parameters"], training), record.but(
+            n_samples=added + seen, is_online=True
+        )

@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike
 
 from loadstone._common.checks import check_choice, check_number, seed_from
 from loadstone._common.messages import silencing, warn
-from loadstone._data.opening import open_rows
-from loadstone._data.reading import read_table
+from loadstone._data.opening import Accepts, open_data, open_table
+from loadstone._estimator.base import fitted_of, require_valid_settings, value_of
 from loadstone._models.mixture.factor_analyzers import MixtureOfFactorAnalyzers
+from loadstone._models.mixture.solver import require_room
 from loadstone._native import core
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_ROWS = Accepts(one_pass=False, moments=False, fewest_rows=0)
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,14 @@ def select_mixture(
         raise ValueError("n_components and n_factors each need at least one value.")
     candidates = [MixtureOfFactorAnalyzers(*size, **settings) for size in product(counts, factors)]
     for candidate in candidates:
-        candidate._check_settings()
+        require_valid_settings(candidate)
 
-    rows = open_rows(X, sample_weight, one_pass=False)
-    candidates[-1]._check_size(rows)  # refuses the largest before any is fitted
+    rows = open_data(X, sample_weight, _ROWS)
+    require_room(counts[-1], factors[-1], rows)  # refuses the largest before any is fitted
     fitted, held_out = sample_weight, None
     if criterion == "held_out":
         # Rows are held out by a weight of zero, so X is never copied.
-        weights = read_table(X, sample_weight, sparse=True).row_weights()
+        weights = open_table(X, sample_weight).row_weights()
         generator = np.random.default_rng(seed_from(candidates[0].random_state))
         order, kept = generator.permutation(np.flatnonzero(weights)), weights.copy()
         kept[order[: int(np.ceil(held_out_share * len(order)))]] = 0
@@ -91,13 +94,18 @@ def select_mixture(
             model.fit(X, sample_weight=fitted)
         value = model.bic(X, fitted) if criterion == "bic" else model.score(X, None, held_out)
         values = {str(criterion): value}
-        if not records and model._ties and (model._ties[0].any() or model._ties[2].any()):
-            ties, deciding = model._ties, f"blurred_{criterion}"
+        mixture, n = value_of(model), fitted_of(model).record.all_weights.rows
+        if (
+            not records
+            and (found := mixture.training.ties)
+            and (found.blur.any() or found.further_blur.any())
+        ):
+            ties, deciding = tuple(found.fields().values()), f"blurred_{criterion}"
         if ties:
-            judged = rows if criterion == "bic" else open_rows(X, held_out, one_pass=False)
+            judged = rows if criterion == "bic" else open_data(X, held_out, _ROWS)
             with judged:
-                cost = core.blur_cost(*judged.native, model._as_mixture(), ties)
-            values[deciding] = value + cost * (2 * model._n_samples if criterion == "bic" else -1)
+                cost = core.blur_cost(*judged.native, mixture.as_mixture, ties)
+            values[deciding] = value + cost * (2 * n if criterion == "bic" else -1)
         loss = values[deciding] if criterion == "bic" else -values[deciding]
         if best is None or loss < best[0]:
             best = loss, model, caught
@@ -105,8 +113,8 @@ def select_mixture(
             {
                 "n_components": model.n_components,
                 "n_factors": model.n_factors,
-                "n_parameters": model._n_parameters(),
-                "log_likelihood": model.loglike_[-1] / model._n_samples,
+                "n_parameters": mixture.n_parameters,
+                "log_likelihood": model.loglike_[-1] / n,
                 "converged": model.converged_,
                 **values,
             }

@@ -1,22 +1,23 @@
-"""What CCA and PLS share."""
+"""The attributes and methods that CCA and PLS share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 
-from loadstone._common import schema as rule
 from loadstone._common.checks import Floats
 from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows
-from loadstone._data.reading import expand, read_table
-from loadstone._data.table import Table, columns_like
-from loadstone._export.onnx import Graph
-from loadstone._models.linear_map import LinearScores
-from loadstone._models.multiview import conditioning as gaussian
+from loadstone._data.opening import Accepts, open_table
+from loadstone._data.stream import Rows
+from loadstone._data.table import Table
+from loadstone._estimator.base import Attribute, Learnt, fitted_of
+from loadstone._estimator.capabilities import Inverts, Scores, per_row
+from loadstone._estimator.columns import Columns
+from loadstone._estimator.progress import Monitor
 from loadstone._models.multiview.views import (
     Views,
     labels_of,
@@ -26,36 +27,31 @@ from loadstone._models.multiview.views import (
     require_same_labels,
     split,
 )
-from loadstone._native import core
-
-# Beyond this many features, a model does not keep their covariance for rows with holes.
-MOST_HELD_FEATURES = 1000
 
 
-class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
-    """The attributes are scikit-learn's, and so are for standardised columns."""
+class CrossDecomposition(
+    MultiOutputMixin, RegressorMixin, Scores, Inverts, auto_wrap_output_keys=None
+):  # type: ignore[call-arg]
+    """The value is `RelatedViews`, and the estimator has `_relate` in place of `_fit`."""
 
-    n_features_in_: int
-    feature_names_in_: Any
-    _covariance: Floats | None = None
-    _y_names: list[str | None] | None = None
-    _SAVED: ClassVar = {
-        **dict.fromkeys(["x_weights_", "x_loadings_", "x_rotations_"], rule.array("pq")),
-        **dict.fromkeys(["y_weights_", "y_loadings_", "y_rotations_"], rule.array("tq")),
-        "coef_": rule.array("tp"),
-        **dict.fromkeys(["_x_mean", "_x_std"], rule.array("p")),
-        **dict.fromkeys(["intercept_", "_y_std"], rule.array("t")),
-        "_covariance": rule.maybe(rule.array("__")),
-        "_is_flat": rule.flag,
-        "_y_names": rule.maybe(rule.each(rule.maybe(rule.instance(str)), "t")),
-    }
+    views: Sequence[int] | None
+    _example_cell = 0.0
 
-    def transform(self, X: ArrayLike, y: ArrayLike | None = None) -> Any:
-        """The scores of X, of shape (n, q); with y, a pair of those and y's."""
-        scores = self._project(self._read(X), *self._linear_map())
-        if y is None:
-            return scores
-        return scores, self._project_y(self._read_y(X, y, len(scores)), slice(None))
+    n_components_, loadings_ = Attribute("value.n_scores"), Attribute()
+    coef_, intercept_ = Attribute("value.coefficients"), Attribute("value.y.mean")
+    x_weights_, y_weights_ = Attribute("value.x.weights"), Attribute("value.y.weights")
+    x_loadings_, y_loadings_ = Attribute("value.x.loadings"), Attribute("value.y.loadings")
+    x_rotations_, y_rotations_ = Attribute("value.x.rotations"), Attribute("value.y.rotations")
+
+    @per_row
+    def transform(self, X: ArrayLike, y: Any = None) -> Any:
+        """The scores of X, of shape (n, q); with y, a tuple of each view's."""
+        return super(Scores, self).transform(X, y)
+
+    @per_row
+    def predict(self, X: ArrayLike) -> Floats:
+        """(X - its fitted mean) @ coef_.T + intercept_."""
+        return self._value.predict(self._read(X))
 
     def score(self, X: ArrayLike, y: Any, sample_weight: Any = None) -> float:
         """R squared of `predict`, as the mean over the columns of y."""
@@ -63,111 +59,71 @@ class CrossDecomposition(MultiOutputMixin, RegressorMixin, LinearScores):
         target = self._read_y(X, y, len(predicted))
         return float(r2_score(target.cells, predicted, sample_weight=sample_weight))
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """(X - its fitted mean) @ coef_.T + intercept_."""
-        values = self._project(self._read(X), self._x_mean, self.coef_)
-        values += self.intercept_
-        return values[:, 0] if self._is_flat else values
+    def _transform(self, X: Any, y: Any = None) -> Any:
+        scores = self._value.scores(self._read(X))
+        if y is None:
+            return scores
+        return scores, *self._value.y_scores(self._read_y(X, y, len(scores)))
 
-    def inverse_transform(self, X: ArrayLike) -> Floats:
-        """The row of X that each row of its scores stands for."""
-        self._require_fit()
-        return expand(X, self.x_loadings_.T * self._x_std, self._x_mean)
-
-    def _open_views(
-        self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Views | Rows | Moments, list[int]]:
+    def _open(self, X: Any, y: Any, sample_weight: Any, accepts: Accepts) -> tuple[Any, Columns]:
         """With `views`, X is the joint table, and the model's features are its first view."""
         if self.views is None:
             if isinstance(X, Moments):
                 raise ValueError("Moments are of X and y together. Pass their sizes in views=.")
             require_paired_rows(X, y)
-            views = Views(self._open_matched(X, sample_weight, reset=True), y)
-            self._is_flat, self._mean_is_known = views.is_flat, True
-            self._y_names = [own if own is None else str(own) for own in labels_of(views.others)]
-            return views, views.sizes
-        data = self._open_for_fit(X, sample_weight)
+            rows, columns = super()._open(
+                X, y, sample_weight, Accepts(moments=False, fewest_rows=0)
+            )
+            return Views(rows, y), columns
+        data, joint = super()._open(X, y, sample_weight, accepts)
         sizes = list(self.views) if np.iterable(self.views) else []
         valid = all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
-        if y is not None or not valid or len(sizes) < 2 or sum(sizes) != self.n_features_in_:
+        if y is not None or not valid or len(sizes) < 2 or sum(sizes) != joint.count:
             raise ValueError(
-                f"views must be sizes that sum to the {self.n_features_in_} columns of X, with no "
-                "y."
+                f"views must be sizes that sum to the {joint.count} columns of X, with no y."
             )
-        p = self.n_features_in_ = int(sizes[0])
-        self._is_flat, self._y_names = False, None
-        for attribute in ("feature_names_in_", "_labels"):
-            if (labels := getattr(self, attribute, None)) is not None:
-                setattr(self, attribute, labels[:p])
-                self._y_names = list(map(str, labels[p:]))
-        return data, sizes
+        p = int(sizes[0])
+        return data, Columns.of(None if joint.labels is None else joint.labels[:p], p)
 
-    def _record_scales(
-        self, n: float, mean: Floats, deviations: Floats, covariance: Floats | None
-    ) -> None:
-        p = self.n_features_in_
-        self._n_samples, self._x_mean, self.intercept_ = n, mean[:p], mean[p:]
-        self._x_std, self._y_std = deviations[:p], deviations[p:]
-        self._covariance = covariance if len(mean) <= MOST_HELD_FEATURES else None
+    def _fit(self, data: Views | Rows | Moments, monitor: Monitor) -> Learnt:
+        if isinstance(data, Views):
+            sizes, is_flat, labels = data.sizes, data.is_flat, labels_of(data.others)
+        else:
+            sizes, is_flat = list(map(int, self.views)), False  # type: ignore[arg-type]
+            labels = [] if data.names is None else list(data.names[sizes[0] :])
+        value, record = self._relate(data, sizes)
+        names = [None if label is None else str(label) for label in labels]
+        return value.but(is_flat=is_flat, y_names=names or None), record
 
-    def _record_coefficients(self, slopes: Floats) -> None:
-        """`slopes` are y's on the scores of X."""
-        self.n_components_ = slopes.shape[1]
-        self.coef_ = (slopes * self._y_std[:, None]) @ (self.x_rotations_.T / self._x_std)
+    def _relate(self, data: Views | Rows | Moments, sizes: list[int]) -> Learnt:
+        """`sizes` are the numbers of columns in the views."""
+        raise NotImplementedError
 
-    def _linear_map(self) -> tuple[Floats, Floats]:
-        return self._x_mean, (self.x_rotations_ / self._x_std[:, None]).T
-
-    def _completed(self, table: Table) -> Floats:
-        if self._covariance is None:
-            return super()._completed(table)
-        p = self.n_features_in_
-        return gaussian.completed(table, self._x_mean, self._covariance[:p, :p])
-
-    def _sizes(self) -> list[int]:
-        """The number of columns in each view."""
-        return [self.n_features_in_, len(self.intercept_)]
+    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
+        """A model that was fitted to one table of all the views takes such tables too."""
+        if self.views is None or tuple(getattr(X, "shape", ()))[1:] != (sum(self._value.sizes),):
+            return super()._read(X, sample_weight)
+        fitted, joint, p = fitted_of(self), open_table(X, sample_weight), self._value.sizes[0]
+        if y_names := self._value.y_names:
+            first = [None] * p if fitted.columns.labels is None else fitted.columns.labels
+            require_same_labels("X", labels_of([joint]), [*first, *y_names])
+        names = None if joint.names is None else joint.names[:p]
+        fitted.columns.match(names, p, self)
+        fitted.record.require_origin()
+        return replace(joint, cells=joint.cells[:, :p], names=names)
 
     def _read_y(self, X: Any, y: Any, rows: int) -> Table:
         """As one table, once its rows and columns are known to be the right ones."""
         require_paired_rows(X, y)
         tables = read_targets(y)[0]
-        sizes, fitted = [own.n_features for own in tables], self._sizes()[1:]
+        sizes, fitted = [table.n_features for table in tables], self._value.sizes[1:]
         if sizes not in (fitted, [sum(fitted)]):
-            now, then = (" + ".join(map(str, own)) for own in (sizes, fitted))
+            now, then = (" + ".join(map(str, counts)) for counts in (sizes, fitted))
             raise ValueError(f"y has {now} columns, and had {then} in fit.")
-        for own in tables:
-            require_rows(own, rows)
-        for part in split(fitted) if self._y_names else []:
-            require_same_labels("y", labels_of(tables)[part], (self._y_names or [])[part])
-        return tables[0] if len(tables) == 1 else Table(np.hstack([own.cells for own in tables]))
-
-    def _read_as_given(self, X: Any, sample_weight: Any = None) -> Table:
-        """A model that was fitted to one table of all the views takes such tables too."""
-        self._require_fit()
-        p = self.n_features_in_
-        if self.views is None or tuple(getattr(X, "shape", ()))[1:] != (sum(self._sizes()),):
-            return super()._read_as_given(X, sample_weight)
-        joint = read_table(X, sample_weight, sparse=True)
-        if self._y_names:
-            first = getattr(self, "feature_names_in_", self._labels or [None] * p)
-            require_same_labels("X", labels_of([joint]), [*first, *self._y_names])
-        names = None if joint.names is None else joint.names[:p]
-        self._match_features(columns_like(names, p), reset=False)
-        return replace(joint, cells=joint.cells[:, :p], names=names)
-
-    def _project_y(self, y: Table, part: slice) -> Floats:
-        """The scores of the view that has these columns of y."""
-        table, mean = Table(y.cells[:, part]), self.intercept_[part]
-        weights = (self.y_rotations_ / self._y_std[:, None])[part].T
-        if table.has_holes() and self._covariance is not None:
-            among_y = self._covariance[self.n_features_in_ :, self.n_features_in_ :]
-            table = Table(gaussian.completed(table, mean, among_y[part, part]))
-        scores = table.result(len(weights))
-        if not core.project(table.cells, mean, weights, {"results": scores}):
-            raise ValueError("y contains NaN or infinity.")
-        return scores
-
-    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
-        values = graph("Add", graph.affine(rows, self._x_mean, self.coef_.T), self.intercept_)
-        return super()._onnx_outputs(graph, rows) | {"predict": values}
+        for table in tables:
+            require_rows(table, rows)
+        for part in split(fitted) if self._value.y_names else []:
+            require_same_labels("y", labels_of(tables)[part], self._value.y_names[part])
+        return (
+            tables[0] if len(tables) == 1 else Table(np.hstack([table.cells for table in tables]))
+        )

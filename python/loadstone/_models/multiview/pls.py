@@ -1,41 +1,40 @@
 """Partial least squares."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from loadstone._common import messages
-from loadstone._common import schema as rule
 from loadstone._common.checks import (
     Floats,
-    check_choice,
-    check_count,
-    check_flag,
     require_at_most,
     require_memory,
     require_room_for_factors,
 )
-from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows
+from loadstone._data.moments import Moments, moments_of
 from loadstone._data.reading import require_counts
+from loadstone._data.stream import Rows
 from loadstone._data.table import Table
-from loadstone._models.factor.value import implied_variance
+from loadstone._estimator.base import Attribute, Estimator, Learnt
+from loadstone._estimator.record import Record
+from loadstone._models.gaussian import FactorGaussian
 from loadstone._models.linear_map import correlations
-from loadstone._models.multiview.cross_decomposition import MOST_HELD_FEATURES, CrossDecomposition
+from loadstone._models.multiview.cross_decomposition import CrossDecomposition
+from loadstone._models.multiview.value import MOST_HELD_FEATURES, PartialLeastSquares, View
 from loadstone._models.multiview.views import (
     Views,
     complete_rows,
     joint_moments,
+    scaled_if_wide,
     span_of_view,
     unit_scale,
-    wide_sample,
 )
 from loadstone._models.projection.axes import signs_of_largest
 from loadstone._models.projection.faint import FAINT
-from loadstone._models.scaled_data import Sample
+from loadstone._models.scaled_data import ScaledData
 
 # From here on, one pass for each component is cheaper than the covariance.
 _WIDE = 400
@@ -44,8 +43,20 @@ _EM = {"tol": 1e-9, "max_iter": 10_000, "horizon": 30, "seed": 0}
 Multiply = Callable[[Floats], Floats]
 
 
-class PLS(CrossDecomposition):
+class _Side(NamedTuple):
+    """What a fit finds for X, or for y."""
+
+    weights: Floats
+    loadings: Floats
+    rotations: Floats
+    spreads: Floats  # the variances of the scores
+
+
+@dataclass(eq=False, repr=False)
+class PLS(CrossDecomposition, Estimator):
     """Partial least squares: the directions of X that covary most with y.
+
+    Missing cells may be in both.
 
     Parameters
     ----------
@@ -57,6 +68,7 @@ class PLS(CrossDecomposition):
         Whether columns are standardised, so that their units do not matter.
     views : two sizes, optional
         If given, `fit` takes one table, or `Moments`, with the columns of X and then those of y.
+    verbose : bool, default False
 
     Attributes
     ----------
@@ -79,73 +91,57 @@ class PLS(CrossDecomposition):
     0.508
     """
 
-    _SAVED: ClassVar = dict.fromkeys(["x_explained_", "y_explained_"], rule.array("q"))
+    n_components: int = 2
+    _: KW_ONLY
+    mode: Literal["regression", "canonical", "probabilistic"] = "regression"
+    scale: bool = True
+    views: Sequence[int] | None = None
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        mode: Literal["regression", "canonical", "probabilistic"] = "regression",
-        scale: bool = True,
-        views: Sequence[int] | None = None,
-    ) -> None:
-        self.n_components = n_components
-        self.mode = mode
-        self.scale = scale
-        self.views = views
+    _holds = PartialLeastSquares
+    x_explained_, y_explained_ = Attribute(), Attribute()
 
-    def fit(self, X: ArrayLike | Moments, y: Any = None, sample_weight: Any = None) -> Self:
-        """Missing cells may be in both. Whole-number weights count rows."""
-        check_count("n_components", self.n_components)
-        check_choice("mode", self.mode, ["regression", "canonical", "probabilistic"])
-        check_flag("scale", self.scale)
-        with self._drafting() as draft:
-            data, sizes = draft._open_views(X, y, sample_weight)
-            if len(sizes) != 2:
-                raise ValueError("PLS takes two views. CCA takes more.")
-            require_at_most(self.n_components, sizes[0], "feature(s) of X")
-            require_room_for_factors(self.n_components, sum(sizes))
-            if self.mode == "canonical":
-                require_at_most(self.n_components, sizes[1], "column(s) of y")
-            (draft._fit_factors if self.mode == "probabilistic" else draft._fit_directions)(data)
-        return self
+    def _relate(self, data: Views | Rows | Moments, sizes: list[int]) -> Learnt:
+        if len(sizes) != 2:
+            raise ValueError("PLS takes two views. CCA takes more.")
+        require_at_most(self.n_components, sizes[0], "feature(s) of X")
+        require_room_for_factors(self.n_components, sum(sizes))
+        if self.mode == "canonical":
+            require_at_most(self.n_components, sizes[1], "column(s) of y")
+        fit = self._fit_factors if self.mode == "probabilistic" else self._fit_directions
+        return fit(data, sizes[0])
 
-    def _scales(
-        self, n: float, mean: Floats, variances: Floats, covariance: Floats | None
-    ) -> Floats:
-        """Records them. Returns what takes a column to the scale on which its divisor is n - 1."""
+    def _scales(self, n: float, variances: Floats) -> tuple[Floats, Floats]:
+        """The columns' units, and what takes each to the scale on which its divisor is n - 1."""
         require_counts(n)
         unbiased = n / (n - 1)
-        deviations = unit_scale(unbiased * variances) if self.scale else np.ones(len(mean))
-        self._record_scales(n, mean, deviations, covariance)
-        return np.sqrt(unbiased) / deviations
+        deviations = unit_scale(unbiased * variances) if self.scale else np.ones(len(variances))
+        return deviations, np.sqrt(unbiased) / deviations
 
-    def _fit_directions(self, data: Views | Rows | Moments) -> None:
-        p = self.n_features_in_
-        self.n_iter_, self.converged_ = 1, True
+    def _fit_directions(self, data: Views | Rows | Moments, p: int) -> Learnt:
         by_x: Multiply
-        if (wide := wide_sample(data, _WIDE)) and isinstance(data, Views):
-            (sample, table), y = wide, data.others[0].cells
+        if (wide := scaled_if_wide(data, _WIDE)) and isinstance(data, Views):
+            (scaled, table), y = wide, data.others[0].cells
             require_memory(3.0 * p * y.shape[1], "The covariance of X with y", "Use fewer columns.")
-            of_y = Moments._of(Table(y, data.names[p:], table.weights))
-            n, y_mean, among_y = of_y._native()
+            of_y = moments_of(Table(y, data.names[p:], table.weights))
+            n, y_mean, among_y = of_y.native()
             messages.report_constant_columns(np.diag(among_y), data.names[p:])
-            variances = np.r_[sample.variance, np.diag(among_y)]
-            scale = self._scales(n, np.r_[sample.mean, y_mean], variances, None)
-            own = (scale[:p] * np.sqrt(sample.variance))[:, None]
+            variances = np.r_[scaled.variance, np.diag(among_y)]
+            mean, held = np.r_[scaled.mean, y_mean], None
+            deviations, scale = self._scales(n, variances)
+            units = (scale[:p] * np.sqrt(scaled.variance))[:, None]
             targets = (y - y_mean) * scale[p:] * (table.row_weights() / n)[:, None]
-            cross = own * sample.covariance_with(table, targets)
+            cross = units * scaled.covariance_with(table, targets)
             among_y = among_y * scale[p:] * scale[p:, None]
 
             def through_rows(b: Floats) -> Floats:
-                return (own * sample.native.multiply(own * b[:, None]))[:, 0]
+                return (units * scaled.native.multiply(units * b[:, None]))[:, 0]
 
             by_x = through_rows
         else:
-            n, mean, covariance = (moments := joint_moments(data))._native()
-            variances = np.diag(covariance)
-            scale = self._scales(n, mean, variances, covariance)
-            covariance = covariance * scale * scale[:, None]
+            n, mean, held = (moments := joint_moments(data)).native()
+            variances = np.diag(held)
+            deviations, scale = self._scales(n, variances)
+            covariance = held * scale * scale[:, None]
             cross, among_y = covariance[:p, p:].copy(), covariance[p:, p:]
 
             @cache
@@ -159,9 +155,13 @@ class PLS(CrossDecomposition):
                 return root() @ (b @ root()) if is_faint else image
 
             by_x = through_covariance
-        self._extract(by_x, among_y.dot, cross, variances * scale**2)
+        variances = variances * scale**2
+        found = self._extract(by_x, among_y.dot, cross, variances)
+        return _value_of(*found, mean, deviations, variances, held), Record(n, 1, True)
 
-    def _extract(self, by_x: Multiply, by_y: Multiply, cross: Floats, variances: Floats) -> None:
+    def _extract(
+        self, by_x: Multiply, by_y: Multiply, cross: Floats, variances: Floats
+    ) -> tuple[_Side, _Side]:
         """Deflating X by a score deflates its covariance with y by one outer product."""
         (p, t), q, canonical = cross.shape, self.n_components, self.mode == "canonical"
         (weights, rotations, loadings), (y_weights, y_rotations, y_loadings) = (
@@ -203,55 +203,58 @@ class PLS(CrossDecomposition):
             )
         if not canonical:
             y_rotations = y_weights @ np.linalg.pinv(y_loadings.T @ y_weights, rcond=1e-13)
-        self.x_weights_, self.x_rotations_, self.x_loadings_ = weights, rotations, loadings
-        self.y_weights_, self.y_rotations_, self.y_loadings_ = y_weights, y_rotations, y_loadings
-        self._finish(spreads, y_spreads, variances)
+        x = _Side(weights, loadings, rotations, spreads)
+        return x, _Side(y_weights, y_loadings, y_rotations, y_spreads)
 
-    def _fit_factors(self, data: Views | Rows | Moments) -> None:
-        p, q = self.n_features_in_, self.n_components
-        sample = Sample(
-            data.joint() if isinstance(data, Views) else data,
-            "each" if self.scale else "common",
-            4 * q,
-        ).without_constants()
-        require_at_most(q, int(np.count_nonzero(sample.scale)), "column(s) that vary")
-        result = sample.native.fit_pooled(q, [0] * p + [1] * (sample.p - p), _EM)
+    def _fit_factors(self, data: Views | Rows | Moments, p: int) -> Learnt:
+        q, rows = self.n_components, data.joint() if isinstance(data, Views) else data
+        scaled = ScaledData(rows, "each" if self.scale else "common", 4 * q)
+        if isinstance(data, Views):
+            data.inspect(scaled.variance)
+        scaled = scaled.without_constants()
+        require_at_most(q, int(np.count_nonzero(scaled.scale)), "column(s) that vary")
+        result = scaled.native.fit_pooled(q, [0] * p + [1] * (scaled.p - p), _EM)
         mean, components, noise = result["parameters"]
-        small = sample.p <= MOST_HELD_FEATURES
-        scale = self._scales(
-            sample.n,
-            mean,
-            sample.variance,
-            components.T @ components + np.diag(noise) if small else None,
-        )
+        is_held = scaled.p <= MOST_HELD_FEATURES
+        covariance = components.T @ components + np.diag(noise) if is_held else None
+        deviations, scale = self._scales(scaled.n, scaled.variance)
+        variance = scaled.variance
+        if scaled.has_partial_rows:
+            variance = FactorGaussian(mean, components, noise).variance
         loadings, noise = (components * scale).T, noise * scale**2
         weighted = np.divide(
             loadings, noise[:, None], out=np.zeros_like(loadings), where=noise[:, None] > 0
         )
         turn = np.linalg.eigh(loadings[:p].T @ weighted[:p])[1][:, ::-1]
         turn = turn * signs_of_largest(loadings[:p] @ turn)
-        for name, own in (("x", slice(p)), ("y", slice(p, None))):
-            part, pulls = loadings[own] @ turn, weighted[own] @ turn
-            setattr(self, f"{name}_loadings_", part)
-            setattr(self, f"{name}_weights_", part / unit_scale(np.square(part).sum(axis=0)))
-            setattr(self, f"{name}_rotations_", pulls @ np.linalg.inv(np.eye(q) + part.T @ pulls))
-        variance = (
-            implied_variance(result["parameters"]) if sample.has_partial_rows else sample.variance
-        )
-        self._finish(np.ones(q), np.ones(q), variance * scale**2)
-        messages.report_constant_columns(sample.variance, sample.names)
-        steps, most = len(result["log_likelihoods"]), int(_EM["max_iter"])
-        self._record_stop(result["stop"], steps, most, "Try fewer components.")
 
-    def _finish(self, spreads: Floats, y_spreads: Floats, variances: Floats) -> None:
-        of_x, of_y = np.split(variances, [self.n_features_in_])
-        self.loadings_ = correlations(self.x_loadings_ * np.sqrt(spreads), of_x)
-        self.x_explained_ = spreads * np.square(self.x_loadings_).sum(axis=0) / (of_x.sum() or 1)
-        self.y_explained_ = y_spreads * np.square(self.y_loadings_).sum(axis=0) / (of_y.sum() or 1)
-        self._record_coefficients(self.y_loadings_)
+        def side(columns: slice) -> _Side:
+            part, pulls = loadings[columns] @ turn, weighted[columns] @ turn
+            rotations = pulls @ np.linalg.inv(np.eye(q) + part.T @ pulls)
+            return _Side(
+                part / unit_scale(np.square(part).sum(axis=0)), part, rotations, np.ones(q)
+            )
 
-    def _describe(self) -> tuple[str, dict[str, Floats]]:
-        return "Partial least squares", {
-            "share of y": self.y_explained_,
-            "share of X": self.x_explained_,
-        }
+        x, y = side(slice(p)), side(slice(p, None))
+        messages.report_constant_columns(scaled.variance, scaled.names)
+        messages.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
+        record = Record(scaled.n, len(result["log_likelihoods"]), result["stop"] == "converged")
+        return _value_of(x, y, mean, deviations, variance * scale**2, covariance), record
+
+
+def _value_of(
+    x: _Side, y: _Side, mean: Floats, deviations: Floats, variances: Floats, covariance: Any
+) -> PartialLeastSquares:
+    """`variances` are of the scaled columns."""
+    p, views, explained = len(x.weights), [], []
+    for side, part in (x, slice(p)), (y, slice(p, None)):
+        views.append(View(mean[part], deviations[part], *side[:3]))
+        total = variances[part].sum() or 1
+        explained.append(side.spreads * np.square(side.loadings).sum(axis=0) / total)
+    loadings, sizes = (
+        correlations(x.loadings * np.sqrt(x.spreads), variances[:p]),
+        [p, len(y.weights)],
+    )
+    return PartialLeastSquares.of(
+        views[0], views[1], sizes, y.loadings, covariance, loadings, *explained
+    )

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 from loadstone._common.checks import Floats, require_at_most
 from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows
+from loadstone._data.stream import Rows
 from loadstone._models.multiview.views import Views, complete_rows, span_of_view, split, unit_scale
 from loadstone._models.projection.axes import leading_eigenpairs
 from loadstone._models.projection.faint import FAINT, projected_covariance
@@ -36,7 +36,7 @@ def canonical_variates(
     count: int,
 ) -> Variates:
     """If a view has faint directions that are real, the views are whitened from their rows."""
-    n, mean, covariance = moments._native()
+    n, mean, covariance = moments.native()
     correlation, parts = covariance * scale * scale[:, None], split(sizes)
     eigenpairs = _within(correlation, parts)
     clear = sum(np.count_nonzero(values > FAINT * values[0]) for values, _ in eigenpairs)
@@ -71,7 +71,7 @@ def _solve(
     for values, vectors in eigenpairs:
         kept = values > 1e-11 * values[0]
         whiteners.append(vectors[:, kept] / np.sqrt((1 - ridge) * values[kept] + ridge))
-    ranks = [own.shape[1] for own in whiteners]
+    ranks = [whitener.shape[1] for whitener in whiteners]
     require_at_most(count, min(ranks), "dimension(s) that the smallest view spans")
     blocks = [
         [
@@ -85,14 +85,14 @@ def _solve(
         directions = [first[:count].T, second[:, :count]]
     else:
         spectrum, vectors = leading_eigenpairs(np.block(blocks), count)
-        directions = [vectors[own] for own in split(ranks)]
-    weights = [whitener @ own for whitener, own in zip(whiteners, directions, strict=True)]
+        directions = [vectors[part] for part in split(ranks)]
+    weights = [whitener @ axes for whitener, axes in zip(whiteners, directions, strict=True)]
     spreads = [
-        np.sum(own * (correlation[part, part] @ own), axis=0)
-        for part, own in zip(parts, weights, strict=True)
+        np.sum(weight * (correlation[part, part] @ weight), axis=0)
+        for part, weight in zip(parts, weights, strict=True)
     ]
-    weights = [own / unit_scale(spread) for own, spread in zip(weights, spreads, strict=True)]
-    images = [correlation[:, part] @ own for part, own in zip(parts, weights, strict=True)]
+    weights = [weight / unit_scale(spread) for weight, spread in zip(weights, spreads, strict=True)]
+    images = [correlation[:, part] @ weight for part, weight in zip(parts, weights, strict=True)]
     among = sum((np.vstack(weights) * image).sum(axis=0) for image in images)
     correlations = np.clip((among - len(parts)) / (len(parts) * (len(parts) - 1)), -1, 1)
     structures = [image[part] for image, part in zip(images, parts, strict=True)]

@@ -12,14 +12,23 @@ from loadstone._common import messages
 from loadstone._common.checks import Floats, require_memory
 from loadstone._data.chunks import Chunks, ChunkStream
 from loadstone._data.frames import is_frame, label_mismatch, require_same_row_order
-from loadstone._data.moments import Moments, require_few_features
-from loadstone._data.opening import Rows, open_rows
+from loadstone._data.inspection import inspect_rows
+from loadstone._data.moments import (
+    Moments,
+    moments_if_complete,
+    moments_through_holes,
+    require_few_features,
+)
 from loadstone._data.reading import read_table
+from loadstone._data.stream import Rows
 from loadstone._data.table import Table
+from loadstone._data.weights import WeightSums
 from loadstone._models.projection.faint import Span, readable, span_of_covariance
-from loadstone._models.scaled_data import Sample
+from loadstone._models.scaled_data import ScaledData
 
 _PIECE_CELLS = 2**19
+# With more columns, the covariance is so large that a joined copy of the rows adds little.
+_WIDEST_PIECE = 4096
 
 
 class _SideBySide(Chunks):
@@ -35,28 +44,29 @@ class Views:
         if y is None:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         self.first, (self.others, self.is_flat) = first, read_targets(y)
-        self.sizes = [own.n_features for own in (first, *self.others)]
-        for own in self.others:
-            require_rows(own, first.n_rows if isinstance(first, Table) else self.others[0].n_rows)
+        self.sizes = [table.n_features for table in (first, *self.others)]
+        for table in self.others:
+            require_rows(table, first.n_rows if isinstance(first, Table) else self.others[0].n_rows)
         self.names = np.array(
             [
                 *(range(first.n_features) if first.names is None else first.names),
                 *(
                     f"y: {name}"
-                    for own in self.others
-                    for name in (range(own.n_features) if own.names is None else own.names)
+                    for table in self.others
+                    for name in (range(table.n_features) if table.names is None else table.names)
                 ),
             ],
             object,
         )
 
+    @property
+    def weight_sums(self) -> WeightSums | None:
+        return self.first.weight_sums
+
     def joint(self) -> Rows:
+        """Call `inspect` once the variances of these rows are known."""
         first = self.first
-        if isinstance(first, Table) and (
-            first.is_sparse
-            or first.n_rows * sum(self.sizes) <= _PIECE_CELLS
-            or sum(self.sizes) > 4096
-        ):
+        if isinstance(first, Table) and self._is_joined_at_once(first):
             rows: Rows = replace(
                 self.beside(first, 0),
                 weight_sums=first.weight_sums,
@@ -64,16 +74,30 @@ class Views:
                 doubts_last_rows=first.doubts_last_rows,
             )
         else:
-            pairs = lambda: ((own.cells, own.row_weights()) for own in self._pieces())  # noqa: E731
             weighted = not isinstance(first, Table) or first.weights is not None
-            source = _SideBySide(
-                pairs if weighted else lambda: (own.cells for own in self._pieces()),
-                weighted=weighted,
-            )
-            rows = open_rows(source)
+
+            def chunks() -> Iterator[Any]:
+                for piece in self._pieces():
+                    yield (piece.cells, piece.row_weights()) if weighted else piece.cells
+
+            rows = ChunkStream(_SideBySide(chunks, weighted=weighted), None)
+            if isinstance(first, Table):
+                rows.skip_inspection(weighted)
         rows.names = self.names
         rows.require_two_rows()
         return rows
+
+    def inspect(self, variance: Floats) -> None:
+        """Checks large tables in memory for stray values. Any other `joint` checks itself."""
+        first = self.first
+        if isinstance(first, Table) and not self._is_joined_at_once(first):
+            for table, part in zip((first, *self.others), split(self.sizes), strict=True):
+                named = replace(table, names=self.names[part], weights=first.weights)
+                inspect_rows(named, variance[part])
+
+    def _is_joined_at_once(self, first: Table) -> bool:
+        width = sum(self.sizes)
+        return first.is_sparse or first.n_rows * width <= _PIECE_CELLS or width > _WIDEST_PIECE
 
     def _pieces(self) -> Iterator[Table]:
         if not isinstance(self.first, Table | ChunkStream):
@@ -94,7 +118,7 @@ class Views:
         if not piece.is_sparse:
             size = 1.0 * piece.n_rows * sum(self.sizes)
             require_memory(size, "X beside y", "Pass them as one table, with views=.")
-        cells = [piece.cells, *(own.cells[start : start + piece.n_rows] for own in self.others)]
+        cells = [piece.cells, *(table.cells[start : start + piece.n_rows] for table in self.others)]
         joined = (
             sparse.hstack(cells, "csr", float) if piece.is_sparse else np.hstack(cells, dtype=float)
         )
@@ -109,7 +133,9 @@ def require_rows(y: Table, rows: int) -> None:
 
 
 def _listed_views(y: Any) -> list[Any]:
-    several = isinstance(y, list | tuple) and all(len(getattr(own, "shape", ())) == 2 for own in y)
+    several = isinstance(y, list | tuple) and all(
+        len(getattr(item, "shape", ())) == 2 for item in y
+    )
     return list(y) if several and len(y) else [y]
 
 
@@ -171,13 +197,15 @@ def joint_moments(data: Views | Rows | Moments) -> Moments:
         return data
     require_few_features(sum(data.sizes) if isinstance(data, Views) else data.n_features)
     rows = data.joint() if isinstance(data, Views) else data
-    moments = Moments._if_complete(rows)
+    moments = moments_if_complete(rows)
     if not moments and rows.n_rows <= rows.n_features and rows.has_holes():
         raise ValueError(
             "With missing cells this needs more rows than columns. Fill them, as FactorImputer "
             'does, or use PLS with mode="probabilistic".'
         )
-    moments = moments or Moments._through_holes(rows)
+    moments = moments or moments_through_holes(rows)
+    if isinstance(data, Views):
+        data.inspect(np.diag(moments.covariance))
     if not np.diag(moments.covariance).any():
         raise ValueError("Every column of X is constant.")
     messages.report_constant_columns(np.diag(moments.covariance), rows.names)
@@ -195,22 +223,22 @@ def complete_rows(data: Views | Rows | Moments, moments: Moments) -> Rows | None
 
 def span_of_view(moments: Moments, part: slice, rows: Rows | None) -> Span:
     """Of these columns of the joint table. Its arrays are zero for all other columns."""
-    _, mean, covariance = moments._native()
-    own = np.zeros_like(covariance)
-    own[part, part] = covariance[part, part]
-    return span_of_covariance(own, mean, rows, moments.kind == "complete")
+    _, mean, covariance = moments.native()
+    within = np.zeros_like(covariance)
+    within[part, part] = covariance[part, part]
+    return span_of_covariance(within, mean, rows, moments.kind == "complete")
 
 
-def wide_sample(data: Views | Rows | Moments, least: int) -> tuple[Sample, Table] | None:
+def scaled_if_wide(data: Views | Rows | Moments, least: int) -> tuple[ScaledData, Table] | None:
     """Of X, if it is a complete table in memory with this many columns, and y is complete too."""
     if not (isinstance(data, Views) and isinstance(data.first, Table) and data.sizes[0] >= least):
         return None
     data.first.require_two_rows()
-    sample = Sample(data.first, "each", 1)
-    if sample.has_holes or any(own.has_holes() for own in data.others):
+    scaled = ScaledData(data.first, "each", 1)
+    if scaled.has_holes or any(table.has_holes() for table in data.others):
         return None
-    messages.report_constant_columns(sample.variance, sample.names)
-    return sample, data.first
+    messages.report_constant_columns(scaled.variance, scaled.names)
+    return scaled, data.first
 
 
 def unit_scale(variances: Floats) -> Floats:

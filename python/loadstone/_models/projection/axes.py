@@ -1,4 +1,4 @@
-"""The principal axes of a sample's scaled covariance, by whichever way suits its shape."""
+"""The principal axes of a scaled covariance, by whichever way suits the shape of the data."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +12,7 @@ from loadstone._data.moments import MOST_FEATURES
 from loadstone._data.table import Table
 from loadstone._models.projection import faint
 from loadstone._models.projection.faint import FAINT, ROUNDING
-from loadstone._models.scaled_data import Sample
+from loadstone._models.scaled_data import ScaledData
 from loadstone._native import core
 
 # LAPACK is the quicker past this. Below, its threads would spin on and slow the core's next pass.
@@ -41,7 +41,7 @@ class Axes:
 
 
 def principal_axes(
-    sample: Sample,
+    scaled: ScaledData,
     count: int,
     options: dict[str, Any],
     whole: bool = False,
@@ -51,67 +51,67 @@ def principal_axes(
 
     With `needs_rest`, the result's `rest` is given wherever it is faint.
     """
-    data, p = sample.data, sample.p
-    table = data if isinstance(data, Table) and not sample.has_holes else None
+    data, p = scaled.data, scaled.p
+    table = data if isinstance(data, Table) and not scaled.has_holes else None
     short = table if table and table.n_rows < p else None
     is_small = p <= 2000 or bool(short and short.n_rows * p <= _MOST_CELLS)
-    if is_small and is_graded(sample):
-        return _by_root(sample, short, count)
-    many = whole or 16 * count > min(p, getattr(data, "n_counted", p))
-    is_direct = p <= _MOST_DECOMPOSED or sample.has_holes or (many and p <= MOST_FEATURES)
+    if is_small and is_graded(scaled):
+        return _by_root(scaled, short, count)
+    many = whole or 16 * count > min(p, data.n_counted if isinstance(data, Table) else p)
+    is_direct = p <= _MOST_DECOMPOSED or scaled.has_holes or (many and p <= MOST_FEATURES)
     if many and short:
-        axes = _by_rows(sample, short, count)
+        axes = _by_rows(scaled, short, count)
     elif is_direct:
-        axes = Axes(*leading_eigenpairs(sample.whole(), count))
+        axes = Axes(*leading_eigenpairs(scaled.whole(), count))
     else:
         require_room_for_factors(count, p)
-        found = sample.native.principal_axes(count, options)
+        found = scaled.native.principal_axes(count, options)
         values, vectors = found["axes"]
         axes = Axes(values, vectors, None, found["stop"], found["iterations"])
 
-    squares = _squares(sample) * sample.scale**2
+    squares = _squares(scaled) * scaled.scale**2
     most = int(np.count_nonzero(squares))  # no rank is higher
     if table:
-        most = min(most, table.n_counted - (sample.scaling != "uncentred"))
+        most = min(most, table.n_counted - (scaled.scaling != "uncentred"))
     values = np.where(np.arange(len(axes.values)) < most, axes.values, 0)
     rest, total = squares.sum() - values.sum(), squares.sum()
     has_faint_rest = needs_rest and count < most and rest < FAINT * total
     if values[:most][-1] >= FAINT * values[0] and not has_faint_rest:
         return replace(axes, values=values, rest=0.0 if count >= most else None)
     if (is_small or not short) and (is_direct or (many and short)):
-        return _by_root(sample, short, count)
+        return _by_root(scaled, short, count)
     if table:
-        return _by_iteration(sample, table, axes, options)
+        return _by_iteration(scaled, table, axes, options)
     if p <= MOST_FEATURES:
-        return _by_root(sample, None, count)
+        return _by_root(scaled, None, count)
     values = np.where(values > ROUNDING * values[0], values, 0)
     return replace(axes, values=values, rest=None if rest > ROUNDING * total else 0.0)
 
 
-def is_graded(sample: Sample) -> bool:
-    squares = (sample.variance * sample.scale**2)[sample.variance > 0]
-    few = sample.p <= _MOST_DECOMPOSED
+def is_graded(scaled: ScaledData) -> bool:
+    squares = (scaled.variance * scaled.scale**2)[scaled.variance > 0]
+    few = scaled.p <= _MOST_DECOMPOSED
     usual = squares.min(initial=1) if few else np.median(np.r_[squares, 1])
     return bool(squares.max(initial=0) > _MOST_GRADING * usual)
 
 
-def _squares(sample: Sample) -> Floats:
-    """Of each column, about the sample's centre."""
-    return sample.variance + (sample.mean - sample.centre) ** 2
+def _squares(scaled: ScaledData) -> Floats:
+    """Of each column, about the centre."""
+    return scaled.variance + (scaled.mean - scaled.centre) ** 2
 
 
-def _by_root(sample: Sample, short: Table | None, count: int) -> Axes:
+def _by_root(scaled: ScaledData, short: Table | None, count: int) -> Axes:
     """From a square root of the covariance, which has a column for each real direction."""
     if short:
-        deviations, centred = np.sqrt(_squares(sample)), sample.scaling != "uncentred"
-        span = faint.span_of_few_rows(short, sample.centre, deviations, centred)
+        deviations, centred = np.sqrt(_squares(scaled)), scaled.scaling != "uncentred"
+        span = faint.span_of_few_rows(short, scaled.centre, deviations, centred)
     else:
-        scale = np.where(sample.scale > 0, sample.scale, 1)
-        rows = None if sample.has_holes else faint.readable(sample.data)
-        covariance = sample.whole() / scale / scale[:, None]
-        is_exact = getattr(sample.moments, "kind", "") == "complete"
-        span = faint.span_of_covariance(covariance, sample.centre, rows, is_exact)
-    root = sample.scale[:, None] * span.root
+        scale = np.where(scaled.scale > 0, scaled.scale, 1)
+        rows = None if scaled.has_holes else faint.readable(scaled.data)
+        covariance = scaled.whole() / scale / scale[:, None]
+        is_exact = scaled.moments is not None and scaled.moments.kind == "complete"
+        span = faint.span_of_covariance(covariance, scaled.centre, rows, is_exact)
+    root = scaled.scale[:, None] * span.root
     vectors, lengths, _ = np.linalg.svd(root, full_matrices=False)
     if lengths[: count + 1][-1] < _LEAST_SINGULAR * lengths[0]:
         # Jacobi's method is slower, but keeps every digit however the rows of `root` are scaled.
@@ -123,23 +123,23 @@ def _by_root(sample: Sample, short: Table | None, count: int) -> Axes:
     return _padded(Axes(lengths**2, vectors, 0.0), count).leading(count)
 
 
-def _by_iteration(sample: Sample, table: Table, start: Axes, options: dict[str, Any]) -> Axes:
+def _by_iteration(scaled: ScaledData, table: Table, start: Axes, options: dict[str, Any]) -> Axes:
     """Improves the axes of a large table without squaring it.
 
     Each step takes the SVD of the rows within the span of the vectors, their residuals and the
     vectors before, as LOBPCG does for a covariance.
     """
-    count, scale = len(start.values), sample.scale
-    roots = np.sqrt(table.row_weights() / sample.n)[:, None]
-    vectors = _padded(start, min(count + 4, sample.p)).vectors
+    count, scale = len(start.values), scaled.scale
+    roots = np.sqrt(table.row_weights() / scaled.n)[:, None]
+    vectors = _padded(start, min(count + 4, scaled.p)).vectors
     basis, width = vectors, vectors.shape[1]
     stop, tol = "iteration_limit", options.get("tol", 1e-6)
     for step in range(max(options.get("max_iter", 1000), 2)):
-        scores = faint.weighted_scores(table, sample.centre, basis.T * scale) / np.sqrt(sample.n)
+        scores = faint.weighted_scores(table, scaled.centre, basis.T * scale) / np.sqrt(scaled.n)
         left, lengths, right = np.linalg.svd(scores, full_matrices=False)
         left, lengths = left[:, :width], lengths[:width]
         before, vectors = vectors, basis @ right[:width].T
-        residuals = sample.covariance_with(table, left * roots)
+        residuals = scaled.covariance_with(table, left * roots)
         for _ in range(2):
             residuals -= vectors @ (vectors.T @ residuals)
         allowed = tol * lengths + faint.ARITHMETIC * lengths[0]
@@ -147,32 +147,32 @@ def _by_iteration(sample: Sample, table: Table, start: Axes, options: dict[str, 
             stop = "converged"
             break
         basis = np.linalg.qr(np.hstack([vectors, residuals, before]))[0]
-    deviations = np.sqrt(_squares(sample))
+    deviations = np.sqrt(_squares(scaled))
     noise = faint.rounding_variance(
-        faint.precision_of(table), sample.centre, deviations, table.n_rows
+        faint.precision_of(table), scaled.centre, deviations, table.n_rows
     )
     values = np.where(faint.is_real(lengths, vectors, noise * scale**2), lengths**2, 0)
     axes = Axes(values, vectors, 0.0, stop, start.iterations + step + 1).leading(count)
     if axes.rest:
         scores = (left * lengths)[:, :count]
-        return replace(axes, rest=_variance_left(sample, table, axes, scores, roots))
+        return replace(axes, rest=_variance_left(scaled, table, axes, scores, roots))
     return axes
 
 
 def _variance_left(
-    sample: Sample, table: Table, axes: Axes, scores: Floats, roots: Floats
+    scaled: ScaledData, table: Table, axes: Axes, scores: Floats, roots: Floats
 ) -> float:
     """By subtraction, but from the rows for the columns of which the axes leave next to nothing."""
-    squares = _squares(sample) * sample.scale**2
+    squares = _squares(scaled) * scaled.scale**2
     left = squares - axes.vectors**2 @ axes.values
     spent = np.flatnonzero(left < 1e-6 * squares)
     left[spent], step = 0, 1 + 2**21 // (len(spent) + 1)
     for start in range(0, table.n_rows, step):
         rows = slice(start, start + step)
         cells = table.cells[rows][:, spent]
-        cells = (cells.toarray() if table.is_sparse else cells) - sample.centre[spent]
+        cells = (cells.toarray() if table.is_sparse else cells) - scaled.centre[spent]
         fitted = scores[rows] @ axes.vectors[spent].T
-        left[spent] += np.square(cells * sample.scale[spent] * roots[rows] - fitted).sum(axis=0)
+        left[spent] += np.square(cells * scaled.scale[spent] * roots[rows] - fitted).sum(axis=0)
     return float(left.sum())
 
 
@@ -188,15 +188,15 @@ def _padded(axes: Axes, count: int) -> Axes:
     return replace(axes, values=values, vectors=np.hstack([axes.vectors, np.linalg.qr(others)[0]]))
 
 
-def _by_rows(sample: Sample, table: Table, count: int) -> Axes:
+def _by_rows(scaled: ScaledData, table: Table, count: int) -> Axes:
     """From the rows' products with each other."""
-    n, p, roots = table.n_rows, sample.p, np.sqrt(table.row_weights() / sample.n)
+    n, p, roots = table.n_rows, scaled.p, np.sqrt(table.row_weights() / scaled.n)
     require_memory(3.0 * n * n + 2.0 * p * count, "This decomposition", "Ask for fewer components.")
-    gram = sample.native.products_of_rows()
+    gram = scaled.native.products_of_rows()
     values, left = leading_eigenpairs(gram * roots * roots[:, None], min(count, n))
     kept = int(np.count_nonzero(values > ROUNDING * values[0]))
     left = left[:, :kept] * roots[:, None] / np.sqrt(values[:kept])
-    return _padded(Axes(values[:kept], sample.native.combine_rows(left)), count)
+    return _padded(Axes(values[:kept], scaled.native.combine_rows(left)), count)
 
 
 def leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:

@@ -51,7 +51,9 @@ class Column:
         keys = set(map(text_of_label, self.labels)) - {None}
         if not all(_NUMBER.fullmatch(str(key)) for key in keys):
             return
-        is_text = all(isinstance(own, str) or text_of_label(own) is None for own in self.labels)
+        is_text = all(
+            isinstance(label, str) or text_of_label(label) is None for label in self.labels
+        )
         if _is_measured(np.array(list(keys), float), rows, is_text):
             raise ValueError(
                 f"X has {len(keys):,} different numbers in {where}, which looks like a "
@@ -83,16 +85,20 @@ def columns_of(X: Any) -> Iterator[Column]:
     """Of a data frame or a two-dimensional array."""
     import pandas as pd
 
-    if hasattr(X, "iloc") and len(set(X.dtypes)) == 1 and isinstance(X.dtypes.iloc[0], np.dtype):
+    if (
+        isinstance(X, pd.DataFrame)
+        and len(set(X.dtypes)) == 1
+        and isinstance(X.dtypes.iloc[0], np.dtype)
+    ):
         X = X.to_numpy()  # whose columns are far quicker to get
     if isinstance(X, np.ndarray):
         columns = ((values, False) for values in X.T)
-    elif hasattr(X, "iloc"):
-        columns = ((own.array, own.dtype == "category") for _, own in X.items())
+    elif isinstance(X, pd.DataFrame):
+        columns = ((column.array, column.dtype == "category") for _, column in X.items())
     else:
         columns = (
-            (own.to_numpy(), own.dtype in (nw.Categorical, nw.Enum))
-            for own in as_frame(X).iter_columns()
+            (column.to_numpy(), column.dtype in (nw.Categorical, nw.Enum))
+            for column in as_frame(X).iter_columns()
         )
     for values, is_declared in columns:
         codes, labels = pd.factorize(values, use_na_sentinel=False)

@@ -1,6 +1,7 @@
 """Correspondence analysis."""
 
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,32 +9,45 @@ from scipy import sparse
 from scipy.special import chdtrc
 from sklearn.utils import Tags
 
-from loadstone._common import schema as rule
+from loadstone._common import messages
 from loadstone._common.checks import (
-    Floats,
-    check_count,
-    check_flag,
     require_at_most,
     require_room_for_factors,
 )
-from loadstone._data.frames import is_frame, require_same_row_order, unwrapped
+from loadstone._common.messages import name_columns
+from loadstone._data.frames import column_labels, is_frame, require_same_row_order, unwrapped
 from loadstone._data.inspection import inspect_counts
-from loadstone._data.opening import is_lazy
-from loadstone._data.reading import read_row_weights, read_table
-from loadstone._data.table import Table, name_columns
-from loadstone._export.onnx import Graph
-from loadstone._export.summary import Summary, printable
-from loadstone._models.linear_map import LinearScores, check_solver_settings
+from loadstone._data.opening import Accepts, is_lazy, open_table
+from loadstone._data.reading import read_row_weights
+from loadstone._data.table import Table
+from loadstone._estimator.base import Attribute, Estimator, Learnt, fitted_of
+from loadstone._estimator.capabilities import Scores
+from loadstone._estimator.columns import Columns
+from loadstone._estimator.progress import Monitor
+from loadstone._estimator.record import Record
 from loadstone._models.projection.axes import principal_axes, signs_of_largest
 from loadstone._models.projection.categories import MOST_CATEGORIES, columns_of
-from loadstone._models.scaled_data import Sample, solver_options
-from loadstone._native import core
+from loadstone._models.projection.value import Correspondence, row_totals
+from loadstone._models.scaled_data import ScaledData, solver_options
 
 _NEEDS_MEMORY = "multiple=True needs a dense table in memory, not a sparse or lazy one."
+# Below this a correlation is rounding: its square has no digit left beside the trivial axis's 1.
+_LEAST_CORRELATION = 1e-7
 
 
-class CorrespondenceAnalysis(LinearScores):
+@dataclass
+class _Indicators(Table):
+    """It has a column of zeros and ones for each category."""
+
+    categories: Any = None
+
+
+@dataclass(eq=False, repr=False)
+class CorrespondenceAnalysis(Scores, Estimator):
     """A map of the rows and columns of a table of counts, or of people and their categories.
+
+    It is fitted to a dense or sparse table in memory. `transform` gives the principal coordinates
+    of each row, and one with no counts lies at the origin.
 
     Parameters
     ----------
@@ -46,6 +60,7 @@ class CorrespondenceAnalysis(LinearScores):
     max_iter : int, default 1000
     random_state : int, RandomState, Generator or None, default 0
         These three are as for `PCA`.
+    verbose : bool, default False
 
     Attributes
     ----------
@@ -53,7 +68,7 @@ class CorrespondenceAnalysis(LinearScores):
         The correlations of row and column scores, their squares, and those as shares of the total.
     total_inertia_ : float
     loadings_ : array of shape (columns, q)
-        The principal coordinates of the columns, or categories. `transform` gives those of rows.
+        The principal coordinates of the columns, or categories.
     column_masses_ : array of shape (columns,)
     categories_ : list of lists
         For each column of X, as text, with None for missing. Only with `multiple`.
@@ -68,82 +83,17 @@ class CorrespondenceAnalysis(LinearScores):
     (array([0.5]), 20.0)
     """
 
-    _SAVED: ClassVar = {
-        "singular_values_": rule.array("q", least=0),
-        "loadings_": rule.array("cq"),
-        "column_masses_": rule.array("c", least=0),
-        "total_inertia_": rule.amount,
-        "categories_": rule.maybe(rule.each(rule.each(rule.maybe(rule.instance(str))), "p")),
-        **dict.fromkeys(["chisq_", "pvalue_"], rule.maybe(rule.amount)),
-    }
+    n_components: int = 2
+    _: KW_ONLY
+    multiple: bool = False
+    tol: float = 1e-6
+    max_iter: int = 1000
+    random_state: Any = 0
 
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        multiple: bool = False,
-        tol: float = 1e-6,
-        max_iter: int = 1000,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components = n_components
-        self.multiple = multiple
-        self.tol = tol
-        self.max_iter = max_iter
-        self.random_state = random_state
-
-    def fit(self, X: ArrayLike, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fits to a dense or sparse table in memory. Whole-number weights count rows."""
-        check_count("n_components", self.n_components)
-        check_flag("multiple", self.multiple)
-        check_solver_settings(self)
-        require_same_row_order(X, sample_weight, "sample_weight")
-        with self._drafting() as draft:
-            for name in ("categories_", "chisq_", "pvalue_"):
-                draft.__dict__.pop(name, None)
-            table = (
-                draft._indicators(X, True, sample_weight)
-                if self.multiple
-                else read_table(X, sparse=True)
-            )
-            if not self.multiple:
-                draft._match_features(X if table.names is not None else table.cells, reset=True)
-            table.weights = read_row_weights(sample_weight, table.n_rows)
-            table.require_two_rows()
-            require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
-            if not self.multiple:
-                inspect_counts(table)
-            draft._fit(table.with_settled_weights())
-        return self
-
-    def transform(self, X: ArrayLike) -> Floats:
-        """The principal coordinates of each row. One with no counts lies at the origin."""
-        self._require_fit()
-        table = self._indicators(X, reset=False) if hasattr(self, "categories_") else self._read(X)
-        totals = _row_totals(table)
-        scores = self._project(table, *self._linear_map())
-        scores /= np.where(totals > 0, totals, 1)[:, None]
-        return scores
-
-    def summary(self) -> Summary:
-        """Tables of the dimensions, and of the columns' coordinates."""
-        summary = super().summary()
-        test = (
-            f"\nChi-square {self.chisq_:.2f}, p = {self.pvalue_:.3g}"
-            if hasattr(self, "chisq_")
-            else ""
-        )
-        summary.tables["loadings"]["mass"] = self.column_masses_
-        return Summary(summary.title + test, summary.tables, summary.notes)
-
-    @property
-    def eigenvalues_(self) -> Floats:
-        self._require_fit()
-        return self.singular_values_**2
-
-    @property
-    def explained_inertia_ratio_(self) -> Floats:
-        return self.eigenvalues_ / (self.total_inertia_ or 1)
+    _holds, _example_cell = Correspondence, 0.0
+    n_components_, loadings_ = Attribute("value.n_scores"), Attribute()
+    singular_values_, eigenvalues_, explained_inertia_ratio_ = Attribute(), Attribute(), Attribute()
+    total_inertia_, column_masses_, categories_, chisq_, pvalue_ = (Attribute() for _ in range(5))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,14 +102,28 @@ class CorrespondenceAnalysis(LinearScores):
         kinds.allow_nan = kinds.categorical = kinds.string = bool(self.multiple)
         return tags
 
-    def _snapshot(self) -> Self:
-        if hasattr(self, "categories_"):
-            raise TypeError(_NEEDS_MEMORY)
-        return super()._snapshot()
+    def _open(self, X: Any, y: Any, sample_weight: Any, accepts: Accepts) -> tuple[Table, Columns]:
+        require_same_row_order(X, sample_weight, "sample_weight")
+        if self.multiple:
+            X = _categorical(X)
+            columns = Columns.of(column_labels(X) or None, X.shape[1])
+            weights = read_row_weights(sample_weight, n := X.shape[0])
+            table = _indicators(X, columns, None, n if weights is None else max(n, weights.sum()))
+        else:
+            table = open_table(X)
+            columns = Columns.of(table.names, table.n_features)
+            weights = read_row_weights(sample_weight, table.n_rows)
+        table.weights = weights
+        table.require_two_rows()
+        require_room_for_factors(min(self.n_components, *table.cells.shape), table.n_features)
+        if not self.multiple:
+            inspect_counts(table)
+        return table.with_settled_weights(), columns
 
-    def _fit(self, table: Table) -> None:
+    def _fit(self, table: Table, monitor: Monitor) -> Learnt:
         """It is PCA of the rows' profiles, weighted by their totals, in the chi-square metric."""
-        totals, weights = _row_totals(table), table.row_weights()
+        totals, weights = row_totals(table), table.row_weights()
+        categories = table.categories if isinstance(table, _Indicators) else None
         # Unlike a product, einsum makes no copy of whole numbers.
         cells = table.cells
         sums = (
@@ -167,114 +131,79 @@ class CorrespondenceAnalysis(LinearScores):
             if table.is_sparse
             else np.einsum("i,ij", weights, cells, dtype=float, casting="unsafe")
         )
-        rows, columns = (int(np.count_nonzero(own)) for own in (totals * weights, sums))
-        most = max(min(rows - 1, columns - len(getattr(self, "categories_", [0]))), 0)
+        rows, columns = (int(np.count_nonzero(margin)) for margin in (totals * weights, sums))
+        most = max(min(rows - 1, columns - (len(categories) if categories else 1)), 0)
+        p = len(categories) if categories else table.n_features
         require_at_most(
-            self.n_components,
-            most,
-            f"dimension(s) of {self.n_features_in_} feature(s) and {rows} sample(s)",
+            self.n_components, most, f"dimension(s) of {p} feature(s) and {rows} sample(s)"
         )
         masses = sums / sums.sum()
         emphasis = np.divide(1, np.sqrt(masses), out=np.zeros_like(masses), where=masses > 0)
         shares = np.divide(weights, totals, out=np.zeros_like(totals), where=totals > 0)
         # As the rows are not centred, the first axis is the trivial one, of inertia 1.
-        sample = Sample(
+        scaled = ScaledData(
             Table(table.cells, table.names, shares), "uncentred", self.n_components + 3, emphasis
         )
-        axes = principal_axes(sample, self.n_components + 1, solver_options(self))
+        axes = principal_axes(scaled, self.n_components + 1, solver_options(self))
         values, vectors = axes.values, axes.vectors
-        unit = sample.n / sums.sum() * (emphasis.max() / sample.scale.max()) ** 2
+        unit = scaled.n / sums.sum() * (emphasis.max() / scaled.scale.max()) ** 2
         # If the table falls apart into blocks, other axes have inertia 1 too.
         vectors = vectors - np.outer(np.sqrt(masses), np.sqrt(masses) @ vectors)
         vectors, lengths, _ = np.linalg.svd(vectors * np.sqrt(unit * values), full_matrices=False)
         standard = vectors[:, :-1] * emphasis[:, None]
-        self.singular_values_ = np.where(lengths[:-1] > 1e-7, lengths[:-1], 0)
-        self.loadings_ = standard * signs_of_largest(standard) * self.singular_values_
-        self.column_masses_, self.n_components_ = masses, self.n_components
-        self._n_samples = table.total_weight()
-        squares = (sample.variance + sample.mean**2) @ sample.scale**2
-        self.total_inertia_ = max(float(unit * squares - 1), 0.0)
+        lengths = np.where(lengths[:-1] > _LEAST_CORRELATION, lengths[:-1], 0)
+        squares = (scaled.variance + scaled.mean**2) @ scaled.scale**2
+        inertia = max(float(unit * squares - 1), 0.0)
+        loadings = standard * signs_of_largest(standard) * lengths
+        value = Correspondence(lengths, loadings, masses, inertia, categories)
         if not self.multiple and (table.weight_sums is None or table.weight_sums.are_counts):
-            self.chisq_ = float(self.total_inertia_ * sums.sum())
-            self.pvalue_ = float(
-                chdtrc(max(weights[totals > 0].sum() - 1, 1) * (columns - 1), self.chisq_)
-            )
-        self._record_stop(axes.stop, axes.iterations, self.max_iter)
+            chisq = float(inertia * sums.sum())
+            degrees = max(weights[totals > 0].sum() - 1, 1) * (columns - 1)
+            value = value.but(chisq=chisq, pvalue=float(chdtrc(degrees, chisq)))
+        messages.report_stop(axes.stop, self.max_iter)
+        return value, Record(table.total_weight(), axes.iterations, axes.stop == "converged")
 
-    def _indicators(self, X: Any, reset: bool, sample_weight: Any = None) -> Table:
-        if is_lazy(X) or sparse.issparse(X):
+    def _read(self, X: Any, sample_weight: ArrayLike | None = None) -> Table:
+        if self._value.categories is None:
+            return super()._read(X, sample_weight)
+        X, columns = _categorical(X), fitted_of(self).columns
+        columns.match(column_labels(X) or None, X.shape[1], self)
+        return _indicators(X, columns, self._value.categories)
+
+    def _lazy_rows(self, X: Any) -> Any:
+        if self._value.categories:
             raise TypeError(_NEEDS_MEMORY)
-        if np.ma.is_masked(X):
-            X = np.where(X.mask, np.nan, X.data.astype(object))
-        if not is_frame(X := unwrapped(X)) and (X := np.asarray(X)).ndim != 2:
-            raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
-        if 0 in X.shape:
-            raise ValueError(f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s).")
-        self._match_features(X, reset=reset)
-        n, p = X.shape
-        codes, start = np.empty((p, n), np.int32), 0
-        if reset:
-            self.categories_, weights = [], read_row_weights(sample_weight, n)
-            counted = n if weights is None else max(n, weights.sum())
-        for j, column in enumerate(columns_of(X)):
-            where = name_columns(getattr(self, "feature_names_in_", None), [j])
-            if reset:
-                column.refuse_measurement(where, counted)
-                self.categories_.append(column.categories())
-            places = start + column.places_among(self.categories_[j], where)
-            if (start := start + len(self.categories_[j])) > MOST_CATEGORIES:
-                raise ValueError(
-                    f"X has over {MOST_CATEGORIES:,} categories. Is {where} an identifier?"
-                )
-            np.take(places, column.codes, out=codes[j])
-        starts = np.arange(n + 1, dtype=np.int32 if n * p < 2**31 else np.int64) * p
-        return Table(
-            sparse.csr_array((np.ones(n * p, np.int8), codes.T.ravel(), starts), (n, start))
-        )
-
-    def _linear_map(self) -> tuple[Floats, Floats]:
-        lengths = np.where(self.singular_values_ > 0, self.singular_values_, 1)
-        return np.zeros(len(self.loadings_)), (self.loadings_ / lengths).T
-
-    def _loading_labels(self) -> list[str] | None:
-        if not hasattr(self, "categories_"):
-            return None
-        names = getattr(self, "feature_names_in_", range(self.n_features_in_))
-        pairs = zip(names, self.categories_, strict=True)
-        return [
-            printable(f"{name}={'missing' if key is None else key}")
-            for name, keys in pairs
-            for key in keys
-        ]
-
-    def _describe(self) -> tuple[str, dict[str, Floats]]:
-        name = "Multiple correspondence" if hasattr(self, "categories_") else "Correspondence"
-        columns = {"inertia": self.eigenvalues_, "share": self.explained_inertia_ratio_}
-        return f"{name} analysis", columns | {"correlation": self.singular_values_}
-
-    def _onnx_outputs(self, graph: Graph, rows: str) -> dict[str, str]:
-        if hasattr(self, "categories_"):
-            raise ValueError("A multiple correspondence analysis cannot be exported to ONNX.")
-        totals = graph("Max", graph.row_sums(rows, self.n_features_in_), 1e-300)
-        scores = graph("Div", super()._onnx_outputs(graph, rows)["transform"], totals)
-        # `transform` refuses a negative count. The root of one is NaN, which spreads to the scores.
-        roots = graph.row_sums(graph("Sqrt", rows), self.n_features_in_)
-        return {"transform": graph("Add", scores, graph("Sub", roots, roots))}
+        return X
 
 
-def _row_totals(table: Table) -> Floats:
-    cells = table.cells
-    if not (cells.data if table.is_sparse else cells).min(initial=0) >= 0:
-        lowest = cells.min(axis=0)
-        column = int(np.argmin(np.ravel(lowest.toarray() if table.is_sparse else lowest) >= 0))
-        raise ValueError(
-            "Negative values in data, or NaN: X has one in "
-            f"{name_columns(table.names, [column])}, and "
-            "a count cannot be either. For categories, pass multiple=True."
-        )
-    totals, ones = np.empty(table.n_rows), np.ones((1, table.n_features))
-    if not core.project(cells, 0 * ones, ones, {"results": totals}):
-        table.refuse_infinity(
-            int(next(table.dense_pieces(np.flatnonzero(np.isinf(totals))))[1][0].argmax())
-        )
-    return totals
+def _categorical(X: Any) -> Any:
+    """A data frame or a two-dimensional array."""
+    if is_lazy(X) or sparse.issparse(X):
+        raise TypeError(_NEEDS_MEMORY)
+    if np.ma.is_masked(X):
+        X = np.where(X.mask, np.nan, X.data.astype(object))
+    if not is_frame(X := unwrapped(X)) and (X := np.asarray(X)).ndim != 2:
+        raise ValueError(f"Expected 2D array, got {X.ndim}D array instead. Reshape your data.")
+    if 0 in X.shape:
+        raise ValueError(f"X has {X.shape[0]} sample(s) and {X.shape[1]} feature(s).")
+    return X
+
+
+def _indicators(X: Any, columns: Columns, known: Any, rows: float = 0) -> Table:
+    """Unless the categories are `known`, they are found in X, whose rows count as this many."""
+    n, p = X.shape
+    codes, start, categories = np.empty((p, n), np.int32), 0, known or []
+    for j, column in enumerate(columns_of(X)):
+        where = name_columns(columns.names, [j])
+        if not known:
+            column.refuse_measurement(where, rows)
+            categories.append(column.categories())
+        places = start + column.places_among(categories[j], where)
+        if (start := start + len(categories[j])) > MOST_CATEGORIES:
+            raise ValueError(
+                f"X has over {MOST_CATEGORIES:,} categories. Is {where} an identifier?"
+            )
+        np.take(places, column.codes, out=codes[j])
+    starts = np.arange(n + 1, dtype=np.int32 if n * p < 2**31 else np.int64) * p
+    cells = sparse.csr_array((np.ones(n * p, np.int8), codes.T.ravel(), starts), (n, start))
+    return _Indicators(cells, categories=categories)

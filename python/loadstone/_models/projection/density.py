@@ -10,7 +10,6 @@ import numpy as np
 
 from loadstone._common.checks import Floats
 from loadstone._data.table import Table
-from loadstone._export.onnx import Graph
 
 # Past the first of these ratios the core's log densities have fewer than six decimals, and past the
 # second so have its values for missing cells.
@@ -28,17 +27,17 @@ class AxisGaussian:
     varying: Floats  # (p,) 1, or 0 for a constant column, which the density leaves out
 
     @property
-    def _n_other(self) -> int:
+    def n_other(self) -> int:
         return int(self.varying.sum()) - len(self.axes)
 
     @property
-    def _log_peak(self) -> float:
+    def log_peak(self) -> float:
         along = np.log(2 * np.pi * self.variances).sum()
-        return -float(along + self._n_other * np.log(2 * np.pi * self.noise)) / 2
+        return -float(along + self.n_other * np.log(2 * np.pi * self.noise)) / 2
 
     def whiten(self, centred: Floats) -> Floats:
         """Rows whose squares sum to the Mahalanobis distances."""
-        if not self._n_other:
+        if not self.n_other:
             return centred @ (self.axes.T / np.sqrt(self.variances))
         scores = centred @ self.axes.T
         left = centred * self.varying - scores @ self.axes
@@ -51,7 +50,7 @@ class AxisGaussian:
 
     def condition(self, cells: Floats) -> tuple[Floats, Floats]:
         """The log densities of the observed cells, and the rows with expected values in holes."""
-        holes, densities = np.isnan(cells), np.full(len(cells), self._log_peak)
+        holes, densities = np.isnan(cells), np.full(len(cells), self.log_peak)
         centred = np.where(holes, 0, cells - self.mean)
         holes &= self.varying > 0
         whitened, holed = self.whiten(centred), np.flatnonzero(holes.any(axis=1))
@@ -71,21 +70,8 @@ class AxisGaussian:
         for rows, cells in table.dense_pieces(np.arange(table.n_rows)):
             with np.errstate(invalid="ignore"):
                 whitened = self.whiten(cells - self.mean)
-            into[rows] = self._log_peak - np.einsum("ij,ij->i", whitened, whitened) / 2
+            into[rows] = self.log_peak - np.einsum("ij,ij->i", whitened, whitened) / 2
         for rows, cells in table.dense_pieces(np.flatnonzero(~np.isfinite(into))):
             for _, column in np.argwhere(np.isinf(cells))[:1]:
                 table.refuse_infinity(column)
             into[rows] = np.where(np.isnan(cells).all(axis=1), 0, self.condition(cells)[0])
-
-    def onnx_log_density(self, graph: Graph, rows: str) -> str:
-        left = graph("Mul", graph("Sub", rows, self.mean), self.varying)
-        parts = [graph("MatMul", left, self.axes.T / np.sqrt(self.variances))]
-        if self._n_other:
-            for _ in range(2):
-                along = graph("MatMul", graph("MatMul", left, self.axes.T), self.axes)
-                left = graph("Sub", left, along)
-            parts.append(graph("Div", left, np.full(len(self.mean), np.sqrt(self.noise))))
-        whitened, width = graph("Concat", *parts, axis=1), len(self.axes)
-        width += len(self.mean) * bool(self._n_other)
-        distance = graph.row_sums(graph("Mul", whitened, whitened), width)
-        return graph("Sub", self._log_peak, graph("Mul", distance, 0.5))

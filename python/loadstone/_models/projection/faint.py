@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from loadstone._common.checks import Floats
 from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows
+from loadstone._data.stream import Rows, Stream
 from loadstone._data.table import Table
-from loadstone._native import core
+from loadstone._models.linear_map import project
 
 # Below this share of the largest variance, a covariance leaves fewer than eight digits.
 FAINT = 1e-8
@@ -48,7 +48,8 @@ class Span:
 
 def readable(data: Rows | Moments) -> Rows | None:
     """The rows, if there are any and they can be read once more."""
-    return None if isinstance(data, Moments) or not getattr(data, "can_repeat", True) else data
+    is_spent = isinstance(data, Stream) and not data.can_repeat
+    return None if isinstance(data, Moments) or is_spent else data
 
 
 def span_of_covariance(
@@ -60,9 +61,9 @@ def span_of_covariance(
     """
     deviations = np.sqrt(np.diag(covariance))
     scale, varying = _inverse(deviations), np.flatnonzero(deviations)
-    values, own = np.linalg.eigh((covariance * scale * scale[:, None])[np.ix_(varying, varying)])
+    values, found = np.linalg.eigh((covariance * scale * scale[:, None])[np.ix_(varying, varying)])
     vectors = np.zeros((len(scale), len(values)))
-    vectors[varying] = own
+    vectors[varying] = found
     top = values.max(initial=0)
     faint, real = values < FAINT * top, values > (ROUNDING if is_exact else FAINT) * top
     if rows is not None and faint.any():
@@ -143,8 +144,7 @@ def _projected_sums(centre: Floats, weights: Floats, table: Table) -> Floats:
 
 def weighted_scores(table: Table, centre: Floats, weights: Floats) -> Floats:
     """(rows - centre) @ weights.T, with each row times the root of its weight."""
-    scores = np.empty((table.n_rows, len(weights)))
-    core.project(table.cells, centre, weights, {"results": scores})
+    scores = project(table.cells, centre, weights)
     if table.weights is not None:
         scores[table.weights == 0] = 0
         scores *= np.sqrt(table.weights)[:, None]

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from loadstone._export.summary import printable
+from loadstone._common.messages import printable
+from loadstone._models.sem.value import Structure
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,10 +20,10 @@ Places = dict[str, tuple[float, float]]
 Link = tuple[str, str, float]  # two variables, and the standardised estimate
 
 
-def draw(model: Any, cutoff: float, ax: "Axes", colors: tuple[str, str, str]) -> None:
+def draw(model: Structure, cutoff: float, ax: "Axes", colors: tuple[str, str, str]) -> None:
     """The standardised estimates of the first group. The title says what is not drawn."""
-    frame = model.parameters_.query("group == 1 and (est != 0 or se > 0)")
-    latent, observed = model._table.latent, model._table.observed
+    frame = model.parameters.query("group == 1 and (est != 0 or se > 0)")
+    latent, observed = model.table.latent, model.table.observed
     rows = list(zip(frame.lhs, frame.op, frame.rhs, frame.std_all, strict=True))
     paths = [(a, b, v) if op == "=~" else (b, a, v) for a, op, b, v in rows if op in ("=~", "~")]
     covariances = [(a, b, v) for a, op, b, v in rows if op == "~~" and a != b]
@@ -59,7 +60,7 @@ def draw(model: Any, cutoff: float, ax: "Axes", colors: tuple[str, str, str]) ->
     if small := len(covariances) - len(large):
         left_out[-1] += f" ({small} under {cutoff:g})"
     left_out += ["intercepts"] * any(op == "~1" for _, op, _, _ in rows) + ["variances"]
-    title, groups = "standardised estimates", model.groups_
+    title, groups = "standardised estimates", model.groups
     if len(groups) > 1:
         title += f" in group {printable(str(groups[0]))}, the first of {len(groups)}"
     ax.set_title(f"{title}\nnot drawn: {', '.join(left_out)}", fontsize=9, parse_math=False)

@@ -7,8 +7,8 @@ from scipy.linalg import lapack
 
 from loadstone._common.checks import Floats
 from loadstone._models.sem.centring import Centring
-from loadstone._models.sem.groups import Sample
-from loadstone._models.sem.parameter_table import NativeModel, Table
+from loadstone._models.sem.groups import Group
+from loadstone._models.sem.parameter_table import NativeModel, ParameterTable
 from loadstone._models.sem.starts import starting_values
 from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
 
@@ -18,15 +18,17 @@ _MOST_STARTS, _MOST_RESTARTED = 16, 150
 
 
 class Estimate:
-    """It fills in the table's values. `_centred` holds those of the model that was fitted."""
+    """Its `table` has the estimates. `_centred` holds those of the model that was fitted."""
 
-    def __init__(self, table: Table, samples: list[Sample], tol: float, max_iter: int) -> None:
-        self.table, self.samples = table, samples
-        self.n = sum(sample.moments.n_samples for sample in samples)
-        self._places, self._groups = table.places(), np.array(table.groups)
+    def __init__(
+        self, table: ParameterTable, groups: list[Group], tol: float, max_iter: int
+    ) -> None:
+        self.table, self.groups = table, groups
+        self.n = sum(group.moments.n_samples for group in groups)
+        self._places, self._group_of_row = table.places(), np.array(table.groups)
         self._free = self._places[:, 3] != FIXED
         self._numbers = self._places[self._free, 3]
-        self._moments = [sample.moments._native() for sample in samples]
+        self._moments = [group.moments.native() for group in groups]
         means = np.array([mean for _, mean, _ in self._moments])
         self.has_means = bool((self._places[:, 0] == INTERCEPT).any())
         self.offsets = np.zeros_like(means) if self.has_means else means
@@ -35,13 +37,13 @@ class Estimate:
             np.where(self._free, uses == 1, np.isnan(table.values)),
             len(table.observed + table.latent),
         )
-        masks = [self._groups == g for g in range(len(samples))]
+        masks = [self._group_of_row == g for g in range(len(groups))]
         centrings = [
             Centring(size, self._places[own], is_loose[own], mean)
             for own, mean in zip(masks, means, strict=True)
         ]
         self._shifts = np.array([own.shifts for own in centrings])
-        self._fill_exogenous(means)
+        self.table = table = table.but(values=self._with_exogenous(means))
 
         result = self._solve(tol, max_iter)
         self.stop, self.column_log_likelihoods = result["stop"], result["columns"]
@@ -52,24 +54,25 @@ class Estimate:
             self._free, np.r_[result["start"], 0][self._places[:, 3]], table.values
         )
         self._jacobian = np.eye(table.n_free)
-        for own, centring in zip(masks, centrings, strict=True):
-            table.values[own] = centring.undo(self._centred[own], self._jacobian)
+        values = np.empty(len(table.keys))
+        for mask, centring in zip(masks, centrings, strict=True):
+            values[mask] = centring.undo(self._centred[mask], self._jacobian)
+        self.table = table.but(values=values)
 
     def derivatives(self, observed: bool, outer: bool) -> tuple[Floats, Floats]:
         """The information, and the outer products of the rows' scores."""
         models = self.table.models(self.offsets + self._shifts, self._centred)
-        return summed_derivatives(models, self.samples, self.table.n_free, observed, outer)
+        return summed_derivatives(models, self.groups, self.table.n_free, observed, outer)
 
     def open_parameters(self) -> Any:
         """By the expected information: at the start, if the fit ran off and has no end."""
         values = self._centred if self.stop == "converged" else self._start
         models = self.table.models(self.offsets + self._shifts, values)
         # Holes change what is identified only where they hide a pair of columns altogether.
-        samples = [
-            Sample(own.moments, own.rows if own.moments._n_unpaired else None)
-            for own in self.samples
+        groups = [
+            Group(own.moments, own.rows if own.moments.n_unpaired else None) for own in self.groups
         ]
-        return invert(summed_derivatives(models, samples, self.table.n_free, False, False)[0])[1]
+        return invert(summed_derivatives(models, groups, self.table.n_free, False, False)[0])[1]
 
     def uncentred(self, covariance: Floats) -> Floats:
         """The covariance of the parameters, from that of the centred model's."""
@@ -89,7 +92,7 @@ class Estimate:
             if not (self._free[row] and parameters[numbers[row]] < 0):
                 continue
             turns = (rows == columns[row]) != ((columns == columns[row]) & (kinds != INTERCEPT))
-            for own in (turns & (self._groups == g), turns):
+            for own in (turns & (self._group_of_row == g), turns):
                 moved = np.unique(numbers[own & self._free])
                 if (
                     not table.values[own & ~self._free].any()
@@ -99,33 +102,31 @@ class Estimate:
                     break
         return parameters
 
-    def _fill_exogenous(self, means: Floats) -> None:
-        for row in np.flatnonzero(~self._free & np.isnan(self.table.values)):
-            (kind, i, j, _), g = self._places[row], self._groups[row]
-            moment = (
-                self._moments[g][2][i, j]
-                if kind == COVARIANCE
-                else means[g, i] - self._shifts[g, i]
-            )
-            self.table.values[row] = moment
+    def _with_exogenous(self, means: Floats) -> Floats:
+        """The table's values, with the moments of the given columns filled in."""
+        values, centred = self.table.values.copy(), means - self._shifts
+        for row in np.flatnonzero(~self._free & np.isnan(values)):
+            (kind, i, j, _), g = self._places[row], self._group_of_row[row]
+            values[row] = self._moments[g][2][i, j] if kind == COVARIANCE else centred[g, i]
+        return values
 
     def _solve(self, tol: float, max_iter: int) -> dict[str, Any]:
         """One start will do if it ends at a proper solution, with rows to spare."""
         models, results = self.table.models(self.offsets + self._shifts), []
-        groups = [
-            (model, moments, sample.native_rows)
-            for model, moments, sample in zip(models, self._moments, self.samples, strict=True)
+        native = [
+            (model, moments, group.native_rows)
+            for model, moments, group in zip(models, self._moments, self.groups, strict=True)
         ]
         kinds, rows, columns, _ = self._places[self._free].T
         variances = self._numbers[(kinds == COVARIANCE) & (rows == columns)]
         is_small = self.table.n_free <= _MOST_RESTARTED and (
-            self.n <= 5000 or not any(own[2] for own in groups)
+            self.n <= 5000 or not any(own[2] for own in native)
         )
         for attempt in range(_MOST_STARTS if is_small else 4):
             values = starting_values(self.table, [own[2] for own in self._moments], attempt)
             start = np.bincount(self._numbers, values[self._free]) / np.bincount(self._numbers)
             try:
-                results.append(core.fit_structure(groups, start, tol, max_iter))
+                results.append(core.fit_structure(native, start, tol, max_iter))
             except ValueError as error:
                 if "positive definite" not in str(error):
                     raise
@@ -150,15 +151,15 @@ class Estimate:
 
 
 def summed_derivatives(
-    models: list[NativeModel], samples: list[Sample], size: int, observed: bool, outer: bool
+    models: list[NativeModel], groups: list[Group], size: int, observed: bool, outer: bool
 ) -> tuple[Floats, Floats]:
     information, products = np.zeros((size, size)), np.zeros((size * outer,) * 2)
-    for model, sample in zip(models, samples, strict=True):
-        by_rows = sample.rows if outer or sample.has_holes else None
-        data = by_rows.native if by_rows else sample.moments._native()
+    for model, group in zip(models, groups, strict=True):
+        by_rows = group.rows if outer or group.has_holes else None
+        data = by_rows.native if by_rows else group.moments.native()
         _, own, _, own_products = core.structural_derivatives(model, data, observed, size, 0, outer)
-        if outer and sample.has_sampling_weights:
-            data = sample.rows_for_variance.native
+        if outer and group.has_sampling_weights:
+            data = group.rows_for_variance.native
             own_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
         information += own
         products += own_products

@@ -1,8 +1,7 @@
 """From any kind of data to the model's columns, group by group."""
 
-import copy
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
 from operator import or_
@@ -11,21 +10,24 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from loadstone._common.messages import IdentificationWarning, silencing
-from loadstone._data.chunks import Chunks
-from loadstone._data.files.scan import Scan
+from loadstone._common.checks import spell
+from loadstone._common.messages import IdentificationWarning, name_columns, silencing
+from loadstone._data.chunks import Chunks, map_chunks, require_repeatable, rows_and_weights
+from loadstone._data.files.scan import Scan, table_of
 from loadstone._data.frames import (
     as_frame,
     column_labels,
+    columns_like,
     is_frame,
     require_same_row_order,
     text_of_label,
     unwrapped,
 )
-from loadstone._data.moments import Moments
-from loadstone._data.opening import Rows, is_lazy, open_rows
+from loadstone._data.moments import Moments, moments_of
+from loadstone._data.opening import Accepts, is_lazy, open_data
 from loadstone._data.reading import read_table, read_weights, require_counts
-from loadstone._data.table import columns_like, name_columns, require_varying
+from loadstone._data.stream import Rows
+from loadstone._data.table import require_varying
 from loadstone._models.sem.syntax import Relation
 from loadstone._models.sem.tokens import mistake
 
@@ -33,7 +35,9 @@ _MOST_GROUPS = 1000
 
 
 @dataclass
-class Sample:
+class Group:
+    """The data of one group. It has no rows if it came as `Moments`."""
+
     moments: Moments
     rows: Rows | None
 
@@ -43,7 +47,7 @@ class Sample:
 
     @property
     def has_sampling_weights(self) -> bool:
-        sums = self.moments._weight_sums
+        sums = self.moments.weight_sums
         return self.rows is not None and sums is not None and not sums.are_counts
 
     @property
@@ -60,7 +64,7 @@ class Sample:
 def column_names(X: Any) -> list[Any] | None:
     """Columns with no names are x0, x1 and so on. None if they are not known yet."""
     if isinstance(X, Scan):
-        return [own if isinstance(own, str) else f"x{own}" for own in X._all_labels()]
+        return [label if isinstance(label, str) else f"x{label}" for label in table_of(X).labels]
     if isinstance(X, Moments):
         X = columns_like(X.feature_names, len(X.covariance))
     if hasattr(X, "columns"):
@@ -77,7 +81,9 @@ def require_variables(
         for name in {relation.lhs, relation.rhs}.intersection(observed).difference(names):
             near = get_close_matches(name, [*map(str, names), *latent], 1)
             hint = f" Did you mean {near[0]!r}?" if near else ""
-            raise mistake(relation.line, f"{name!r} is no column of X, and no factor.{hint}")
+            raise mistake(
+                relation.line, f"{name!r} is no column of {spell('X')}, and no factor.{hint}"
+            )
         if relation.op == "=~" and relation.lhs in names:
             raise mistake(relation.line, f"the factor {relation.lhs!r} has a column's name.")
 
@@ -91,18 +97,20 @@ def select(X: Any, observed: list[str]) -> Any:
         read_table(X)  # which says why
     for name in observed:
         if (count := names.count(name)) != 1:
-            raise ValueError(f"X has {count or 'no'} column{'s' * (count > 1)} named {name!r}.")
+            raise ValueError(
+                f"{spell('X')} has {count or 'no'} column{'s' * (count > 1)} named {name!r}."
+            )
     places = [names.index(name) for name in observed]
     if isinstance(X, Moments):
-        n, mean, covariance = X._native()
-        native = n, mean[places], covariance[np.ix_(places, places)]
-        part = Moments._from_native(native, np.array(observed, object))
+        (n, mean, covariance), square = X.native(), np.ix_(places, places)
         # Polychoric correlations are of variables that were each given a mean of zero.
         has_means = X.mean is not None and X.kind != "polychoric"
-        part.kind, part.mean = X.kind, part.mean if has_means else None
-        if X._unpaired is not None:
-            part._unpaired = X._unpaired[np.ix_(places, places)]
-        return part
+        return Moments.from_native(
+            (n, mean[places] if has_means else None, covariance[square]),
+            observed,
+            kind=X.kind,
+            unpaired=None if X.unpaired is None else X.unpaired[square],
+        )
     if places == list(range(len(names))):
         return X
     if is_frame(X) and not hasattr(X, "iloc"):
@@ -116,7 +124,7 @@ def group_codes(X: Any, group: str) -> tuple[Any, list[str | None]]:
 
     names = column_names(X) or []
     if group not in names:
-        raise ValueError(f"X has no column {group!r} to take the groups from.")
+        raise ValueError(f"{spell('X')} has no column {group!r} to take the groups from.")
     column = X[group] if is_frame(X) else select(X, [group])
     column = column.toarray() if issparse(column) else column
     codes, labels = pd.factorize(np.ravel(np.asarray(column)), use_na_sentinel=False)
@@ -127,30 +135,28 @@ def as_frames(X: Any, observed: list[str], group: str | None) -> Any:
     """A scan as the model's columns, with the column of groups even if that is text."""
     if not isinstance(X, Scan):
         return X
-    names, labels = column_names(X) or [], X._all_labels()
+    names, labels = column_names(X) or [], table_of(X).labels
     for name in [*observed, *filter(None, [group])]:
         if name not in names:
             raise ValueError(f"{X.paths[0]} has no column {name!r}.")
-    scan = copy.copy(X)
-    scan._make_iterator, scan._text = scan._frames, []
-    scan.columns = [labels[names.index(name)] for name in observed]
-    if group is None and scan._is_named():
-        return scan
+    table = table_of(X).selecting([labels[names.index(name)] for name in observed])
+    if group is None and table.is_named:
+        return Scan(table)
 
     def frames() -> Iterator[Any]:
         import pandas as pd
 
-        for cells, rest in scan._with_the_rest([labels[names.index(group)]] if group else []):
+        for cells, rest in table.with_the_rest([labels[names.index(group)]] if group else []):
             frame = pd.DataFrame(cells[:, : len(observed)], columns=observed)
-            frame = frame.assign(**{str(group): scan._group_labels(own) for own in rest.values()})
-            yield (frame, cells[:, -1]) if scan._weighted else frame
+            frame = frame.assign(**{str(group): table.group_labels(kept) for kept in rest.values()})
+            yield (frame, cells[:, -1]) if table.weights else frame
 
-    return Chunks(list(frames()) if scan._is_small() else frames, weighted=scan._weighted)
+    return Chunks(list(frames()) if table.is_small else frames, weighted=bool(table.weights))
 
 
 def read_groups(
     X: Any, weights: Any, observed: list[str], group: str | None
-) -> dict[str | None, Sample]:
+) -> dict[str | None, Group]:
     if isinstance(X, Mapping):
         if weights is not None or not X:
             raise ValueError("A mapping needs at least one group, and takes no sample_weight.")
@@ -163,36 +169,36 @@ def read_groups(
         require_same_row_order(X := unwrapped(X), weights, "sample_weight")
         X = as_frames(Chunks(X) if isinstance(X, Iterator) else X, observed, group)
         parts = _split(X, weights, group) if group is not None else {None: (X, weights)}
-    samples = {}
+    groups = {}
     for label, (own, own_weights) in parts.items():
         try:
-            samples[label] = _read(own, own_weights, observed)
+            groups[label] = _read(own, own_weights, observed)
         except ValueError as error:
             raise ValueError(f"In group {label!r}: {error}" if label else str(error)) from None
-    if any(sample.has_sampling_weights for sample in samples.values()):
-        return {label: _as_sampled(sample) for label, sample in samples.items()}
-    return samples
+    if any(part.has_sampling_weights for part in groups.values()):
+        return {label: _as_sampled(part) for label, part in groups.items()}
+    return groups
 
 
-def _as_sampled(sample: Sample) -> Sample:
+def _as_sampled(group: Group) -> Group:
     """Sampling weights may happen to be whole numbers throughout one group."""
-    moments, sums = copy.copy(sample.moments), sample.moments._weight_sums
-    if sample.rows is None or sums is None or not sums.are_counts:
-        return sample
-    moments._weight_sums = sums = replace(sums, are_counts=False)
-    moments.n_samples = sums.rows
-    if sample.has_holes:
-        saturated, independent = moments._likelihoods
-        moments._likelihoods = sums.scale * saturated, sums.scale * independent
-    return Sample(moments, sample.rows.with_scaled_weights(sums.scale))
+    moments, sums = group.moments, group.moments.weight_sums
+    if group.rows is None or sums is None or not sums.are_counts:
+        return group
+    sums = sums.but(are_counts=False)
+    moments = moments.but(weight_sums=sums, n_samples=sums.rows)
+    if group.has_holes:
+        saturated, independent = moments.log_likelihoods
+        moments = moments.but(log_likelihoods=(sums.scale * saturated, sums.scale * independent))
+    return Group(moments, group.rows.with_scaled_weights(sums.scale))
 
 
 def _split(X: Any, weights: Any, group: str) -> dict[str | None, tuple[Any, Any]]:
     if isinstance(X, Moments):
         raise ValueError("For groups, pass a mapping from each group's name to its Moments.")
     if isinstance(X, Chunks):
-        X._require_repeatable()
-        found = [key for chunk in X for key in group_codes(X._split(chunk)[0], group)[1]]
+        require_repeatable(X)
+        found = [key for rows, _ in rows_and_weights(X) for key in group_codes(rows, group)[1]]
         return {key: (_chunks_of(X, weights, group, key), None) for key in _checked(found, group)}
     if is_lazy(X):
         column = X[group] if hasattr(X, "columns") else select(X, [group])[:, 0]
@@ -240,8 +246,7 @@ def _chunks_of(X: Chunks, weights: Any, group: str, key: str | None) -> Chunks:
 
     def chunks() -> Iterator[Any]:
         start = 0
-        for chunk in X:
-            rows, own = X._split(chunk)
+        for rows, own in rows_and_weights(X):
             codes, keys = group_codes(rows, group)
             mask, start = np.array([own == key for own in keys], bool)[codes], start + len(codes)
             if every is not None:
@@ -253,30 +258,29 @@ def _chunks_of(X: Chunks, weights: Any, group: str, key: str | None) -> Chunks:
     return Chunks(chunks, weighted=True)
 
 
-def _read(X: Any, weights: Any, observed: list[str]) -> Sample:
+def _read(X: Any, weights: Any, observed: list[str]) -> Group:
     if isinstance(X, Moments):
         if weights is not None:
             raise ValueError("Moments have no rows to weight.")
-        sample = Sample(select(X, observed), None)
+        group = Group(select(X, observed), None)
     else:
         if not isinstance(X, Chunks):
             X = select(X, observed)
         elif not isinstance(X, Scan):
-            X = X._map(lambda chunk: select(chunk, observed))
-        rows = open_rows(X, weights)
+            X = map_chunks(X, lambda chunk: select(chunk, observed))
+        rows = open_data(X, weights, Accepts(moments=False))
         rows.names = np.array(observed, object)
-        rows.require_two_rows()
         # Whether pairs that are never seen together matter is for the model to say.
         with silencing(IdentificationWarning):
-            sample = Sample(Moments._of(rows), rows)
-    variances = np.diag(sample.moments.covariance)
+            group = Group(moments_of(rows), rows)
+    variances = np.diag(group.moments.covariance)
     require_varying(variances, np.array(observed, object), "Leave it out of the model.")
     # A variance's own variance is a fourth power of the column's unit.
     if (extreme := np.flatnonzero(np.abs(np.log10(variances)) > 120)).size:
         where = name_columns(np.array(observed, object), extreme)
         raise ValueError(
-            f"The values in {where} of X are too large, or too small, for standard errors. "
-            "Rescale them."
+            f"The values in {where} of {spell('X')} are too large, or too small, for standard "
+            "errors. Rescale them."
         )
-    require_counts(sample.moments.n_samples)
-    return sample
+    require_counts(group.moments.n_samples)
+    return group

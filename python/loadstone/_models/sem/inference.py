@@ -6,12 +6,12 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from loadstone._common.checks import Floats
-from loadstone._data.table import Table as Rows
+from loadstone._data.table import Table
 from loadstone._models import fit_indices as _fit_indices
-from loadstone._models.fit_indices import LIKELIHOODS, TESTS, Statistics
+from loadstone._models.fit_indices import LIKELIHOODS, TESTS, FitIndices
 from loadstone._models.sem.estimation import Estimate, invert, summed_derivatives
-from loadstone._models.sem.groups import Sample
-from loadstone._models.sem.parameter_table import NativeModel, Table, without
+from loadstone._models.sem.groups import Group
+from loadstone._models.sem.parameter_table import NativeModel, ParameterTable, without
 from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
 
 SCALED = (
@@ -27,7 +27,7 @@ class Errors:
     """The covariance of the estimates, and which of them the data leave open."""
 
     def __init__(self, estimate: Estimate, robust: bool) -> None:
-        observed = robust or any(sample.has_holes for sample in estimate.samples)
+        observed = robust or any(group.has_holes for group in estimate.groups)
         information, products = estimate.derivatives(observed, robust)
         covariance, self.open = invert(information)
         if estimate.stop != "converged":
@@ -41,20 +41,20 @@ class Errors:
         )
 
 
-def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
-    table, samples, n = estimate.table, estimate.samples, estimate.n
-    p, given, groups = len(table.observed), len(table.exogenous), len(samples)
+def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> FitIndices:
+    table, groups, n = estimate.table, estimate.groups, estimate.n
+    p, given, n_groups = len(table.observed), len(table.exogenous), len(groups)
 
     def moments_of(size: int) -> int:
-        return groups * (size * (size + 1) // 2 + size * estimate.has_means)
+        return n_groups * (size * (size + 1) // 2 + size * estimate.has_means)
 
     # A covariance that no row shows is no moment of the data.
     seen = moments_of(p) - _count_unpaired(estimate, table.observed)
     seen_given = moments_of(given) - _count_unpaired(estimate, table.exogenous)
-    indices, df = Statistics(), seen - seen_given - table.n_free
+    indices, df = FitIndices(), seen - seen_given - table.n_free
     indices.update(ntotal=round(n, 9), npar=table.n_free, df=df, srmr=_srmr(estimate))
     tests = TESTS + (SCALED + ROBUST) * robust
-    if any(sample.moments.kind != "complete" and not sample.rows for sample in samples):
+    if any(group.moments.kind != "complete" and not group.rows for group in groups):
         indices.withhold(tests + LIKELIHOODS, "it needs rows, or the moments of complete rows.")
         return indices
 
@@ -63,7 +63,7 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
     # The likelihood is conditional on the given columns. Theirs is the baseline's, less the rest's.
     rest = baseline.column_log_likelihoods[~np.isin(table.observed, table.exogenous)].sum()
     _fit_indices.add_likelihood(indices, total - float(independent - rest if given else 0))
-    saturated = sum(map(_saturated_log_likelihood, samples))
+    saturated = sum(map(_saturated_log_likelihood, groups))
     if np.isinf(saturated):
         indices.withhold(tests, "the sample covariance is singular.")
     elif df < 0 or errors.open.any():
@@ -73,14 +73,14 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
     else:
         chisq, worst = (max(2 * (saturated - own), 0) for own in (total, independent))
         worst_df = seen - baseline.table.n_free + _count_unpaired(estimate, table.covariates)
-        indices.update(_fit_indices.tests(chisq * (df > 0), df, worst, worst_df, n / groups))
+        indices.update(_fit_indices.tests(chisq * (df > 0), df, worst, worst_df, n / n_groups))
         indices.update(
             {"baseline.df": worst_df, "unrestricted.logl": indices["logl"] + saturated - total}
         )
         if robust:
             _add_scaled_tests(indices, estimate, errors, baseline)
-        if "chisq.scaled" in indices and any(own.has_sampling_weights for own in samples):
-            _report_scaled_tests(indices, n / groups)
+        if "chisq.scaled" in indices and any(own.has_sampling_weights for own in groups):
+            _report_scaled_tests(indices, n / n_groups)
         if df == 0:
             indices.withhold(["pvalue"], "the model has no degrees of freedom.")
     return indices
@@ -89,11 +89,11 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> Statistics:
 def _count_unpaired(estimate: Estimate, names: list[str]) -> int:
     """The pairs of these columns that a group never shows together, over all groups."""
     columns = [estimate.table.observed.index(name) for name in names]
-    unpaired = (sample.moments._unpaired for sample in estimate.samples)
+    unpaired = (group.moments.unpaired for group in estimate.groups)
     return sum(int(own[np.ix_(columns, columns)].sum()) // 2 for own in unpaired if own is not None)
 
 
-def _report_scaled_tests(indices: Statistics, n: float) -> None:
+def _report_scaled_tests(indices: FitIndices, n: float) -> None:
     """Under sampling weights only the scaled tests hold, so they take the usual names too."""
     chisq, baseline = indices["chisq.scaled"], indices["baseline.chisq.scaled"]
     indices.update(_fit_indices.tests(chisq, indices["df"], baseline, indices["baseline.df"], n))
@@ -101,19 +101,17 @@ def _report_scaled_tests(indices: Statistics, n: float) -> None:
 
 def _srmr(estimate: Estimate) -> float:
     total = 0.0
-    for model, sample in zip(
-        estimate.table.models(estimate.offsets), estimate.samples, strict=True
-    ):
-        (n, sample_mean, covariance), p = sample.moments._native(), len(model[1])
+    for model, group in zip(estimate.table.models(estimate.offsets), estimate.groups, strict=True):
+        (n, sample_mean, covariance), p = group.moments.native(), len(model[1])
         means, implied = core.implied_moments(model)
         gap = sample_mean - means[:p] if estimate.has_means else None
-        total += n * _fit_indices.srmr(covariance, implied[:p, :p], gap, sample.moments._unpaired)
+        total += n * _fit_indices.srmr(covariance, implied[:p, :p], gap, group.moments.unpaired)
     return total / estimate.n
 
 
 def _baseline(estimate: Estimate, fixed_x: bool) -> Estimate:
     """Independent variables, but for the covariates, which correlate among themselves."""
-    table, groups = estimate.table, len(estimate.samples)
+    table, n_groups = estimate.table, len(estimate.groups)
     own = without(table.observed, table.covariates)
     keys = [((name, "~~", name), True) for name in own]
     pairs = combinations_with_replacement(table.covariates, 2)
@@ -123,19 +121,23 @@ def _baseline(estimate: Estimate, fixed_x: bool) -> Estimate:
         for name in table.observed
         if estimate.has_means
     ]
-    baseline = Table(table.observed, [], table.covariates, fixed_x)
-    baseline.keys = [key for key, _ in keys] * groups
-    baseline.groups = np.repeat(range(groups), len(keys)).tolist()
-    free = np.array([is_free for _, is_free in keys] * groups)
-    baseline.numbers = np.where(free, np.cumsum(free) - 1, FIXED).tolist()
-    baseline.values = np.full(len(free), np.nan)
-    return Estimate(baseline, estimate.samples, 1e-12, 200)
+    free = np.array([is_free for _, is_free in keys] * n_groups)
+    baseline = table.but(
+        latent=[],
+        exogenous=table.covariates if fixed_x else [],
+        keys=[key for key, _ in keys] * n_groups,
+        labels=[""] * len(free),
+        groups=np.repeat(range(n_groups), len(keys)).tolist(),
+        numbers=np.where(free, np.cumsum(free) - 1, FIXED).tolist(),
+        values=np.full(len(free), np.nan),
+    )
+    return Estimate(baseline, estimate.groups, 1e-12, 200)
 
 
-def _saturated_log_likelihood(sample: Sample) -> float:
-    if sample.has_holes:
-        return sample.moments._likelihoods[0]
-    n, _, covariance = sample.moments._native()
+def _saturated_log_likelihood(group: Group) -> float:
+    if group.has_holes:
+        return group.moments.log_likelihoods[0]
+    n, _, covariance = group.moments.native()
     determinant = _fit_indices.log_determinant(covariance)
     if determinant is None:
         return np.inf
@@ -143,15 +145,15 @@ def _saturated_log_likelihood(sample: Sample) -> float:
 
 
 def _add_scaled_tests(
-    indices: Statistics, estimate: Estimate, errors: Errors, baseline: Estimate
+    indices: FitIndices, estimate: Estimate, errors: Errors, baseline: Estimate
 ) -> None:
     """Yuan and Bentler's, as Mplus has it: by the traces of the saturated and the fitted model."""
     table, df, worst_df = estimate.table, indices["df"], indices["baseline.df"]
-    has_holes = any(sample.has_holes for sample in estimate.samples)
+    has_holes = any(group.has_holes for group in estimate.groups)
     if df == 0 or worst_df == 0 or (has_holes and len(table.observed) > _MOST_SCALED_VARIABLES):
         reason = f"degrees of freedom and, with holes, at most {_MOST_SCALED_VARIABLES} variables"
         return indices.withhold(SCALED + ROBUST, f"it needs {reason}.")
-    saturated = sum(_saturated_trace(table, own, estimate.has_means) for own in estimate.samples)
+    saturated = sum(_saturated_trace(table, own, estimate.has_means) for own in estimate.groups)
     factor = (saturated - errors.trace) / df
     baseline = _baseline(estimate, fixed_x=True) if table.exogenous else baseline
     worst_factor = (saturated - Errors(baseline, True).trace) / worst_df
@@ -160,7 +162,7 @@ def _add_scaled_tests(
     chisq, worst, n = (
         indices["chisq"],
         indices["baseline.chisq"],
-        estimate.n / len(estimate.samples),
+        estimate.n / len(estimate.groups),
     )
     scaled = _fit_indices.tests(chisq / factor, df, worst / worst_factor, worst_df, n)
     indices.update(
@@ -185,13 +187,13 @@ def _saturated(mean: Floats, covariance: Floats, given: list[int]) -> NativeMode
     return p, mean, places, np.where(kinds == COVARIANCE, covariance[rows, columns], 0)
 
 
-def _saturated_trace(table: Table, sample: Sample, has_means: bool) -> float:
-    n, mean, covariance = sample.moments._native()
+def _saturated_trace(table: ParameterTable, group: Group, has_means: bool) -> float:
+    n, mean, covariance = group.moments.native()
     given = [table.observed.index(name) for name in table.exogenous]
-    if sample.has_holes:
+    if group.has_holes:
         model = _saturated(mean, covariance, given)
         information, products = summed_derivatives(
-            [model], [sample], model[2][:, 3].max() + 1, True, True
+            [model], [group], model[2][:, 3].max() + 1, True, True
         )
         return float(np.sum(invert(information)[0] * products))
 
@@ -199,12 +201,12 @@ def _saturated_trace(table: Table, sample: Sample, has_means: bool) -> float:
     def trace(columns: list[int]) -> float:
         model = _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
         lengths = partial(_squared_scores, model, columns, has_means)
-        return sample.rows_for_variance.weighted_total(lengths) / n
+        return group.rows_for_variance.weighted_total(lengths) / n
 
     return trace(list(range(len(mean)))) - (trace(given) if given else 0)
 
 
-def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Rows) -> float:
+def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Table) -> float:
     """The sum over rows of the score's squared length, in units of the information."""
     distances = np.empty(rows.n_rows)
     cells = rows.cells if len(columns) == rows.n_features else rows.cells[:, columns]

@@ -7,15 +7,17 @@ import numpy as np
 
 from loadstone._common.checks import Floats
 from loadstone._models.sem.estimation import invert
-from loadstone._models.sem.groups import Sample
-from loadstone._models.sem.parameter_table import Key, Table, identity, unique, without
+from loadstone._models.sem.groups import Group
+from loadstone._models.sem.parameter_table import Key, ParameterTable, identity, unique, without
 from loadstone._native import FIXED, core
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def modification_indices(table: Table, offsets: Floats, samples: list[Sample]) -> "DataFrame":
+def modification_indices(
+    table: ParameterTable, offsets: Floats, groups: list[Group]
+) -> "DataFrame":
     """Score tests by the expected information."""
     import pandas as pd
 
@@ -23,14 +25,14 @@ def modification_indices(table: Table, offsets: Floats, samples: list[Sample]) -
     known = set(map(identity, table.keys))
     added = {identity(key): key for key in _candidates(table) if identity(key) not in known}
     information, parts = np.zeros((size, size)), []
-    for g, (model, sample) in enumerate(zip(table.models(offsets), samples, strict=True)):
+    for g, (model, group) in enumerate(zip(table.models(offsets), groups, strict=True)):
         keys = [key for key, own in zip(table.keys, table.groups, strict=True) if own == g]
         keys += added.values()
         places = np.vstack([model[2], table.places(added.values())])
         values = np.r_[model[3], np.zeros(len(added))]
         tested = (places[:, 3] == FIXED) & [op == "~" or lhs not in given for lhs, op, _ in keys]
         places[tested, 3] = size + np.arange(count := int(tested.sum()))
-        data = sample.native_rows or sample.moments._native()
+        data = group.native_rows or group.moments.native()
         scores, block, own, _ = core.structural_derivatives(
             (*model[:2], places, values), data, False, size, count, False
         )
@@ -49,7 +51,7 @@ def modification_indices(table: Table, offsets: Floats, samples: list[Sample]) -
     return pd.concat(frames).sort_values("mi", ascending=False, kind="stable", ignore_index=True)
 
 
-def _candidates(table: Table) -> list[Key]:
+def _candidates(table: ParameterTable) -> list[Key]:
     own = without(table.observed, table.exogenous)
     regressions = [(lhs, rhs) for lhs, op, rhs in table.keys if op == "~"]
     structural = unique(name for pair in regressions for name in pair)

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations, combinations_with_replacement
-from typing import Any, ClassVar
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone._common import schema as rule
 from loadstone._common.checks import Floats
+from loadstone._common.value import Value
 from loadstone._models.sem.syntax import FREE, Relation
 from loadstone._models.sem.tokens import mistake
 from loadstone._native import COVARIANCE, FIXED, INTERCEPT, PATH
@@ -55,31 +55,23 @@ class Variables:
         self.final = without(final, self.observed) + without(final, self.latent)
 
 
-class Table(rule.Saved):
+class ParameterTable(Value):
     """One row for each parameter and group. `places()` gives its kind, row, column and number."""
 
-    _SAVED: ClassVar = {
-        "observed": rule.each(rule.instance(str), "p"),
-        "latent": rule.each(rule.instance(str)),
-        "covariates": rule.each(rule.instance(str)),
-        "exogenous": rule.each(rule.instance(str)),
-        "keys": rule.each(rule.together(*[rule.instance(str)] * 3), "r"),
-        "labels": rule.each(rule.instance(str), "r"),
-        "groups": rule.each(rule.position("G"), "r"),
-        "numbers": rule.each(lambda value, sizes: value in range(FIXED, sizes["r"]), "r"),
-        "values": rule.array("r"),
-    }
+    observed: Annotated[list[str], "p"]
+    latent: list[str]
+    covariates: list[str]  # the columns that only predict
+    exogenous: list[str]  # those, if their moments are taken as given
+    keys: Annotated[list[Key], "r"]
+    labels: Annotated[list[str], "r"]
+    groups: Annotated[list[int], "r"]
+    numbers: Annotated[list[int], "r"]  # of the free parameter, or FIXED
+    values: Annotated[Floats, "r"]  # before the fit, NaN where a start or a moment of X is needed
 
-    def __init__(
-        self, observed: list[str], latent: list[str], covariates: list[str], fixed_x: bool
-    ) -> None:
-        self.observed, self.latent, self.covariates = observed, latent, covariates
-        self.exogenous = covariates if fixed_x else []  # whose moments are given
-        self.keys: list[Key] = []
-        self.labels: list[str] = []
-        self.groups: list[int] = []
-        self.numbers: list[int] = []  # of the free parameter, or FIXED
-        self.values: Floats = np.empty(0)  # NaN where a start, or a moment of X, is still needed
+    def require_valid(self) -> None:
+        if not FIXED <= min(self.numbers) <= max(self.numbers) < len(self.keys):
+            raise ValueError("its parameters' numbers are out of range.")
+        self.places()  # which looks up every name and operator
 
     @property
     def n_free(self) -> int:
@@ -106,20 +98,19 @@ class Table(rule.Saved):
             (size, own, places[groups == g], values[groups == g]) for g, own in enumerate(offsets)
         ]
 
-    def free_unpaired(self, unpaired: list[Any]) -> None:
+    def with_unpaired_free(self, unpaired: list[Any]) -> Self:
         """Makes a parameter of each covariance of given columns that no row of its group shows."""
         places, given = self.places(), [self.observed.index(name) for name in self.exogenous]
         among = (places[:, 0] == COVARIANCE) & np.isin(places[:, 1:3], given).all(axis=1)
+        numbers = list(self.numbers)
         for row in np.flatnonzero(among & np.isnan(self.values)):
-            if (own := unpaired[self.groups[row]]) is not None and own[tuple(places[row, 1:3])]:
-                self.numbers[row] = self.n_free
+            if (pairs := unpaired[self.groups[row]]) is not None and pairs[tuple(places[row, 1:3])]:
+                numbers[row] = max(numbers) + 1
+        return self.but(numbers=numbers)
 
     def describe(self, row: int) -> str:
         group = f" in group {self.groups[row] + 1}" if self.groups[-1] else ""
         return f"{' '.join(self.keys[row]).strip()}{group}"
-
-    def _check_saved(self) -> None:
-        self.places()
 
 
 def matrix_of(kind: int, size: int, places: NDArray[np.int64], values: Floats) -> Floats:
@@ -146,17 +137,16 @@ def identity(key: Key) -> Key:
     )
 
 
-def build_table(relations: list[Relation], n_groups: int, options: Options) -> Table:
+def build_table(relations: list[Relation], n_groups: int, options: Options) -> ParameterTable:
     roles = Variables(relations)
     every = _with_defaults(relations, roles, options)
     defaults = _Defaults(relations, roles, options)
-    table = Table(roles.observed, roles.latent, roles.exogenous, options.fixed_x)
     partial = {identity(_key(own)) for own in options.group_partial}
     for lhs, op, rhs in partial - {identity(_key(own)) for own in every}:
         raise ValueError(f"group_partial lists {lhs} {op} {rhs}, which is not in the model.")
 
     ties = _Ties()
-    values, is_free = [], []
+    values, is_free, labels = [], [], []
     for g in range(n_groups):
         for relation in every:
             fixed, label, start = (
@@ -168,17 +158,25 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> T
                 fixed = default if start is None else start
             is_free.append(fixed is None or fixed is FREE)
             values.append((np.nan if start is None else start) if is_free[-1] else fixed)
-            row, key = len(table.keys), _key(relation)
-            table.keys.append(key)
-            table.labels.append(label or "")
-            table.groups.append(g)
+            row, key = len(labels), _key(relation)
+            labels.append(label or "")
             ties.add(row, label, relation.line)
             equal = _kind_of(key, roles) in options.group_equal and identity(key) not in partial
             # Labels that are given for each group take the place of the general rule.
             if equal and g and is_free[-1] and len(relation.labels) < 2:
                 ties.join(row - g * len(every), row)
-    table.values = np.array(values, float)
-    table.numbers = ties.number(table.values, is_free)
+    numbers = ties.number(given := np.array(values, float), is_free)
+    table = ParameterTable(
+        roles.observed,
+        roles.latent,
+        covariates=roles.exogenous,
+        exogenous=roles.exogenous if options.fixed_x else [],
+        keys=list(map(_key, every)) * n_groups,
+        labels=labels,
+        groups=[g for g in range(n_groups) for _ in every],
+        numbers=numbers,
+        values=given,
+    )
     if table.n_free > MOST_PARAMETERS:
         raise ValueError(
             f"The model has {table.n_free:,} parameters; the most is {MOST_PARAMETERS:,}."

@@ -5,15 +5,70 @@ from typing import Any
 
 import numpy as np
 
+from loadstone._common import messages
 from loadstone._common.checks import Floats
+from loadstone._data.moments import dependent_columns
+from loadstone._models.sem.estimation import Estimate
 from loadstone._models.sem.expression import Dual, evaluate
-from loadstone._models.sem.parameter_table import NativeModel, Table, Variables, matrix_of, without
+from loadstone._models.sem.inference import Errors, fit_indices
+from loadstone._models.sem.parameter_table import (
+    NativeModel,
+    ParameterTable,
+    Variables,
+    matrix_of,
+    without,
+)
 from loadstone._models.sem.syntax import Definition, Relation
 from loadstone._models.sem.tokens import mistake
+from loadstone._models.sem.value import Inference
 from loadstone._native import COVARIANCE, FIXED, PATH, core
 
+Problem = tuple[str, type[Warning]]
 
-def standardised(table: Table, models: list[NativeModel]) -> Floats:
+
+def infer(estimate: Estimate, definitions: list[Definition], robust: bool) -> tuple[Inference, Any]:
+    """Also returns the rows of the table that the data leave open."""
+    table, errors = estimate.table, Errors(estimate, robust)
+    indices = fit_indices(estimate, errors, robust)
+    is_open = np.r_[errors.open, False][table.numbers]
+    scaled = np.where(is_open, np.nan, standardised(table, table.models(estimate.offsets)))
+    defined = define(table, table.values, definitions)
+    unknown = errors.open | ("logl" not in indices) | (estimate.stop != "converged")
+    inference = Inference(
+        "MLR" if robust else "ML",
+        np.r_[table.values, [value for value, _ in defined]],
+        standard_errors(table, defined, errors.covariance, unknown),
+        np.r_[scaled, [value for value, _ in define(table, scaled, definitions)]],
+        dict(indices),
+        indices.withheld,
+        identified=not errors.open.any(),
+    )
+    return inference, np.flatnonzero(is_open)
+
+
+def problems(estimate: Estimate, open_rows: Any, df: float) -> Iterator[Problem]:
+    """What is wrong with the data, or with the solution."""
+    table, names = estimate.table, np.array(estimate.table.observed, object)
+    for group in estimate.groups:
+        if (n := group.moments.n_samples) <= len(names):
+            message = (
+                f"{n:,.10g} rows are too few for {len(names):,} columns, so the model cannot be "
+                "tested. Use fewer columns."
+            )
+            yield message, messages.DataWarning
+        elif sets := dependent_columns(group.moments):
+            yield messages.describe_dependence(sets, names), messages.DataWarning
+    if len(open_rows):
+        message = (
+            f"The model is not identified, with {df} degrees of freedom: other values fit as well "
+            f"for {listed(table, open_rows)}. Fix or tie some of them."
+        )
+        yield message, messages.IdentificationWarning
+    elif improper := find_improper(table, table.models(estimate.offsets)):
+        yield f"{improper} The model may be wrong, or the sample small.", messages.HeywoodWarning
+
+
+def standardised(table: ParameterTable, models: list[NativeModel]) -> Floats:
     """With every variable at unit variance. A covariance becomes the residuals' correlation."""
     parts = []
     for model in models:
@@ -31,7 +86,7 @@ def standardised(table: Table, models: list[NativeModel]) -> Floats:
     return np.concatenate(parts)
 
 
-def define(table: Table, values: Floats, definitions: list[Definition]) -> list[Dual]:
+def define(table: ParameterTable, values: Floats, definitions: list[Definition]) -> list[Dual]:
     known: dict[str, Dual] = {}
     for label, number, value in zip(table.labels, table.numbers, values, strict=True):
         if label and label not in known:
@@ -43,7 +98,9 @@ def define(table: Table, values: Floats, definitions: list[Definition]) -> list[
     return [known[definition.name] for definition in definitions]
 
 
-def standard_errors(table: Table, defined: list[Dual], covariance: Floats, open_: Any) -> Floats:
+def standard_errors(
+    table: ParameterTable, defined: list[Dual], covariance: Floats, open_: Any
+) -> Floats:
     """NaN for what the data leave open. Those of defined parameters are by the delta method."""
     variances = np.r_[np.where(open_, np.nan, np.diag(covariance)), 0][table.numbers].tolist()
     for _, gradient in defined:
@@ -52,12 +109,12 @@ def standard_errors(table: Table, defined: list[Dual], covariance: Floats, open_
     return np.sqrt(np.maximum(variances, 0))
 
 
-def listed(table: Table, rows: Any, most: int = 20) -> str:
+def listed(table: ParameterTable, rows: Any, most: int = 20) -> str:
     more = f" and {len(rows) - most:,} more" if len(rows) > most else ""
     return ", ".join(map(table.describe, rows[:most])) + more
 
 
-def find_improper(table: Table, models: list[NativeModel]) -> str | None:
+def find_improper(table: ParameterTable, models: list[NativeModel]) -> str | None:
     kinds, rows, columns, _ = table.places().T
     negative = np.flatnonzero((kinds == COVARIANCE) & (rows == columns) & (table.values < 0))
     if negative.size:

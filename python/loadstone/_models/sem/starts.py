@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from loadstone._common.checks import Floats
-from loadstone._models.sem.parameter_table import Table
+from loadstone._models.sem.parameter_table import ParameterTable
 from loadstone._native import COVARIANCE, FIXED, PATH
 
 
-def starting_values(table: Table, covariances: list[Floats], attempt: int) -> Floats:
+def starting_values(table: ParameterTable, covariances: list[Floats], attempt: int) -> Floats:
     """For every row.
 
     After the first attempt, covariances start at zero; then regressions do too; then free loadings

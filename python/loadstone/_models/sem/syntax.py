@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any
 
+from loadstone._common.checks import spell
 from loadstone._models.sem.expression import evaluate
 from loadstone._models.sem.tokens import Cursor, Token, mistake, quoted, tokenise
 
@@ -15,7 +16,7 @@ _UNSUPPORTED = {
     "<~": "Write a composite as a regression.",
     "|": "There are no thresholds: variables are taken to be continuous.",
     "~*~": "There are no scale factors: variables are taken to be continuous.",
-    ":": "For an interaction, add the product as a column. For groups, use group= and c(...).",
+    ":": "For an interaction, add the product as a column. For groups, use {} and c(...).",
     "%": "",
     "=": "Did you mean '=~' or ':='?",
 }
@@ -68,7 +69,7 @@ def parse(text: str) -> list[Relation | Definition]:
     for tokens in _split(tokenise(text)):
         for token in tokens:
             if token.kind in _UNSUPPORTED:
-                advice = _UNSUPPORTED[token.kind]
+                advice = _UNSUPPORTED[token.kind].format(spell("group="))
                 raise mistake(token.line, f"{token.kind!r} is not supported. {advice}".strip())
         statements += _statement(tokens, _MOST_RELATIONS - len(statements))
     if not any(isinstance(statement, Relation) for statement in statements):

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import chdtrc
 
-from loadstone._common.checks import check_number, require_model_with
-from loadstone._common.messages import DataWarning, warn
-from loadstone._export.summary import factor_labels
+from loadstone._common.checks import check_number
+from loadstone._common.messages import DataWarning, factor_labels, warn
+from loadstone._estimator.base import value_of
 from loadstone._models.factor.analysis import FactorAnalysis
+from loadstone._models.factor.value import RotatedFactors
 from loadstone._models.sem.estimator import SEM
 from loadstone._models.sem.tokens import quoted
+from loadstone._models.sem.value import Structure
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,15 +30,16 @@ def compare(*models: SEM) -> "DataFrame":
     if len(models) < 2 or not all(isinstance(model, SEM) for model in models):
         raise TypeError("compare takes two or more fitted SEMs.")
     keys = ["df", "aic", "bic", "chisq"]
+    first = value_of(models[0])
     for model in models:
         if "chisq" not in (indices := model.fit_indices_):
             raise ValueError(f"A model has no test, since {indices.withheld['chisq']}")
-        if not _have_same_data(model, models[0]):
+        if not _have_same_data(value_of(model), first):
             raise ValueError(
                 "The models differ in their rows, columns, weights or groups. Fit them to the same "
                 "data."
             )
-        if model._estimator != models[0]._estimator:
+        if value_of(model).inference.estimator != first.inference.estimator:
             raise ValueError("The models differ in their estimator. Fit them with the same one.")
     table = pd.DataFrame(
         [[model.fit_indices_[key] for key in keys] for model in models], columns=keys
@@ -47,7 +50,7 @@ def compare(*models: SEM) -> "DataFrame":
         raise ValueError("Models with equal degrees of freedom are not nested. Compare their BIC.")
     if (change < -1e-6).any():
         warn("A model fits better than a freer one, so they are not nested.", DataWarning)
-    if models[0]._estimator == "MLR":
+    if first.inference.estimator == "MLR":
         factors = [
             df and models[i].fit_indices_["chisq.scaling.factor"] for i, df in table.df.items()
         ]
@@ -63,19 +66,19 @@ def _unscaled_chisq(model: SEM) -> float:
     return 2 * (indices["unrestricted.logl"] - indices["logl"]) * (indices["df"] > 0)
 
 
-def _have_same_data(one: SEM, other: SEM) -> bool:
+def _have_same_data(one: Structure, other: Structure) -> bool:
     """By the number of rows, the means and the covariances of each group."""
-    names = list(one.feature_names_in_)
-    if set(names) != set(other.feature_names_in_) or set(one.groups_) != set(other.groups_):
+    names = one.table.observed
+    if set(names) != set(other.table.observed) or set(one.groups) != set(other.groups):
         return False
-    for group, first in zip(one.groups_, one._moments, strict=True):
-        second = other._moments[other.groups_.index(group)]
-        places = [list(other.feature_names_in_).index(name) for name in names]
-        (n, mean, covariance), (m, other_mean, other_covariance) = first._native(), second._native()
+    for group, first in zip(one.groups, one.moments, strict=True):
+        second = other.moments[other.groups.index(group)]
+        places = [other.table.observed.index(name) for name in names]
+        (n, mean, covariance), (m, other_mean, other_covariance) = first.native(), second.native()
         scale = np.sqrt(np.diag(covariance))
         gaps = (covariance - other_covariance[np.ix_(places, places)]) / scale / scale[:, None]
-        if first._unpaired is not None:
-            gaps[first._unpaired] = 0
+        if first.unpaired is not None:
+            gaps[first.unpaired] = 0
         if first.mean is not None and second.mean is not None:
             gaps = np.vstack([gaps, (mean - other_mean[places]) / scale])
         # Moments that were estimated through holes are only as exact as EM left them.
@@ -93,7 +96,7 @@ def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool =
     not after an orthogonal bifactor rotation. Without `cross_loadings`, a feature keeps only its
     largest. Test the model on rows that the exploration has not seen.
     """
-    require_model_with("communalities_", model, "to_syntax")
+    turn = value_of(model, RotatedFactors, "a factor analysis").turn
     check_number("cutoff", cutoff, 0)
     sizes = np.abs(model.loadings_)
     names = list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(sizes))]))
@@ -112,7 +115,7 @@ def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool =
             lines.append(f"{factor} =~ {' + '.join(items)}")
     if not lines:
         raise ValueError(f"No loading reaches cutoff={cutoff}.")
-    if model._rotation and model._rotation.name == "bifactor" and not model._rotation.oblique:
+    if turn and turn.rotation and turn.rotation.name == "bifactor" and not turn.rotation.oblique:
         lines += [f"{one} ~~ 0*{other}" for one, other in combinations(factors, 2)]
     if left_out := [name for name, own in zip(names, kept, strict=True) if not own.any()]:
         lines.append(f"# With no loading of {cutoff} or more: {', '.join(left_out)}")

@@ -17,9 +17,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import loadstone as ls
 from datasets import blanked, named, structure, two_factors
+from loadstone._data.progress import counting_beside_bar
 from loadstone_cli import main
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).parents[2]
 FEATURES = named(blanked(two_factors(), 0.05))
 CODES = [f"{i:05}" for i in range(900, 600, -1)]
 FRAME = FEATURES.assign(country="NA").pipe(
@@ -286,3 +287,55 @@ def test_identifiers_are_told_from_measurements_by_their_values(run):
     pd.DataFrame(measurements | identifiers | {"x": FEATURES.v0}).to_csv("t.csv", index=False)
     run("fit t.csv --factors 1 --exclude x --save m")
     assert list(ls.load("m").feature_names_in_) == list(measurements)
+
+
+@pytest.mark.parametrize("name", ["serial", "caseid_new", "id2", "token"])
+def test_random_identifiers_are_left_out_by_their_name_or_else_remarked_on(run, name):
+    codes = np.random.default_rng(0).integers(10**5, 10**6, 300)
+    FEATURES.assign(**{name: codes}).to_csv("t.csv", index=False)
+    assert re.search(
+        f"identifiers: '{name}'|'{name}' looks like", run("fit t.csv --factors 1 --save m").err
+    )
+    assert (name in ls.load("m").feature_names_in_) == (name == "token")
+
+
+def test_incomes_are_not_taken_for_random_identifiers(run):
+    incomes = np.random.default_rng(0).lognormal(12, 0.6, 300).round()
+    FEATURES.assign(income=incomes).to_csv("t.csv", index=False)
+    assert "income" not in run("fit t.csv --factors 2").err
+
+
+@pytest.mark.parametrize("line", ["--save d.npz data.parquet", "data.parquet --save d.npz"])
+def test_a_model_replaces_a_model_but_not_an_archive_of_arrays(run, line):
+    np.savez("d.npz", rows=FEATURES)
+    assert "not a saved model" in run(f"fit --factors 1 {line}", 1).err
+    assert_array_equal(np.load("d.npz")["rows"], FEATURES)
+    ls.save(ls.FactorAnalysis(2).fit(FEATURES), "d.npz")
+    run(f"fit --factors 1 {line}")
+    assert ls.load("d.npz").n_components == 1
+
+
+def test_messages_name_options_and_leave_the_users_own_names_alone(run):
+    Path("X n_factors.csv").write_text("a,n_components header=\n1,2\n3,oops\n4,5\n")
+    error = run("fit 'X n_factors.csv'", 1).err
+    assert "X n_factors.csv has 'oops' in row 2, column 'n_components header='" in error
+    assert "list it in --missing, or leave the column out with --exclude." in error
+    FEATURES.assign(flat=0.5).to_csv("t.csv", index=False)
+    assert "the table is constant in column 'flat'" in run("fit t.csv --factors 2").err
+    with pytest.raises(ValueError, match="list it in missing=,"):
+        ls.scan("X n_factors.csv").read()
+
+
+def test_other_metadata_of_the_same_name_are_no_codes(run):
+    ls.save(ls.FactorAnalysis(2).fit(FEATURES), "m", {"missing": 0.05})
+    run("score m data.csv -o s.csv")
+    assert_allclose(read("s.csv")[["F1", "F2"]], ls.load("m").transform(FEATURES), atol=1e-9)
+
+
+def test_rows_are_counted_beside_the_bar_and_not_over_it(run, monkeypatch, capsys):
+    monkeypatch.setattr("loadstone._data.progress._SECONDS_BETWEEN_LINES", 0)
+    counts = []
+    with counting_beside_bar(counts.append):
+        ls.scan("data.parquet", list(FEATURES), progress=True).read()
+    assert counts == ["reading: 300 of 300 rows", ""]
+    assert not capsys.readouterr().err
