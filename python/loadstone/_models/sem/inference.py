@@ -9,6 +9,7 @@ from loadstone._common.checks import Floats
 from loadstone._data.table import Table
 from loadstone._models import fit_indices as _fit_indices
 from loadstone._models.fit_indices import LIKELIHOODS, TESTS, FitIndices
+from loadstone._models.sem import leverage
 from loadstone._models.sem.estimation import Estimate, invert, summed_derivatives
 from loadstone._models.sem.groups import Group
 from loadstone._models.sem.parameter_table import NativeModel, ParameterTable, without
@@ -188,30 +189,36 @@ def _saturated(mean: Floats, covariance: Floats, given: list[int]) -> NativeMode
 
 
 def _saturated_trace(table: ParameterTable, group: Group, has_means: bool) -> float:
+    """That of all the columns, less that of the given ones."""
     n, mean, covariance = group.moments.native()
-    given = [table.observed.index(name) for name in table.exogenous]
-    if group.has_holes:
-        model = _saturated(mean, covariance, given)
-        information, products = summed_derivatives(
-            [model], [group], model[2][:, 3].max() + 1, True, True
-        )
-        return float(np.sum(invert(information)[0] * products))
+    every, given = list(range(len(mean))), list(map(table.observed.index, table.exogenous))
 
-    # For complete rows it is a matter of their kurtosis, less that of the given variables.
+    def saturated(columns: list[int]) -> NativeModel:
+        return _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
+
+    def correction(columns: list[int]) -> float:
+        is_weighted = group.has_sampling_weights
+        return leverage.correction(group, saturated(columns), columns) if is_weighted else 1
+
     def trace(columns: list[int]) -> float:
-        model = _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
-        lengths = partial(_squared_scores, model, columns, has_means)
-        return group.rows_for_variance.weighted_total(lengths) / n
+        """For complete rows it is a matter of their kurtosis."""
+        lengths = partial(_squared_scores, saturated(columns), columns, has_means)
+        return group.rows_for_variance.weighted_total(lengths) / n * correction(columns)
 
-    return trace(list(range(len(mean)))) - (trace(given) if given else 0)
+    if not group.has_holes:
+        return trace(every) - (trace(given) if given else 0)
+    model = _saturated(mean, covariance, given)
+    information, products = summed_derivatives(
+        [model], [group], model[2][:, 3].max() + 1, True, True
+    )
+    # Here the two traces are not found apart. Each is about its number of means and covariances.
+    share = len(given) * (len(given) + 3) / (len(every) * (len(every) + 3))
+    factor = (correction(every) - (share * correction(given) if given else 0)) / (1 - share)
+    return float(np.sum(invert(information)[0] * products)) * factor
 
 
 def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Table) -> float:
     """The sum over rows of the score's squared length, in units of the information."""
-    distances = np.empty(rows.n_rows)
-    cells = rows.cells if len(columns) == rows.n_features else rows.cells[:, columns]
-    core.score_structure(
-        model, cells.sorted_indices() if rows.is_sparse else cells, {"distances": distances}
-    )
+    distances = leverage.squared_distances(model, columns, rows)
     lengths = (distances**2 - 2 * distances + len(columns)) / 2 + distances * has_means
     return float(np.sum(rows.row_weights() * lengths * (distances > 0)))  # a blank row has none
