@@ -43,7 +43,8 @@ class Centring:
 
         reach = np.eye(size) + paths @ onward * self._passes
         takers, free = (
-            own[own[:, 3] != FIXED] for own in (places[self._takers], places[self._paths])
+            entries[entries[:, 3] != FIXED]
+            for entries in (places[self._takers], places[self._paths])
         )
         slopes = reach[np.ix_(takers[:, 1], free[:, 1])] * shifts[free[:, 2]]
         np.subtract.at(jacobian, np.ix_(takers[:, 3], free[:, 3]), slopes)

@@ -42,9 +42,9 @@ def draw(model: Structure, cutoff: float, ax: "Axes", colors: tuple[str, str, st
         near_end = (0.8 if measured[b] == a else 0.62) if b in items else 0.7 - 0.3 * places[a][1]
         bend = 0.2 if skips or (b, a) in pairs else 0
         canvas.arrow((a, b, value), colors[int(value < 0)], bend, near_end)
-    large = [own for own in covariances if not abs(own[2]) < cutoff]
+    large = [link for link in covariances if not abs(link[2]) < cutoff]
     arcs = [(a, b, value) for a, b, value in large if a in places and b in places]
-    arcs = sorted(arcs, key=lambda own: -abs(np.nan_to_num(own[2])))[:_MOST_ARROWS]
+    arcs = sorted(arcs, key=lambda link: -abs(np.nan_to_num(link[2])))[:_MOST_ARROWS]
     for a, b, value in arcs:
         canvas.arc((a, b, value), colors[2])
 
@@ -100,9 +100,9 @@ class _Canvas:
         if x != other_x:
             return self.arrow((upper, lower, link[2]), color, 0.3, 0.5, "<|-|>")
         side, patches = 1 if x == self.right else -1, [self.boxes[upper], self.boxes[lower]]
-        frames = [own.get_bbox_patch().get_window_extent() for own in patches]
+        frames = [patch.get_bbox_patch().get_window_extent() for patch in patches]
         points = np.array(
-            [[own.x1 if side > 0 else own.x0, (own.y0 + own.y1) / 2] for own in frames]
+            [[frame.x1 if side > 0 else frame.x0, (frame.y0 + frame.y1) / 2] for frame in frames]
         )
         bulge = (0.22 + 0.7 * (bottom - top)) * self.ax.figure.dpi
         bend = -side * 2 * bulge / np.linalg.norm(points[0] - points[1])
@@ -136,9 +136,9 @@ def _chosen_indicators(
     share = max(_MOST_INDICATORS // max(len(latent), 1), 1)
     linked, items = {name for a, b, _ in covariances for name in (a, b)}, []
     for factor in latent:
-        own = [name for name in every if measured[name] == factor]
-        kept = sorted(own, key=lambda name: name not in linked)[:share]
-        items += [name for name in own if name in kept or len(every) <= _MOST_INDICATORS]
+        indicators = [name for name in every if measured[name] == factor]
+        kept = sorted(indicators, key=lambda name: name not in linked)[:share]
+        items += [name for name in indicators if name in kept or len(every) <= _MOST_INDICATORS]
     return items
 
 
@@ -147,8 +147,10 @@ def _depths(names: list[str], paths: list[Link]) -> dict[str, int]:
     causes = {name: {a for a, b, _ in paths if b == name} for name in names}
     depths: dict[str, int] = {}
     while waiting := [name for name in names if name not in depths]:
-        name = min(waiting, key=lambda own: len(causes[own] - depths.keys()))
-        depths[name] = 1 + max((depths[own] for own in causes[name] & depths.keys()), default=-1)
+        name = min(waiting, key=lambda node: len(causes[node] - depths.keys()))
+        depths[name] = 1 + max(
+            (depths[cause] for cause in causes[name] & depths.keys()), default=-1
+        )
     return depths
 
 
@@ -158,7 +160,7 @@ def _arrange(depths: dict[str, int], items: list[str], paths: list[Link]) -> Pla
     places = {name: (last + 1.3, (i + 0.5) / len(items)) for i, name in enumerate(items)}
     for depth in range(last, -1, -1):
         wishes = {}
-        for name in (own for own in depths if depths[own] == depth):
+        for name in (node for node in depths if depths[node] == depth):
             effects = [b for a, b, _ in paths if a == name and b in places]
             heights = [places[b][1] for b in [b for b in effects if b in items] or effects]
             wishes[name] = float(np.mean(heights)) if heights else 0.5

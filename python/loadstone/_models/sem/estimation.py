@@ -39,10 +39,10 @@ class Estimate:
         )
         masks = [self._group_of_row == g for g in range(len(groups))]
         centrings = [
-            Centring(size, self._places[own], is_loose[own], mean)
-            for own, mean in zip(masks, means, strict=True)
+            Centring(size, self._places[mask], is_loose[mask], mean)
+            for mask, mean in zip(masks, means, strict=True)
         ]
-        self._shifts = np.array([own.shifts for own in centrings])
+        self._shifts = np.array([centring.shifts for centring in centrings])
         self.table = table = table.but(values=self._with_exogenous(means))
 
         result = self._solve(tol, max_iter)
@@ -70,7 +70,8 @@ class Estimate:
         models = self.table.models(self.offsets + self._shifts, values)
         # Holes change what is identified only where they hide a pair of columns altogether.
         groups = [
-            Group(own.moments, own.rows if own.moments.n_unpaired else None) for own in self.groups
+            Group(group.moments, group.rows if group.moments.n_unpaired else None)
+            for group in self.groups
         ]
         return invert(summed_derivatives(models, groups, self.table.n_free, False, False)[0])[1]
 
@@ -92,11 +93,11 @@ class Estimate:
             if not (self._free[row] and parameters[numbers[row]] < 0):
                 continue
             turns = (rows == columns[row]) != ((columns == columns[row]) & (kinds != INTERCEPT))
-            for own in (turns & (self._group_of_row == g), turns):
-                moved = np.unique(numbers[own & self._free])
+            for turned in (turns & (self._group_of_row == g), turns):
+                moved = np.unique(numbers[turned & self._free])
                 if (
-                    not table.values[own & ~self._free].any()
-                    and not np.isin(numbers[~own], moved).any()
+                    not table.values[turned & ~self._free].any()
+                    and not np.isin(numbers[~turned], moved).any()
                 ):
                     parameters[moved] *= -1
                     break
@@ -120,10 +121,10 @@ class Estimate:
         kinds, rows, columns, _ = self._places[self._free].T
         variances = self._numbers[(kinds == COVARIANCE) & (rows == columns)]
         is_small = self.table.n_free <= _MOST_RESTARTED and (
-            self.n <= 5000 or not any(own[2] for own in native)
+            self.n <= 5000 or not any(entry[2] for entry in native)
         )
         for attempt in range(_MOST_STARTS if is_small else 4):
-            values = starting_values(self.table, [own[2] for own in self._moments], attempt)
+            values = starting_values(self.table, [moments[2] for moments in self._moments], attempt)
             start = np.bincount(self._numbers, values[self._free]) / np.bincount(self._numbers)
             try:
                 results.append(core.fit_structure(native, start, tol, max_iter))
@@ -138,7 +139,7 @@ class Estimate:
             )
             if results[-1]["stop"] == "converged" and (is_sure or not is_small):
                 break
-        results = [own for own in results if np.isfinite(own["log_likelihoods"][-1])]
+        results = [result for result in results if np.isfinite(result["log_likelihoods"][-1])]
         if not results:
             raise ValueError(
                 "The model implies a covariance that is not positive definite, from every start. "
@@ -146,7 +147,10 @@ class Estimate:
             )
         return max(
             results,
-            key=lambda own: (own["stop"] == "converged", round(own["log_likelihoods"][-1], 8)),
+            key=lambda result: (
+                result["stop"] == "converged",
+                round(result["log_likelihoods"][-1], 8),
+            ),
         )
 
 
@@ -157,12 +161,14 @@ def summed_derivatives(
     for model, group in zip(models, groups, strict=True):
         by_rows = group.rows if outer or group.has_holes else None
         data = by_rows.native if by_rows else group.moments.native()
-        _, own, _, own_products = core.structural_derivatives(model, data, observed, size, 0, outer)
+        _, part, _, part_products = core.structural_derivatives(
+            model, data, observed, size, 0, outer
+        )
         if outer and group.has_sampling_weights:
             data = group.rows_for_variance.native
-            own_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
-        information += own
-        products += own_products
+            part_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
+        information += part
+        products += part_products
     return information, products
 
 

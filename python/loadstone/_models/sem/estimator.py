@@ -224,20 +224,22 @@ class SEM(Scores, Estimator):
             raise ValueError(
                 f"{spell('group_equal')} needs two groups or more, and group_partial needs it."
             )
-        if self.estimator == "MLR" and not all(own.rows for own in groups):
+        if self.estimator == "MLR" and not all(group.rows for group in groups):
             raise ValueError('estimator="MLR" needs rows, and Moments hold none.')
         asked = self.meanstructure or self.growth or bool({"intercepts", "means"} & set(equal))
-        asked = asked or any(own.op == "~1" for own in relations)
-        known = all(own.moments.mean is not None for own in groups)
-        if asked and any(own.moments.kind == "polychoric" for own in groups):
+        asked = asked or any(relation.op == "~1" for relation in relations)
+        known = all(group.moments.mean is not None for group in groups)
+        if asked and any(group.moments.kind == "polychoric" for group in groups):
             raise ValueError(
                 "The model has means or intercepts, and polychoric correlations hold none: they "
                 "centre every item in every group. Fit the rows, or leave the means out."
             )
         if asked and not known:
             raise ValueError("The model has means or intercepts. Pass mean= to Moments.")
-        means = asked or (known and len(groups) > 1) or any(own.has_holes for own in groups)
-        exceptions = [own for text in partial for own in parse(text) if isinstance(own, Relation)]
+        means = asked or (known and len(groups) > 1) or any(group.has_holes for group in groups)
+        exceptions = [
+            line for text in partial for line in parse(text) if isinstance(line, Relation)
+        ]
         return Options(
             self.std_lv, self.orthogonal, self.growth, self.fixed_x, means, equal, exceptions
         )

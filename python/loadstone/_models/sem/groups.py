@@ -161,7 +161,8 @@ def read_groups(
         if weights is not None or not X:
             raise ValueError("A mapping needs at least one group, and takes no sample_weight.")
         parts = {
-            text_of_label(label): (as_frames(own, observed, None), None) for label, own in X.items()
+            text_of_label(label): (as_frames(rows, observed, None), None)
+            for label, rows in X.items()
         }
         if len(parts) < len(X):
             raise ValueError(f"Two of the groups {list(X)} have the same name. Rename one.")
@@ -170,9 +171,9 @@ def read_groups(
         X = as_frames(Chunks(X) if isinstance(X, Iterator) else X, observed, group)
         parts = _split(X, weights, group) if group is not None else {None: (X, weights)}
     groups = {}
-    for label, (own, own_weights) in parts.items():
+    for label, (rows, rows_weights) in parts.items():
         try:
-            groups[label] = _read(own, own_weights, observed)
+            groups[label] = _read(rows, rows_weights, observed)
         except ValueError as error:
             raise ValueError(f"In group {label!r}: {error}" if label else str(error)) from None
     if any(part.has_sampling_weights for part in groups.values()):
@@ -204,25 +205,25 @@ def _split(X: Any, weights: Any, group: str) -> dict[str | None, tuple[Any, Any]
         column = X[group] if hasattr(X, "columns") else select(X, [group])[:, 0]
         labels = list(dict.fromkeys(np.asarray(column.compute()).tolist()))
         masks = {
-            key: reduce(or_, [column == own for own in labels if text_of_label(own) == key])
+            key: reduce(or_, [column == label for label in labels if text_of_label(label) == key])
             for key in _checked(list(map(text_of_label, labels)), group)
         }
     else:
         codes, keys = group_codes(X, group)
         _checked(keys, group)
         masks = {
-            key: np.isin(codes, [i for i, own in enumerate(keys) if own == key]) for key in keys
+            key: np.isin(codes, [i for i, other in enumerate(keys) if other == key]) for key in keys
         }
     if weights is not None and not is_lazy(weights):
         weights = read_weights(weights, None if is_lazy(X) else X.shape[0])
-        masks_now = {key: np.asarray(own) for key, own in masks.items()}
+        masks_now = {key: np.asarray(mask) for key, mask in masks.items()}
         return {
-            key: (_where(X, own), weights[masks_now[key]] if weights.ndim else weights)
-            for key, own in masks.items()
+            key: (_where(X, mask), weights[masks_now[key]] if weights.ndim else weights)
+            for key, mask in masks.items()
         }
     return {
-        key: (_where(X, own), None if weights is None else weights[own])
-        for key, own in masks.items()
+        key: (_where(X, mask), None if weights is None else weights[mask])
+        for key, mask in masks.items()
     }
 
 
@@ -246,12 +247,15 @@ def _chunks_of(X: Chunks, weights: Any, group: str, key: str | None) -> Chunks:
 
     def chunks() -> Iterator[Any]:
         start = 0
-        for rows, own in rows_and_weights(X):
+        for rows, given in rows_and_weights(X):
             codes, keys = group_codes(rows, group)
-            mask, start = np.array([own == key for own in keys], bool)[codes], start + len(codes)
+            mask, start = (
+                np.array([found == key for found in keys], bool)[codes],
+                start + len(codes),
+            )
             if every is not None:
-                own = every[start - len(codes) : start] if every.ndim else every
-            yield _where(rows, mask), read_weights(1 if own is None else own, len(codes))[mask]
+                given = every[start - len(codes) : start] if every.ndim else every
+            yield _where(rows, mask), read_weights(1 if given is None else given, len(codes))[mask]
         if every is not None and every.ndim and len(every) != start:
             raise ValueError(f"sample_weight has {len(every):,} entries, for {start:,} rows.")
 

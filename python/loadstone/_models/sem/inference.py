@@ -72,7 +72,7 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> FitIndices:
     elif estimate.stop != "converged":
         indices.withhold(tests, "the fit did not converge.")
     else:
-        chisq, worst = (max(2 * (saturated - own), 0) for own in (total, independent))
+        chisq, worst = (max(2 * (saturated - logl), 0) for logl in (total, independent))
         worst_df = seen - baseline.table.n_free + _count_unpaired(estimate, table.covariates)
         indices.update(_fit_indices.tests(chisq * (df > 0), df, worst, worst_df, n / n_groups))
         indices.update(
@@ -80,7 +80,7 @@ def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> FitIndices:
         )
         if robust:
             _add_scaled_tests(indices, estimate, errors, baseline)
-        if "chisq.scaled" in indices and any(own.has_sampling_weights for own in groups):
+        if "chisq.scaled" in indices and any(group.has_sampling_weights for group in groups):
             _report_scaled_tests(indices, n / n_groups)
         if df == 0:
             indices.withhold(["pvalue"], "the model has no degrees of freedom.")
@@ -91,7 +91,9 @@ def _count_unpaired(estimate: Estimate, names: list[str]) -> int:
     """The pairs of these columns that a group never shows together, over all groups."""
     columns = [estimate.table.observed.index(name) for name in names]
     unpaired = (group.moments.unpaired for group in estimate.groups)
-    return sum(int(own[np.ix_(columns, columns)].sum()) // 2 for own in unpaired if own is not None)
+    return sum(
+        int(pairs[np.ix_(columns, columns)].sum()) // 2 for pairs in unpaired if pairs is not None
+    )
 
 
 def _report_scaled_tests(indices: FitIndices, n: float) -> None:
@@ -113,12 +115,12 @@ def _srmr(estimate: Estimate) -> float:
 def _baseline(estimate: Estimate, fixed_x: bool) -> Estimate:
     """Independent variables, but for the covariates, which correlate among themselves."""
     table, n_groups = estimate.table, len(estimate.groups)
-    own = without(table.observed, table.covariates)
-    keys = [((name, "~~", name), True) for name in own]
+    independent = without(table.observed, table.covariates)
+    keys = [((name, "~~", name), True) for name in independent]
     pairs = combinations_with_replacement(table.covariates, 2)
     keys += [((a, "~~", b), not fixed_x) for a, b in pairs]
     keys += [
-        ((name, "~1", ""), name in own or not fixed_x)
+        ((name, "~1", ""), name in independent or not fixed_x)
         for name in table.observed
         if estimate.has_means
     ]
@@ -154,7 +156,7 @@ def _add_scaled_tests(
     if df == 0 or worst_df == 0 or (has_holes and len(table.observed) > _MOST_SCALED_VARIABLES):
         reason = f"degrees of freedom and, with holes, at most {_MOST_SCALED_VARIABLES} variables"
         return indices.withhold(SCALED + ROBUST, f"it needs {reason}.")
-    saturated = sum(_saturated_trace(table, own, estimate.has_means) for own in estimate.groups)
+    saturated = sum(_saturated_trace(table, group, estimate.has_means) for group in estimate.groups)
     factor = (saturated - errors.trace) / df
     baseline = _baseline(estimate, fixed_x=True) if table.exogenous else baseline
     worst_factor = (saturated - Errors(baseline, True).trace) / worst_df

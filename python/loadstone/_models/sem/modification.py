@@ -26,39 +26,42 @@ def modification_indices(
     added = {identity(key): key for key in _candidates(table) if identity(key) not in known}
     information, parts = np.zeros((size, size)), []
     for g, (model, group) in enumerate(zip(table.models(offsets), groups, strict=True)):
-        keys = [key for key, own in zip(table.keys, table.groups, strict=True) if own == g]
+        keys = [key for key, number in zip(table.keys, table.groups, strict=True) if number == g]
         keys += added.values()
         places = np.vstack([model[2], table.places(added.values())])
         values = np.r_[model[3], np.zeros(len(added))]
         tested = (places[:, 3] == FIXED) & [op == "~" or lhs not in given for lhs, op, _ in keys]
         places[tested, 3] = size + np.arange(count := int(tested.sum()))
         data = group.native_rows or group.moments.native()
-        scores, block, own, _ = core.structural_derivatives(
+        scores, block, alone, _ = core.structural_derivatives(
             (*model[:2], places, values), data, False, size, count, False
         )
         information += block[:, :size]
         frame = pd.DataFrame(
             [keys[i] for i in np.flatnonzero(tested)], columns=["lhs", "op", "rhs"]
         )
-        parts.append((frame.assign(group=g + 1), scores[size:], block[:, size:], own))
+        parts.append((frame.assign(group=g + 1), scores[size:], block[:, size:], alone))
 
     inverse, frames = invert(information)[0], []
-    for frame, scores, cross, own in parts:
-        left = own - np.sum(cross * (inverse @ cross), axis=0)
-        identified = left > 1e-8 * own
+    for frame, scores, cross, alone in parts:
+        left = alone - np.sum(cross * (inverse @ cross), axis=0)
+        identified = left > 1e-8 * alone
         change = scores[identified] / left[identified]
         frames.append(frame[identified].assign(mi=change * scores[identified], epc=change))
     return pd.concat(frames).sort_values("mi", ascending=False, kind="stable", ignore_index=True)
 
 
 def _candidates(table: ParameterTable) -> list[Key]:
-    own = without(table.observed, table.exogenous)
+    modelled = without(table.observed, table.exogenous)
     regressions = [(lhs, rhs) for lhs, op, rhs in table.keys if op == "~"]
     structural = unique(name for pair in regressions for name in pair)
     outcomes = {lhs for lhs, _ in regressions}
     return [
-        *((factor, "=~", item) for factor, item in product(table.latent, without(own, outcomes))),
-        *((a, "~~", b) for a, b in [*combinations(own, 2), *combinations(table.latent, 2)]),
+        *(
+            (factor, "=~", item)
+            for factor, item in product(table.latent, without(modelled, outcomes))
+        ),
+        *((a, "~~", b) for a, b in [*combinations(modelled, 2), *combinations(table.latent, 2)]),
         *(
             (y, "~", x)
             for y, x in product(without(structural, table.exogenous), structural)

@@ -41,7 +41,7 @@ class Variables:
 
     def __init__(self, relations: list[Relation]) -> None:
         def side(op: str, name: str) -> list[str]:
-            return unique(getattr(own, name) for own in relations if own.op == op)
+            return unique(getattr(relation, name) for relation in relations if relation.op == op)
 
         self.latent, self.indicators = side("=~", "lhs"), side("=~", "rhs")
         self.outcomes, self.predictors = side("~", "lhs"), side("~", "rhs")
@@ -95,7 +95,8 @@ class ParameterTable(Value):
         places, groups = self.places(), np.array(self.groups)
         values, size = self.values if values is None else values, len(self.observed + self.latent)
         return [
-            (size, own, places[groups == g], values[groups == g]) for g, own in enumerate(offsets)
+            (size, offset, places[groups == g], values[groups == g])
+            for g, offset in enumerate(offsets)
         ]
 
     def with_unpaired_free(self, unpaired: list[Any]) -> Self:
@@ -115,8 +116,8 @@ class ParameterTable(Value):
 
 def matrix_of(kind: int, size: int, places: NDArray[np.int64], values: Floats) -> Floats:
     """A, or one triangle of S."""
-    own, matrix = places[:, 0] == kind, np.zeros((size, size))
-    matrix[places[own, 1], places[own, 2]] = values[own]
+    chosen, matrix = places[:, 0] == kind, np.zeros((size, size))
+    matrix[places[chosen, 1], places[chosen, 2]] = values[chosen]
     return matrix
 
 
@@ -141,8 +142,8 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> P
     roles = Variables(relations)
     every = _with_defaults(relations, roles, options)
     defaults = _Defaults(relations, roles, options)
-    partial = {identity(_key(own)) for own in options.group_partial}
-    for lhs, op, rhs in partial - {identity(_key(own)) for own in every}:
+    partial = {identity(_key(relation)) for relation in options.group_partial}
+    for lhs, op, rhs in partial - {identity(_key(relation)) for relation in every}:
         raise ValueError(f"group_partial lists {lhs} {op} {rhs}, which is not in the model.")
 
     ties = _Ties()
@@ -150,8 +151,8 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> P
     for g in range(n_groups):
         for relation in every:
             fixed, label, start = (
-                _in_group(own, g, n_groups, relation.line)
-                for own in (relation.fixed, relation.labels, relation.starts)
+                _in_group(modifier, g, n_groups, relation.line)
+                for modifier in (relation.fixed, relation.labels, relation.starts)
             )
             default = defaults.value(relation, g)
             if fixed is None and default is not None:
@@ -222,10 +223,15 @@ class _Defaults:
         self._options, self._latent = options, set(roles.latent)
         self._exogenous = set(roles.exogenous if options.fixed_x else [])
         self._covariates = set(roles.exogenous)
-        loadings = [own for own in relations if own.op == "=~"]
-        self._markers = {own.lhs: own.rhs for own in reversed(loadings)}
-        sizes, uses = Counter(own.lhs for own in loadings), Counter(own.rhs for own in loadings)
-        self._alone = {own.rhs for own in loadings if sizes[own.lhs] == uses[own.rhs] == 1}
+        loadings = [relation for relation in relations if relation.op == "=~"]
+        self._markers = {loading.lhs: loading.rhs for loading in reversed(loadings)}
+        sizes, uses = (
+            Counter(loading.lhs for loading in loadings),
+            Counter(loading.rhs for loading in loadings),
+        )
+        self._alone = {
+            loading.rhs for loading in loadings if sizes[loading.lhs] == uses[loading.rhs] == 1
+        }
 
     def value(self, relation: Relation, g: int) -> float | None:
         """What it is fixed at, unless the text says otherwise. NaN is a moment of X."""

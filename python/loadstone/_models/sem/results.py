@@ -74,12 +74,16 @@ def standardised(table: ParameterTable, models: list[NativeModel]) -> Floats:
     for model in models:
         (kinds, rows, columns, _), values = model[2].T, model[3]
         is_variance = (kinds == COVARIANCE) & (rows == columns)
-        own = np.sqrt(np.abs(np.bincount(rows, values * is_variance, model[0])))
+        residual = np.sqrt(np.abs(np.bincount(rows, values * is_variance, model[0])))
         with np.errstate(all="ignore"):
             whole = np.sqrt(np.diag(core.implied_moments(model)[1]))
             divisors = np.select(
                 [kinds == PATH, is_variance, kinds == COVARIANCE],
-                [whole[rows] / whole[columns], whole[rows] ** 2, own[rows] * own[columns]],
+                [
+                    whole[rows] / whole[columns],
+                    whole[rows] ** 2,
+                    residual[rows] * residual[columns],
+                ],
                 whole[rows],
             )
             parts.append(np.where(values == 0, 0, values / divisors))
@@ -143,7 +147,7 @@ def surprises(roles: Variables, relations: list[Relation], growth: bool) -> Iter
             f"Since ~~ or ~ 1 names {', '.join(random)}, the model has no covariance of those with "
             f"{', '.join(roles.exogenous)}. If that is not meant, add it with ~~."
         )
-    given = [own.lhs for own in relations if own.op == "~1"]
+    given = [relation.lhs for relation in relations if relation.op == "~1"]
     if growth and (zero := without(roles.observed, [*roles.indicators, *roles.exogenous, *given])):
         yield (
             f"growth=True fixes the intercept of {', '.join(zero)} at zero. To free one, add "

@@ -22,9 +22,9 @@ def starting_values(table: ParameterTable, covariances: list[Floats], attempt: i
     is_loading = np.array([op == "=~" for _, op, _ in table.keys])
     size = len(table.observed + table.latent)
     for g, covariance in enumerate(covariances):
-        own = groups == g
-        start = _Start(size, covariance, places[own], is_loading[own], values[own])
-        values[own] = start.run(attempt if attempt < 3 else 1)
+        in_group = groups == g
+        start = _Start(size, covariance, places[in_group], is_loading[in_group], values[in_group])
+        values[in_group] = start.run(attempt if attempt < 3 else 1)
     is_open = np.isnan(table.values)
     if attempt == 3:
         values[is_open & is_loading] *= -1
@@ -75,12 +75,12 @@ class _Start:
         return np.where(np.isnan(self.given), values, self.given)
 
     def _measure(self, latent: int) -> None:
-        own = np.flatnonzero(self.is_loading & (self.columns == latent))
-        items, given = self.rows[own], self.given[own]
+        entries = np.flatnonzero(self.is_loading & (self.columns == latent))
+        items, given = self.rows[entries], self.given[entries]
         strengths, axes = np.linalg.eigh(self.correlation[np.ix_(items, items)])
         axis = axes[:, -1] * np.sqrt(max(strengths[-1] - 0.5, 0.1))
         axis = np.where(axis < 0, -1, 1) * np.clip(np.abs(axis), 0.1, 0.9)
-        known = np.flatnonzero(self.is_fixed[own] & (given != 0))
+        known = np.flatnonzero(self.is_fixed[entries] & (given != 0))
         first = known[0] if len(known) else 0
         axis *= -1 if (axis[first] < 0) != (given[first] < 0) else 1
         loadings = axis / np.sqrt(self.parents[items])
@@ -93,14 +93,14 @@ class _Start:
         shared = np.clip(axis @ self.correlation[items] / (axis @ axis), -0.9, 0.9)
         shared[items], shared[latent] = loadings, 1
         self.correlation[latent] = self.correlation[:, latent] = shared
-        self.values[own] = loadings * self.deviations[items] / self.deviations[latent]
+        self.values[entries] = loadings * self.deviations[items] / self.deviations[latent]
         self.explained[items] += loadings**2
 
-    def _regress(self, own: NDArray[np.intp], caution: int) -> None:
-        outcome, predictors = self.rows[own[0]], self.columns[own]
+    def _regress(self, entries: NDArray[np.intp], caution: int) -> None:
+        outcome, predictors = self.rows[entries[0]], self.columns[entries]
         among, target = (self.correlation[predictors][:, j] for j in (predictors, outcome))
-        slopes = np.linalg.lstsq(among + 0.2 * np.eye(len(own)), target)[0]
+        slopes = np.linalg.lstsq(among + 0.2 * np.eye(len(entries)), target)[0]
         # Loops of paths must not start near a gain of one.
         slopes *= (caution < 2) * 0.7 / max(np.abs(slopes).sum(), 0.7) / (1 + self.parents[outcome])
-        self.values[own] = slopes * self.deviations[outcome] / self.deviations[predictors]
+        self.values[entries] = slopes * self.deviations[outcome] / self.deviations[predictors]
         self.explained[outcome] += max(slopes @ target, 1e-9)

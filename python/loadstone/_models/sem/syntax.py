@@ -168,7 +168,7 @@ def _modifier(cursor: Cursor) -> dict[str, Any]:
     fixed = tuple(v if isinstance(v, float) or v is FREE else None for v in values)
     labels = tuple(v.text or None if isinstance(v, Token) else None for v in values)
     given = {"fixed": fixed, "labels": labels}
-    return {name: own for name, own in given.items() if any(v is not None for v in own)}
+    return {name: values for name, values in given.items() if any(v is not None for v in values)}
 
 
 def _values(cursor: Cursor) -> list[Any]:

@@ -117,6 +117,6 @@ def to_syntax(model: FactorAnalysis, cutoff: float = 0.3, cross_loadings: bool =
         raise ValueError(f"No loading reaches cutoff={cutoff}.")
     if turn and turn.rotation and turn.rotation.name == "bifactor" and not turn.rotation.oblique:
         lines += [f"{one} ~~ 0*{other}" for one, other in combinations(factors, 2)]
-    if left_out := [name for name, own in zip(names, kept, strict=True) if not own.any()]:
+    if left_out := [name for name, loads in zip(names, kept, strict=True) if not loads.any()]:
         lines.append(f"# With no loading of {cutoff} or more: {', '.join(left_out)}")
     return "\n".join(lines)
