@@ -7,16 +7,24 @@ namespace loadstone::bindings {
 namespace {
 
 void bind_extremes(py::module_& module) {
-  py::class_<Stray>(module, "Stray", py::module_local())
-      .def_readonly("column", &Stray::column)
-      .def_readonly("value", &Stray::value)
-      .def_readonly("count", &Stray::count)
-      .def_readonly("row", &Stray::row)
-      .def_readonly("share", &Stray::share)
-      .def_readonly("rest_low", &Stray::rest_low)
-      .def_readonly("rest_high", &Stray::rest_high)
-      .def_readonly("rest_deviation", &Stray::rest_deviation)
-      .def_readonly("makes_most_variance", &Stray::makes_most_variance);
+  py::class_<Isolated>(module, "Isolated", py::module_local())
+      .def_readonly("column", &Isolated::column)
+      .def_readonly("value", &Isolated::value)
+      .def_readonly("count", &Isolated::count)
+      .def_readonly("row", &Isolated::row)
+      .def_readonly("share", &Isolated::share)
+      .def_readonly("rest_low", &Isolated::rest_low)
+      .def_readonly("rest_high", &Isolated::rest_high)
+      .def_readonly("rest_deviation", &Isolated::rest_deviation)
+      .def_readonly("is_far", &Isolated::is_far)
+      .def_readonly("is_off_scale", &Isolated::is_off_scale)
+      .def_readonly("makes_most_variance", &Isolated::makes_most_variance);
+  py::class_<TotalRow>(module, "TotalRow", py::module_local())
+      .def_readonly("row", &TotalRow::row)
+      .def_readonly("count", &TotalRow::count)
+      .def_readonly("first", &TotalRow::first)
+      .def_readonly("end", &TotalRow::end)
+      .def_readonly("log_odds", &TotalRow::log_odds);
   py::class_<Extremes>(module, "Extremes", py::module_local())
       .def(py::init())
       .def(py::init([](std::string_view bytes) {
@@ -32,18 +40,22 @@ void bind_extremes(py::module_& module) {
              return py::bytes(archive.written());
            })
       .def("add", &Extremes::add)
-      .def("strays", &find_strays)
-      .def("rows_of_sums", &rows_of_sums);
+      .def("isolated", &find_isolated)
+      .def("totals", &find_totals);
   module.def("find_extremes",
              [](const py::object& cells, const Weights& weights, const Extremes& earlier) {
                const Table table = to_table(cells, weights);
                return released([&] { return find_extremes(table, earlier); });
              });
-  module.def("may_have_strays",
+  module.def("screen_extremes",
              [](const py::object& cells, const Weights& weights, const Vector& variance) {
                const Table table = to_table(cells, weights);
-               return released([&] { return may_have_strays(table, variance); });
+               return released([&] { return screen_extremes(table, variance); });
              });
+  module.def("sample_extremes", [](const py::object& cells, const Weights& weights) {
+    const Table table = to_table(cells, weights);
+    return released([&] { return sample_extremes(table); });
+  });
 }
 
 }  // namespace

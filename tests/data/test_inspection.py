@@ -6,13 +6,14 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 from scipy import sparse
 
 import loadstone as ls
 from datasets import blanked, named, two_factors
 from estimators import for_kinds, messages
 from internals import state
-from loadstone._data.inspection import Inspection
+from loadstone._data.inspection import Inspection, inspect_counts
 from loadstone._data.table import Table
 
 
@@ -26,6 +27,14 @@ def coded(X, code, share=0.02, seed=1):
 
 def with_totals(X, *summaries):
     return np.vstack([X, *(getattr(np, name)(X, axis=0) for name in summaries or ["nansum"])])
+
+
+def with_subtotals(X, groups):
+    return np.vstack([with_totals(group) for group in np.array_split(X, groups)])
+
+
+def with_codes(X, codes, share):
+    return coded(X, np.random.default_rng(2).choice(codes, X.shape), share)
 
 
 def saved(X, path):
@@ -75,8 +84,11 @@ def test_every_source_gives_the_same_verdict(source, tmp_path):
     model = ls.FactorAnalysis(2)
     with pytest.raises(ValueError, match=r"-99.9 in \d+ cells"):
         model.fit(source(coded(answers(), -99.9), tmp_path))
-    with pytest.raises(ValueError, match=r"Row 600 .*skip_last=1"):
+    with pytest.raises(ValueError, match=r"Row 600 .*totals") as refusal:
         model.fit(source(with_totals(answers()), tmp_path))
+    assert ("skip_last=1" in str(refusal.value)) == (source is SOURCES["CSV"])
+    with pytest.raises(ValueError, match=r"Row 100 .*6 such rows. Drop them.$"):
+        model.fit(source(with_subtotals(answers(), 6), tmp_path))
     with messages() as texts:
         model.fit(source(np.insert(answers(), 300, 2001 + np.arange(8) ** 2, 0), tmp_path))
     assert sum("Row 300 of X" in text for text in texts) == 1
@@ -93,6 +105,9 @@ def test_every_source_gives_the_same_verdict(source, tmp_path):
         np.c_[coded(answers()[:, :2], -99), np.random.default_rng(0).normal(50, 99, (600, 40))],
         np.r_[answers(), np.full((1, 8), -99)],
         coded(answers(60_000), 999_999, 2e-5),
+        with_codes(answers(), range(95, 100), 0.1),
+        with_codes(answers(), [-99, -88, -77, -66, -55], 0.1),
+        with_codes(answers(), [-9, -8], 0.8),
     ],
 )
 def test_usual_codes_are_refused(X):
@@ -107,6 +122,14 @@ def test_usual_codes_are_refused(X):
         (coded(answers(), 9, 0.1), 9),
         (coded(100 + 5 * two_factors(), 0), 0),
         (coded(answers(), 255), 255),
+        (coded(answers(), 9, 0.03), 9),
+        (coded(answers() + answers(seed=1) // 2, 9, 0.03), 9),
+        (with_codes(answers(), [8, 9], 0.03), "[89]"),
+        (with_codes(answers(), [-1, -2, -7, -8, -9], 0.1), "-9"),
+        (coded(answers(), -1, 0.1), -1),
+        (coded(answers(), -1, 0.4), -1),
+        (np.c_[answers(), coded(answers()[:, :1], -99)], -99),
+        (np.c_[coded(answers()[:, :1], 99), coded(40 + 9 * two_factors()[:, :1], 999)], 99),
     ],
 )
 def test_other_values_that_stand_apart_are_named(X, value):
@@ -123,6 +146,13 @@ def test_other_values_that_stand_apart_are_named(X, value):
         with_totals(two_factors(5000)).round(5),
         np.insert(answers(50_000), 20_000, answers(50_000).sum(axis=0), 0),
         np.c_[with_totals(answers()), np.arange(601)],
+        with_totals(answers(30), "sum", "mean", "std"),
+        with_totals(answers(30), "mean", "std", "max", "sum"),
+        with_subtotals(answers(), 2),
+        with_subtotals(answers(), 60),
+        with_subtotals(answers(50_000), 20),
+        np.r_[with_subtotals(answers(), 3), [answers().sum(axis=0)]],
+        np.r_[with_subtotals(answers(), 30), [answers().sum(axis=0)]],
     ],
 )
 def test_totals_are_refused_wherever_they_stand(X):
@@ -141,7 +171,57 @@ def test_summaries_at_the_end_of_a_text_file_ask_for_skip_last(tmp_path):
     assert ls.PCA(1).fit(ls.scan(path, skip_last=0)).n_samples_ == 603
 
 
+@pytest.mark.parametrize("order", [("sum", "mean", "std"), ("mean", "sum"), ("std", "min", "sum")])
+def test_the_advice_to_skip_rows_leaves_the_observations(order, tmp_path):
+    rows = saved(with_totals(answers(30), *order), tmp_path / "a.csv")
+    with pytest.raises(ValueError, match=f"skip_last={len(order)} "):
+        ls.PCA(1).fit(rows)
+
+
+def test_skipping_the_last_subtotal_does_not_hide_the_others(tmp_path):
+    saved(with_subtotals(answers(), 3), path := tmp_path / "a.csv")
+    with pytest.warns(ls.DataWarning, match="row of totals"):
+        ls.PCA(1).fit(ls.scan(path, skip_last=1))
+
+
+def test_parts_that_each_end_in_totals_are_refused(tmp_path):
+    for number, part in enumerate(np.array_split(answers(), 2)):
+        saved(with_totals(part), tmp_path / f"{number}.parquet")
+    with pytest.raises(ValueError, match="row of totals"):
+        ls.PCA(1).fit(ls.scan(tmp_path / "*.parquet"))
+
+
+def test_a_small_table_of_counts_is_refused_only_with_its_margin():
+    rng = np.random.default_rng(0)
+    table = np.array([[12, 9, 4], [5, 4, 6], [4, 3, 2], [2, 1, 3], [1, 1, 7]])
+    dominated = rng.poisson([[20], [5], [5], [5], [5]], (100, 5, 4))
+    with messages() as texts:
+        for counts in [table, *dominated, *rng.poisson(1, (100, 6, 8))]:
+            inspect_counts(Table(counts))
+    assert not texts
+    with pytest.raises(ValueError, match="row of totals"):
+        inspect_counts(Table(with_totals(table)))
+
+
+@pytest.mark.parametrize("method", ["transform", "impute", "score_samples"])
+def test_scoring_names_a_code_and_still_scores_each_row_by_itself(method):
+    score, X = getattr(ls.FactorAnalysis(2).fit(answers()), method), coded(answers(), -99)
+    with pytest.warns(ls.DataWarning, match="missing=-99"):
+        together = score(X)
+    assert_allclose(together[:20], np.concatenate([score(row[None]) for row in X[:20]]))
+
+
+def test_outliers_are_scored_without_a_word():
+    model, X = ls.FactorAnalysis(2).fit(two_factors()), two_factors()
+    X[::20] *= 1000
+    with messages() as texts:
+        model.score_samples(X)
+    assert not texts
+
+
 HONEST = {
+    "scales without zero": lambda rng, n, p: rng.choice([-3, -2, -1, 1, 2, 3], (n, p)),
+    "small counts": lambda rng, n, p: rng.poisson(3, (n, p)),
     "heavy tails": lambda rng, n, p: rng.normal(size=(n, p)) / rng.chisquare(3, (n, 1)) ** 0.5,
     "skewed": lambda rng, n, p: np.exp(rng.normal(size=(n, 1)) + rng.normal(size=(n, p))),
     "counts": lambda rng, n, p: rng.poisson(
@@ -165,13 +245,13 @@ def test_honest_extremes_pass_unremarked(draw):
     assert not texts
 
 
-def test_parts_add_up_to_the_strays_that_numpy_finds():
+def test_parts_add_up_to_the_isolated_values_that_numpy_finds():
     X, found = blanked(coded(answers(3000), -99), 0.1), Inspection()
     for part in np.array_split(X, 11):
         found.add_rows(Table(part))
-    strays = found.extremes.strays()
-    assert [(own.column, own.value) for own in strays] == [(j, -99) for j in range(8)]
-    for own, column in zip(strays, X.T, strict=True):
-        assert (own.count, own.row) == ((column == -99).sum(), (column == -99).argmax())
-        assert (own.rest_low, own.rest_high) == (1, 5)
-        assert own.rest_deviation == pytest.approx(column[column > 0].std())
+    isolated = found.extremes.isolated()
+    assert [(place.column, place.value) for place in isolated] == [(j, -99) for j in range(8)]
+    for place, column in zip(isolated, X.T, strict=True):
+        assert (place.count, place.row) == ((column == -99).sum(), (column == -99).argmax())
+        assert (place.rest_low, place.rest_high) == (1, 5)
+        assert place.rest_deviation == pytest.approx(column[column > 0].std())

@@ -71,7 +71,21 @@ def test_chunks_in_another_order_are_refused(convert, first):
     with pytest.raises(ValueError, match="another order"):
         ls.FactorAnalysis(2).fit(chunks)
     with pytest.raises(ValueError, match="another order"):
-        ls.Chunks([convert(FRAME), convert(BACKWARDS)]).read()
+        chunks.read()
+
+
+@pytest.mark.parametrize("first", LIBRARIES.values(), ids=LIBRARIES)
+@pytest.mark.parametrize("second", LIBRARIES.values(), ids=LIBRARIES)
+def test_chunks_of_any_libraries_and_types_are_joined(first, second):
+    whole = FRAME.round().astype(int)
+    assert_array_equal(ls.Chunks([first(whole), second(FRAME)]).read(), np.r_[whole, FRAME])
+    with pytest.raises(ValueError, match="another order"):
+        ls.Chunks([first(whole), second(BACKWARDS)]).read()
+
+
+def test_a_named_index_in_an_arrow_table_is_no_feature():
+    table = pa.table(FRAME.set_index(pd.Index(np.arange(len(FRAME)) ** 2, name="id")))
+    assert list(ls.FactorAnalysis(2).fit(table).feature_names_in_) == list(FRAME)
 
 
 @pytest.mark.parametrize("weights", [None, 2])

@@ -13,13 +13,23 @@
 
 namespace loadstone {
 
+// A row that equals the sums of other rows, in several columns.
+struct TotalRow {
+  Index row = 0;
+  Index count = 0;  // of such rows that were found, of which `row` is the first
+  // The rows that are summed. It is all the others if `first` is 0 and `count` is 1.
+  Index first = 0, end = 0;
+  double log_odds = -kInfinity;  // decimal, and roughly, against a match by chance
+};
+
 struct Extremes {
-  static constexpr int kKept = 6;  // four may be stray, and two show the spacing of the rest
+  static constexpr int kKept = 8;  // six may be isolated, and two show the spacing of the rest
 
   // The highest distinct values, in descending order. The low end holds the values negated.
   struct End {
     End() { values.fill(-kInfinity); }
     void add(double value, Index count, Index row);
+    bool is_full() const { return values.back() > -kInfinity; }
 
     std::array<double, kKept> values;
     std::array<Index, kKept> counts{}, rows{};  // the first row that holds each
@@ -38,6 +48,7 @@ struct Extremes {
   void fields(Archive& archive);
 
   std::vector<Column> columns;
+  TotalRow subtotal;  // the likeliest row to be the sum of those just above it, within one part
 };
 
 // Of the rows of positive weight, each counted once. A table of mostly zeros gives no columns: its
@@ -45,25 +56,29 @@ struct Extremes {
 // A result that is to be added to `earlier` need not hold what that outranks, which is quicker.
 Extremes find_extremes(const Table& table, const Extremes& earlier = {});
 
-// False if a sample of the rows shows that at most one column can have a stray value. `variance` is
-// that of all the rows. This costs a small part of a pass.
-bool may_have_strays(const Table& table, const Vector& variance);
+// The same for those columns in which a sample of the rows leaves room for an isolated value.
+// `variance` is that of all the rows. With no such column, this costs a small part of a pass.
+Extremes screen_extremes(const Table& table, const Vector& variance);
 
-// One of a few values that lie beyond a gap as wide as the rest of their column, and that together
-// make most of its variance.
-struct Stray {
+// The same of the sample alone, so that the cost does not grow with the rows.
+Extremes sample_extremes(const Table& table);
+
+// One of a few values that a gap parts from the rest of their column.
+struct Isolated {
   Index column;
   double value;
   Index count, row;
-  double share;  // of the column's observed cells that hold any stray value
+  double share;  // of the column's observed cells that hold any isolated value
   double rest_low, rest_high, rest_deviation;
+  // At least one of these two holds.
+  bool is_far;        // the gap is as wide as the rest, and the values make most of the variance
+  bool is_off_scale;  // the rest is a short run of whole numbers
   bool makes_most_variance;  // by itself
 };
 
-std::vector<Stray> find_strays(const Extremes& extremes);
+std::vector<Isolated> find_isolated(const Extremes& extremes);
 
-// For each column whose one highest or lowest cell is the sum of the others, the row of that cell.
-// The others may include a row of their means.
-Indices rows_of_sums(const Extremes& extremes);
+// Rows whose cells are the highest or lowest of their columns, and add up to the others.
+std::vector<TotalRow> find_totals(const Extremes& extremes, Index rows);
 
 }  // namespace loadstone

@@ -15,8 +15,7 @@ def unwrapped(X: Any) -> Any:
     if (arrow := sys.modules.get("pyarrow")) and isinstance(X, arrow.RecordBatch | arrow.Table):
         table = arrow.Table.from_batches([X]) if isinstance(X, arrow.RecordBatch) else X
         index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-        unnamed = [name for name in table.column_names if name.startswith("__index_level_")]
-        return table.drop_columns([name for name in unnamed if name in index])
+        return table.drop_columns([name for name in table.column_names if name in index])
     return X
 
 
@@ -79,7 +78,7 @@ def label_mismatch(expected: Any, given: Any) -> str | None:
     """
     if expected is None or given is None:
         return None
-    old, new = ([text_of_label(label) for label in own] for own in (expected, given))
+    old, new = ([text_of_label(label) for label in side] for side in (expected, given))
     if old == new:
         return None
     reordered, plain = set(old) == set(new), list(map(str, range(len(old))))
@@ -93,7 +92,7 @@ def label_mismatch(expected: Any, given: Any) -> str | None:
 
 def require_same_row_order(X: Any, other: Any, name: str) -> None:
     """Refuses a pandas object that has the row labels of X, in another order."""
-    if not all(is_pandas_dataframe(own) or is_pandas_series(own) for own in (X, other)):
+    if not all(is_pandas_dataframe(side) or is_pandas_series(side) for side in (X, other)):
         return
     first, second = X.index, other.index
     if len(first) == len(second) and not first.equals(second) and first.isin(second).all():

@@ -6,8 +6,9 @@ theirs in one row, or have the very same value. What is surely a mistake is refu
 named in a warning.
 """
 
+import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -20,6 +21,8 @@ from loadstone._native import core
 _USUAL_CODE = re.compile(r"-9+(\.9+)?|-?(9+[6-9]|88+|77+)(\.9+)?")
 _FEWEST_ROWS = 10  # among fewer, no row can be called far from the others
 _SUMMARY_ROWS = 10  # the most that a file is expected to end in
+_SURE, _LIKELY = 5, 3  # decimal log odds of a row of totals, for an error and for a warning
+_FEWEST_SCORED = 100  # fewer rows are scored so quickly that a look at them would be felt
 
 
 @dataclass
@@ -45,12 +48,12 @@ class Inspection:
 
     def report(self, names: Names, p: int, doubts_last_rows: bool | None = None) -> None:
         """`doubts_last_rows` is True for a text file, and False if its user vouches for them."""
-        if doubts_last_rows is not False:
-            self.refuse_totals(p)
-        strays = self.extremes.strays()
-        if len(strays) < 2 or _report_code(strays, names):
+        if self.report_totals(doubts_last_rows):
             return
-        if self.n_rows < _FEWEST_ROWS or (found := _stray_row(strays, self.n_rows, p)) is None:
+        isolated = self.extremes.isolated()
+        if not isolated or _report_code(isolated, names):
+            return
+        if self.n_rows < _FEWEST_ROWS or (found := _far_row(isolated, self.n_rows, p)) is None:
             return
         row, columns = found
         is_last = row >= self.n_rows - _SUMMARY_ROWS
@@ -66,15 +69,51 @@ class Inspection:
         if not is_last or doubts_last_rows is None:
             warn(f"{fault} If it is a header, a total or a mistake, drop it.", DataWarning)
 
-    def refuse_totals(self, p: int, table: str = "X") -> None:
-        for row, columns in Counter(self.extremes.rows_of_sums()).most_common(1):
-            if columns >= max(2, p / 4):
-                raise ValueError(
-                    f"Row {row:,} of {table} (counted from 0) equals the sums of the other rows, "
-                    "so it is a row of totals. Drop it. At the end of a text file, pass "
-                    f"skip_last={min(self.n_rows - row, _SUMMARY_ROWS)} to skip it, or skip_last=0 "
-                    "to keep it."
-                )
+    def report_totals(self, doubts_last_rows: bool | None = None) -> bool:
+        """Returns whether some row looks like the sum of others."""
+        if (total := self._likeliest_total()) is None:
+            return False
+        if doubts_last_rows is False and self._is_footer(total):
+            return True
+        message = self._describe(total, "X", is_text=bool(doubts_last_rows))
+        if total.log_odds >= _SURE and doubts_last_rows is not False:
+            raise ValueError(message)
+        warn(message, DataWarning)
+        return True
+
+    def refuse_totals(self, path: str) -> None:
+        """For the rows of one text file."""
+        if (total := self._likeliest_total()) and total.log_odds >= _SURE:
+            raise ValueError(self._describe(total, path, is_text=True))
+
+    def _likeliest_total(self) -> Any:
+        """Of those that are sure, the one that accounts for most rows."""
+        return max(
+            (total for total in self.extremes.totals(self.n_rows) if total.log_odds >= _LIKELY),
+            key=lambda total: (min(total.log_odds, _SURE), total.count, -total.first, -total.end),
+            default=None,
+        )
+
+    def _is_footer(self, total: Any) -> bool:
+        """Whether dropping the last few rows would leave no total."""
+        is_only = total.count == 1 and total.first == 0
+        return is_only and self.n_rows - total.end <= min(_SUMMARY_ROWS, total.end)
+
+    def _describe(self, total: Any, table: str, is_text: bool) -> str:
+        summed, advice = "the other rows", "Drop it."
+        if total.count > 1:
+            summed, advice = "other rows", f"There are {total.count} such rows. Drop them."
+        elif total.first > 0 or self.n_rows - total.end > _SUMMARY_ROWS < total.end:
+            summed, advice = "rows above it", "Drop it, and any others like it."
+        if is_text and self._is_footer(total):
+            advice = (
+                f"Pass skip_last={self.n_rows - total.end} to skip it, or skip_last=0 to keep it."
+            )
+        verdict = "is" if total.log_odds >= _SURE else "may be"
+        return (
+            f"Row {total.row:,} of {table} (counted from 0) equals the sums of {summed}, so it "
+            f"{verdict} a row of totals. {advice}"
+        )
 
 
 def inspect_rows(rows: Any, variance: Floats | None = None) -> None:
@@ -85,75 +124,141 @@ def inspect_rows(rows: Any, variance: Floats | None = None) -> None:
     if not isinstance(rows, Table) or rows.is_inspected:
         return
     rows.is_inspected = True
-    if variance is None or core.may_have_strays(*rows.native, variance):
-        found = Inspection(core.find_extremes(*rows.native, core.Extremes()), n_rows=rows.n_rows)
-        found.report(rows.names, rows.n_features, rows.doubts_last_rows)
+    if variance is None:
+        extremes = core.find_extremes(*rows.native, core.Extremes())
+    else:
+        extremes = core.screen_extremes(*rows.native, variance)
+    found = Inspection(extremes, n_rows=rows.n_rows)
+    found.report(rows.names, rows.n_features, rows.doubts_last_rows)
 
 
 def inspect_counts(table: Table) -> None:
     """In a table of counts one row may well dwarf the rest, but its margins are no row."""
     found = Inspection().add_rows(table)
-    found.refuse_totals(table.n_features)
-    _report_code(found.extremes.strays(), table.names)
+    if not found.report_totals():
+        _report_code(found.extremes.isolated(), table.names)
+
+
+def inspect_scored(table: Table) -> None:
+    """Looks for codes in a sample of the rows that a fitted model is given."""
+    if table.n_rows >= _FEWEST_SCORED:
+        warn_of_scored_code(core.sample_extremes(*table.native))
+
+
+def warn_of_scored_code(extremes: Any) -> None:
+    """Never an error, since outliers must get their scores. All parts of a source read alike."""
+    for value, places in _by_value(extremes.isolated()).items():
+        if _is_usual_code(value) and any(map(_is_code_by_itself, places)):
+            warn(
+                f"X has {value:.7g} far from all other values of its column, and it is taken as a "
+                f"number. If it is a code for missing cells, {_remedy(value)}",
+                DataWarning,
+            )
+            return
 
 
 def _restored(extremes: bytes, weight_sums: WeightSums, n_rows: int) -> Inspection:
     return Inspection(core.Extremes(extremes), weight_sums, n_rows)
 
 
-def _remoteness(stray: Any) -> float:
-    """Its distance from the rest of its column, in widths of that rest."""
-    gap = max(stray.value - stray.rest_high, stray.rest_low - stray.value)
-    return gap / (stray.rest_high - stray.rest_low)
+def _gap(place: Any) -> float:
+    return max(place.value - place.rest_high, place.rest_low - place.value)
 
 
-def _report_code(strays: list[Any], names: Names) -> bool:
-    """Returns whether one value stands apart in several columns."""
-    by_value = defaultdict(list)
-    for stray in strays:
-        # A count from zero may be large by chance, though hardly twice over and at one value.
-        is_count = stray.rest_low == 0 < stray.value
-        if not is_count or (stray.count > 1 and _remoteness(stray) >= 8):
-            by_value[stray.value].append(stray)
+def _remoteness(place: Any) -> float:
+    """An isolated value's distance from the rest of its column, in widths of that rest."""
+    return _gap(place) / (place.rest_high - place.rest_low)
+
+
+def _is_usual_code(value: float) -> bool:
+    return bool(_USUAL_CODE.fullmatch(f"{value:.7g}"))
+
+
+def _remedy(value: float) -> str:
+    return f"make those cells NaN or, for a file, pass missing={value:.7g}."
+
+
+def _by_value(isolated: list[Any]) -> dict[float, list[Any]]:
+    """The places of each value. Those that most columns have come first."""
+    places = defaultdict(list)
+    for place in isolated:
+        places[place.value].append(place)
+    return dict(sorted(places.items(), key=lambda item: -len(item[1])))
+
+
+def _report_code(isolated: list[Any], names: Names) -> bool:
+    """Returns whether some value looks like a code for missing cells."""
     # Where many columns have long tails, some share a value by chance.
-    least = max(2, len({stray.column for stray in strays}) / 5)
-    for value, own in sorted(by_value.items(), key=lambda item: -len(item[1])):
-        if len(own) < least:
-            break
-        text, cells = f"{value:.7g}", sum(stray.count for stray in own)
-        message = (
-            f"X has {text} in {cells:,} cells of "
-            f"{name_columns(names, [stray.column for stray in own], 5)}, far from all other "
-            "values there. It looks like a code for missing cells. Make them NaN or, for a file, "
-            f"pass missing={text}."
-        )
-        if _USUAL_CODE.fullmatch(text):
-            raise ValueError(message)
-        if _is_likely_code(value, own):
-            warn(message, DataWarning)
-            return True
-    return False
+    least = max(2, len({place.column for place in isolated if _is_telling(place)}) / 5)
+    codes = {}
+    for value, places in _by_value(isolated).items():
+        telling = list(filter(_is_telling, places))
+        is_shared, is_usual = len(telling) >= least, _is_usual_code(value)
+        # 99 may be an age or a mark, unless it is very far from the others.
+        if is_shared and is_usual and (not 0 < value < 100 or max(map(_remoteness, telling)) > 3):
+            raise ValueError(_describe_codes({value: places}, names))
+        if (
+            (is_shared and (is_usual or _is_likely_code(value, telling)))
+            or (is_usual and any(map(_is_code_by_itself, places)))
+            or _is_code_beside_scales(places)
+        ):
+            codes[value] = places
+    if codes:
+        warn(_describe_codes(codes, names), DataWarning)
+    return bool(codes)
 
 
-def _is_likely_code(value: float, strays: list[Any]) -> bool:
+def _describe_codes(codes: dict[float, list[Any]], names: Names) -> str:
+    (value, places), *others = codes.items()
+    more = ", ".join(f"{other:.7g}" for other, _ in others[:8])
+    return (
+        f"X has {value:.7g} in {sum(place.count for place in places):,} cells of "
+        f"{name_columns(names, [place.column for place in places], 5)}, apart from all other "
+        f"values there. It looks like a code for missing cells. If so, {_remedy(value)}"
+    ) + (f" The same goes for {more}." if others else "")
+
+
+def _is_telling(place: Any) -> bool:
+    """A count from zero may be large by chance, though hardly twice over and at one value."""
+    is_count = place.rest_low == 0 < place.value
+    return place.is_far and (not is_count or (place.count > 1 and _remoteness(place) >= 8))
+
+
+def _is_code_by_itself(place: Any) -> bool:
+    """For a usual code. A long tail may hit on one, but not thrice, nor on the wrong side of 0."""
+    return place.is_far and (place.count >= 3 or place.value < 0 <= place.rest_low)
+
+
+def _is_code_beside_scales(places: list[Any]) -> bool:
+    """As 9 and -1 are beside answers from 1 to 5.
+
+    In a tail that thins out, a cell skips g - 1 empty values at most once in g times. The first in
+    each column is not counted, and the others must be a chance of one in a million.
+    """
+    beside = [place for place in places if place.is_off_scale and place.value % 1 == 0]
+    log_odds = sum((place.count - 1) * math.log10(_gap(place)) for place in beside)
+    return len(beside) >= 2 and beside[0].value < 10 and log_odds >= 6
+
+
+def _is_likely_code(value: float, places: list[Any]) -> bool:
     """For a value that is not one of the usual codes, it takes more evidence."""
-    cells = sum(stray.count for stray in strays)
-    is_repeated = cells >= 5 and (cells > len(strays) or len({own.row for own in strays}) > 1)
+    cells = sum(place.count for place in places)
+    is_repeated = cells >= 5 and (cells > len(places) or len({place.row for place in places}) > 1)
     # 8 and 9 are codes beside short scales, and 0 and -1 beside measurements.
-    least = 1 if value in (-1, 0, 8, 9) and cells >= 2 * len(strays) else 5
-    remote = [own for own in strays if _remoteness(own) >= least and own.share < 0.3]
-    return is_repeated and len(remote) >= max(2, len(strays) / 2)
+    least = 1 if value in (-1, 0, 8, 9) and cells >= 2 * len(places) else 5
+    remote = [place for place in places if _remoteness(place) >= least and place.share < 0.3]
+    return is_repeated and len(remote) >= max(2, len(places) / 2)
 
 
-def _stray_row(strays: list[Any], n: int, p: int) -> tuple[int, list[int]] | None:
+def _far_row(isolated: list[Any], n: int, p: int) -> tuple[int, list[int]] | None:
     """A row that by itself makes most of the variance of many columns, and those columns."""
     by_row = defaultdict(list)
-    for stray in strays:
+    for place in isolated:
         # The range of Gaussian cells is about six deviations. A row must lie further out among
         # heavier tails, and among rows too few to show their tails.
-        tails = (stray.rest_high - stray.rest_low) / max(6 * stray.rest_deviation, 1e-300)
-        is_remote = _remoteness(stray) > 10 * max(min(tails, 100) ** 2, 150 / n, 1)
-        if stray.count == 1 and stray.makes_most_variance and is_remote:
-            by_row[stray.row].append(stray.column)
-    row = max(by_row, key=lambda own: len(by_row[own]), default=0)
+        tails = (place.rest_high - place.rest_low) / max(6 * place.rest_deviation, 1e-300)
+        is_remote = _remoteness(place) > 10 * max(min(tails, 100) ** 2, 150 / n, 1)
+        if place.count == 1 and place.makes_most_variance and is_remote:
+            by_row[place.row].append(place.column)
+    row = max(by_row, key=lambda row: len(by_row[row]), default=0)
     return (row, by_row[row]) if len(by_row[row]) >= max(2 + (p > 2), p / 4) else None

@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -67,7 +68,7 @@ class Table:
         return WeightSums.of(np.delete(self.weights, blank))
 
     def with_settled_weights(self) -> "Table":
-        """With sampling weights rescaled, as `_weights.py` says. It must be all the rows."""
+        """With sampling weights rescaled, as `weights.py` says. It must be all the rows."""
         if self.weights is None:
             return self
         sums = self.sum_weights()
@@ -93,7 +94,7 @@ class Table:
 
     def has_partial_rows(self) -> bool:
         holes = (np.isnan(cells) for _, cells in self.dense_pieces(np.arange(self.n_rows)))
-        return any((own.any(axis=1) > own.all(axis=1)).any() for own in holes)
+        return any((piece.any(axis=1) > piece.all(axis=1)).any() for piece in holes)
 
     def holed_columns(self) -> NDArray[np.bool_]:
         if not self.is_sparse:
@@ -148,7 +149,7 @@ class Table:
         if self.is_sparse:
             if not is_huge(self.cells[idle].data).any():
                 return self
-        elif not any(is_huge(own).any() for _, own in self.dense_pieces(np.flatnonzero(idle))):
+        elif not any(is_huge(cells).any() for _, cells in self.dense_pieces(np.flatnonzero(idle))):
             return self
         table = self.copy()
         values = table.cells.data if self.is_sparse else table.cells
@@ -206,14 +207,26 @@ def require_two_rows(rows: int, counted: int) -> None:
 def join_rows(pieces: Sequence[Any]) -> Any:
     if any(map(sparse.issparse, pieces)):
         return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
-    if all(map(is_frame, pieces)):
-        first = column_labels(pieces[0]) or []
-        for labels in (column_labels(piece) or [] for piece in pieces):
-            fault = label_mismatch(first, labels) if len(labels) == len(first) else "other columns"
-            if fault:
-                raise ValueError(f"Beside the first chunk, a later one has {fault}.")
-        return nw.concat(map(as_frame, pieces)).to_native()
-    return np.concatenate(pieces)
+    frames = list(filter(is_frame, pieces))
+    if not frames:
+        return np.concatenate(pieces)
+    first = column_labels(frames[0]) or []
+    for labels in (column_labels(frame) or [] for frame in frames):
+        fault = label_mismatch(first, labels) if len(labels) == len(first) else "other columns"
+        if fault:
+            raise ValueError(f"Beside the first chunk, a later one has {fault}.")
+    if len(frames) == len(pieces) and len(set(map(_layout, frames))) == 1:
+        return nw.concat(map(as_frame, frames)).to_native()
+    return np.concatenate([as_frame(x).to_numpy() if is_frame(x) else x for x in pieces])
+
+
+def _layout(frame: Any) -> tuple[Any, ...]:
+    """What frames must share to be joined as a frame. Only pandas finds common types itself."""
+    if is_pandas_dataframe(frame):
+        return tuple(frame.columns)
+    if (native := as_frame(frame)).implementation.is_pyarrow():
+        return tuple(native.to_native().schema)
+    return native.implementation, *native.schema.items()
 
 
 def require_varying(variances: Floats, names: Names, remedy: str) -> None:
