@@ -129,7 +129,7 @@ def test_usual_codes_are_refused(X):
         (coded(answers(), -1, 0.1), -1),
         (coded(answers(), -1, 0.4), -1),
         (np.c_[answers(), coded(answers()[:, :1], -99)], -99),
-        (np.c_[coded(answers()[:, :1], 99), coded(40 + 9 * two_factors()[:, :1], 999)], 99),
+        (np.c_[coded(answers()[:, :1], 99), coded(40 + 9 * two_factors(600)[:, :1], 999)], 99),
     ],
 )
 def test_other_values_that_stand_apart_are_named(X, value):

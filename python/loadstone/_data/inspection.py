@@ -140,14 +140,14 @@ def inspect_counts(table: Table) -> None:
 
 
 def inspect_scored(table: Table) -> None:
-    """Looks for codes in a sample of the rows that a fitted model is given."""
-    if table.n_rows >= _FEWEST_SCORED:
-        warn_of_scored_code(core.sample_extremes(*table.native))
+    """Looks for codes in a sample of the rows that a fitted model is given.
 
-
-def warn_of_scored_code(extremes: Any) -> None:
-    """Never an error, since outliers must get their scores. All parts of a source read alike."""
-    for value, places in _by_value(extremes.isolated()).items():
+    It never refuses, since outliers must get their scores. The warning names no column and no
+    count, so that Python shows it once for all the parts of a source.
+    """
+    if table.n_rows < _FEWEST_SCORED:
+        return
+    for value, places in _by_value(core.sample_extremes(*table.native).isolated()).items():
         if _is_usual_code(value) and any(map(_is_code_by_itself, places)):
             warn(
                 f"X has {value:.7g} far from all other values of its column, and it is taken as a "

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from loadstone._common.checks import seed_from
 from loadstone._common.value import Value
 from loadstone._data.frames import column_labels
+from loadstone._data.inspection import inspect_scored
 from loadstone._data.moments import Moments
 from loadstone._data.opening import Accepts, is_lazy, open_data, open_table
 from loadstone._data.stream import Rows
@@ -170,6 +171,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if not labels:
             fitted.columns.match(None, table.n_features, self)
         fitted.record.require_origin()
+        inspect_scored(table)
         return table
 
     def _read_any(self, X: Any, sample_weight: ArrayLike | None) -> Rows:

@@ -216,7 +216,7 @@ class FileTable:
                     cells, others = self._with_partitions(number, cells, others, carried)
                 yield cells, others
             file.require_unchanged()
-            found.refuse_totals(len(columns), str(file.path))
+            found.refuse_totals(str(file.path))
 
     def _with_partitions(
         self, number: int, cells: Any, others: Any, carried: Sequence[Label]
