@@ -63,7 +63,7 @@ FUNCTIONS = [ls.Moments.from_data, ls.adequacy, ls.reliability, ls.polychoric, l
 
 @for_kinds()
 def test_every_estimator_refuses_a_code_and_a_row_of_totals(kind):
-    model = copy.copy(kind.fitted())
+    model = copy.deepcopy(kind.fitted())
     for X, cause in [(coded(answers(), 999), "999"), (with_totals(answers()), "Row 600.*totals")]:
         with pytest.raises(ValueError, match=cause):
             kind.refit(model, X)
@@ -178,10 +178,10 @@ def test_the_advice_to_skip_rows_leaves_the_observations(order, tmp_path):
         ls.PCA(1).fit(rows)
 
 
-def test_skipping_the_last_subtotal_does_not_hide_the_others(tmp_path):
+def test_vouching_for_the_last_rows_does_not_hide_subtotals(tmp_path):
     saved(with_subtotals(answers(), 3), path := tmp_path / "a.csv")
     with pytest.warns(ls.DataWarning, match="row of totals"):
-        ls.PCA(1).fit(ls.scan(path, skip_last=1))
+        ls.PCA(1).fit(ls.scan(path, skip_last=0))
 
 
 def test_parts_that_each_end_in_totals_are_refused(tmp_path):

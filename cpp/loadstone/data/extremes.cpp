@@ -15,7 +15,7 @@ constexpr int kKept = Extremes::kKept;
 constexpr Index kRowsAtOnce = 256, kColumnsAtOnce = 32;
 constexpr double kLeastDensity = 0.1;
 // The variance of this many Gaussian cells is below 0.55 of the true one once in 100,000 columns.
-constexpr Index kSampledRows = 128;
+constexpr Index kSampledRows = 128, kSampledColumns = 64;
 constexpr double kLeastSampledVariance = 0.55;
 // Totals are often written with fewer digits than their cells have.
 constexpr double kRoundingOfSums = 1e-3;
@@ -35,18 +35,25 @@ Index count_if(const Cells& cells, Test&& test) {
 
 bool is_whole(double value) { return value == std::floor(value); }
 
-// Most tiles hold no new value for this end, which vector comparisons can tell.
-void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index first_row) {
-  const double least = end.values.back();
-  Index unmatched = count_if(cells, [&](double cell) { return sign * cell >= least; });
-  std::array<Index, kKept> matches{};
-  for (int k = kKept - 1; k >= 0 && unmatched > 0; --k) {  // the inner values are the common ones
-    if (end.values[k] == -kInfinity) continue;
-    const double value = sign * end.values[k];
-    unmatched -= matches[k] = count_if(cells, [&](double cell) { return cell == value; });
+// `reaching` cells are at least the end's last value. Many of them are usually repeats of the
+// values that it has, which vector comparisons can tell.
+void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index reaching,
+                Index first_row) {
+  if (reaching > kKept) {
+    Index unmatched = reaching;
+    std::array<Index, kKept> matches{};
+    for (int k = kKept - 1; k >= 0 && unmatched > 0; --k) {  // the inner values are the common ones
+      if (end.values[k] == -kInfinity) continue;
+      const double value = sign * end.values[k];
+      unmatched -= matches[k] = count_if(cells, [&](double cell) { return cell == value; });
+    }
+    for (int k = 0; k < kKept && unmatched == 0; ++k) end.counts[k] += matches[k];
+    if (unmatched == 0) return;
   }
-  for (int k = 0; k < kKept && unmatched == 0; ++k) end.counts[k] += matches[k];
-  for (Index i = 0; i < cells.size() && unmatched > 0; ++i) {
+  const double least = end.values.back();
+  for (Index i = 0; i < cells.size() && reaching > 0; ++i) {
+    if (!(sign * cells[i] >= least)) continue;
+    --reaching;
     if (sign * cells[i] >= end.values.back()) end.add(sign * cells[i], 1, first_row + i);
   }
 }
@@ -54,8 +61,14 @@ void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index first
 // While a column has few values, one end holds them all, and the other can be copied from it.
 void add_to_ends(Extremes::Column& column, const Cells& cells, Index first_row) {
   Extremes::End& high = column.high;
-  add_to_end(high, 1, cells, first_row);
-  if (high.is_full()) return add_to_end(column.low, -1, cells, first_row);
+  const double floor = -column.low.values.back(), ceiling = high.values.back();
+  Index lows = 0, highs = 0;
+  for (Index i = 0; i < cells.size(); ++i) {
+    lows += cells[i] <= floor;
+    highs += cells[i] >= ceiling;
+  }
+  add_to_end(high, 1, cells, highs, first_row);
+  if (high.is_full()) return add_to_end(column.low, -1, cells, lows, first_row);
   column.low = {};
   for (int k = 0, place = std::find(high.values.begin(), high.values.end(), -kInfinity) -
                           high.values.begin();
@@ -318,6 +331,18 @@ const Extremes::End& outer_end(const Extremes::Column& column) {
   return column.mean < 0 ? column.low : column.high;
 }
 
+// A sum of many rows is many times the mean in its other columns too. That spares the search
+// through the rows above each large cell of a heavy tail.
+bool is_large_throughout(const ColumnReader& reader, const Extremes& extremes, Index row,
+                         double multiple) {
+  Index large = 0;
+  Tile tile;
+  reader.read({row, 1}, {0, length(extremes.columns)}, tile, [&](Index j, const Cells& cells) {
+    large += std::abs(cells[0]) >= multiple / 8 * std::abs(extremes.columns[j].mean);
+  });
+  return large >= std::max(2.0, length(extremes.columns) / 4.0);
+}
+
 // Tries the two outermost cells of the column with the longest tail. One may be a grand total.
 TotalRow find_subtotal(const Table& table, const ColumnReader& reader, const Extremes& extremes) {
   Index pivot = -1;
@@ -333,28 +358,33 @@ TotalRow find_subtotal(const Table& table, const ColumnReader& reader, const Ext
   }
   TotalRow best;
   for (int k = 0; k < 2 && pivot >= 0; ++k) {
-    const Extremes::End& end = outer_end(extremes.columns[pivot]);
-    const TotalRow total =
-        end.counts[k] ? subtotal_at(table, reader, end.rows[k], pivot) : TotalRow{};
+    const Extremes::Column& column = extremes.columns[pivot];
+    const Extremes::End& end = outer_end(column);
+    const double multiple = end.values[k] / std::abs(column.mean);
+    if (end.counts[k] == 0 || !is_large_throughout(reader, extremes, end.rows[k], multiple))
+      continue;
+    const TotalRow total = subtotal_at(table, reader, end.rows[k], pivot);
     if (total.log_odds > best.log_odds) best = total;
   }
   return best;
 }
 
+// Columns before `columns` are left empty.
 Extremes extremes_of(const Table& table, Range columns, const Extremes& earlier) {
+  const Index width = columns.first + columns.size;
   struct Sums : Extremes {
     Tile tile;
   };
   const ColumnReader reader(table);
   const auto zero = [&] {
-    Sums sums{{std::vector<Extremes::Column>(table.columns), {}}, {}};
+    Sums sums{{std::vector<Extremes::Column>(width), {}}, {}};
     for (Index j = 0; j < length(earlier.columns); ++j) {
       sums.columns.at(j).low.values = earlier.columns[j].low.values;
       sums.columns.at(j).high.values = earlier.columns[j].high.values;
     }
     return sums;
   };
-  const double sum_size = (3.0 + 6 * kKept) * table.columns;
+  const double sum_size = (3.0 + 6 * kKept) * width;
   return reduce(table, {kRowsAtOnce, 20, sum_size}, zero, [&](Range rows, Sums& sums) {
     reader.read(rows, columns, sums.tile, [&](Index j, const Cells& cells) {
       add_moments_of(sums.columns[j], cells);
@@ -444,7 +474,8 @@ Extremes screen_extremes(const Table& table, const Vector& variance) {
   if (counted_rows(table) <= 2 * kSampledRows) return find_extremes(table);
   const Table sample = sample_of(table);
   Indices suspects;
-  Index pivot = 0;  // where the last row lies furthest out
+  bool has_whole_end = false;  // as the last suspect must, to hold a code
+  Index pivot = 0;             // where the last row lies furthest out
   double furthest = 0;
   Tile tile;
   const auto judge = [&](Index j, const Cells& cells) {
@@ -453,6 +484,8 @@ Extremes screen_extremes(const Table& table, const Vector& variance) {
     if (column.squares < kLeastSampledVariance * column.count * variance[j] || column.count == 0 ||
         looks_split(cells)) {
       suspects.push_back(j);
+      has_whole_end = is_whole(cells.minCoeff<Eigen::PropagateNumbers>()) ||
+                      is_whole(cells.maxCoeff<Eigen::PropagateNumbers>());
     }
     const double gap = cells[sample.rows - 1] - column.mean;
     if (gap * gap > furthest * variance[j]) {
@@ -462,7 +495,7 @@ Extremes screen_extremes(const Table& table, const Vector& variance) {
   };
   ColumnReader(sample).read({0, sample.rows}, {0, table.columns}, tile, judge);
   if (suspects.size() > 1) return find_extremes(table);
-  Extremes extremes = suspects.empty() ? Extremes{} : extremes_of(table, {suspects[0], 1}, {});
+  Extremes extremes = has_whole_end ? extremes_of(table, {suspects[0], 1}, {}) : Extremes{};
   // The subtotals of small groups leave no wide gap, but one of them ends the table.
   extremes.subtotal = subtotal_at(table, ColumnReader(table), table.rows - 1, pivot);
   return extremes;
@@ -471,7 +504,7 @@ Extremes screen_extremes(const Table& table, const Vector& variance) {
 Extremes sample_extremes(const Table& table) {
   if (table.density < kLeastDensity) return {};
   const Table sample = sample_of(table);
-  const Range columns{0, table.columns};
+  const Range columns{0, std::min(table.columns, kSampledColumns)};
   bool is_suspect = false;
   Tile tile;
   ColumnReader(sample).read({0, sample.rows}, columns, tile, [&](Index, const Cells& cells) {

@@ -60,7 +60,7 @@ Extremes find_extremes(const Table& table, const Extremes& earlier = {});
 // `variance` is that of all the rows. With no such column, this costs a small part of a pass.
 Extremes screen_extremes(const Table& table, const Vector& variance);
 
-// The same of the sample alone, so that the cost does not grow with the rows.
+// The same of the sample alone, and of its first columns, so that the cost does not grow.
 Extremes sample_extremes(const Table& table);
 
 // One of a few values that a gap parts from the rest of their column.

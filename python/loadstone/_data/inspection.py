@@ -12,7 +12,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from loadstone._common.checks import Floats, Names
+from loadstone._common.checks import Floats, Names, spell
 from loadstone._common.messages import DataWarning, name_columns, warn
 from loadstone._data.table import Table
 from loadstone._data.weights import WeightSums
@@ -58,13 +58,13 @@ class Inspection:
         row, columns = found
         is_last = row >= self.n_rows - _SUMMARY_ROWS
         fault = (
-            f"Row {row:,} of X (counted from 0) lies so far from the others that it makes most of "
-            f"the variance of {name_columns(names, columns, 5)}."
+            f"Row {row:,} of {spell('X')} (counted from 0) lies so far from the others that it "
+            f"makes most of the variance of {name_columns(names, columns, 5)}."
         )
         if is_last and doubts_last_rows:
             raise ValueError(
-                f"{fault} If the file ends in totals, pass skip_last={self.n_rows - row}, or as "
-                "many rows as they take. To keep them, pass skip_last=0."
+                f"{fault} If the file ends in totals, pass {spell('skip_last')}={self.n_rows - row}"
+                f", or as many rows as they take. To keep them, pass {spell('skip_last=0')}."
             )
         if not is_last or doubts_last_rows is None:
             warn(f"{fault} If it is a header, a total or a mistake, drop it.", DataWarning)
@@ -75,16 +75,16 @@ class Inspection:
             return False
         if doubts_last_rows is False and self._is_footer(total):
             return True
-        message = self._describe(total, "X", is_text=bool(doubts_last_rows))
+        message = self._describe(total, spell("X"), 0 if doubts_last_rows else None)
         if total.log_odds >= _SURE and doubts_last_rows is not False:
             raise ValueError(message)
         warn(message, DataWarning)
         return True
 
-    def refuse_totals(self, path: str) -> None:
-        """For the rows of one text file."""
+    def refuse_totals(self, path: str, skipped: int) -> None:
+        """For the rows of one text file, whose last `skipped` lines were left unread."""
         if (total := self._likeliest_total()) and total.log_odds >= _SURE:
-            raise ValueError(self._describe(total, path, is_text=True))
+            raise ValueError(self._describe(total, path, skipped))
 
     def _likeliest_total(self) -> Any:
         """Of those that are sure, the one that accounts for most rows."""
@@ -99,16 +99,17 @@ class Inspection:
         is_only = total.count == 1 and total.first == 0
         return is_only and self.n_rows - total.end <= min(_SUMMARY_ROWS, total.end)
 
-    def _describe(self, total: Any, table: str, is_text: bool) -> str:
+    def _describe(self, total: Any, table: str, skipped: int | None) -> str:
+        """`skipped` is None where `skip_last` is no remedy."""
         summed, advice = "the other rows", "Drop it."
         if total.count > 1:
             summed, advice = "other rows", f"There are {total.count} such rows. Drop them."
         elif total.first > 0 or self.n_rows - total.end > _SUMMARY_ROWS < total.end:
             summed, advice = "rows above it", "Drop it, and any others like it."
-        if is_text and self._is_footer(total):
-            advice = (
-                f"Pass skip_last={self.n_rows - total.end} to skip it, or skip_last=0 to keep it."
-            )
+        if skipped is not None and self._is_footer(total):
+            keep = "" if skipped else f", or {spell('skip_last=0')} to keep it"
+            rows = skipped + self.n_rows - total.end
+            advice = f"Pass {spell('skip_last')}={rows} to skip it{keep}."
         verdict = "is" if total.log_odds >= _SURE else "may be"
         return (
             f"Row {total.row:,} of {table} (counted from 0) equals the sums of {summed}, so it "
@@ -150,8 +151,8 @@ def inspect_scored(table: Table) -> None:
     for value, places in _by_value(core.sample_extremes(*table.native).isolated()).items():
         if _is_usual_code(value) and any(map(_is_code_by_itself, places)):
             warn(
-                f"X has {value:.7g} far from all other values of its column, and it is taken as a "
-                f"number. If it is a code for missing cells, {_remedy(value)}",
+                f"{spell('X')} has {value:.7g} far from all other values of its column, and it is "
+                f"taken as a number. If it is a code for missing cells, {_remedy(value)}",
                 DataWarning,
             )
             return
@@ -175,7 +176,7 @@ def _is_usual_code(value: float) -> bool:
 
 
 def _remedy(value: float) -> str:
-    return f"make those cells NaN or, for a file, pass missing={value:.7g}."
+    return f"make those cells NaN or, for a file, pass {spell('missing')}={value:.7g}."
 
 
 def _by_value(isolated: list[Any]) -> dict[float, list[Any]]:
@@ -210,9 +211,10 @@ def _report_code(isolated: list[Any], names: Names) -> bool:
 
 def _describe_codes(codes: dict[float, list[Any]], names: Names) -> str:
     (value, places), *others = codes.items()
+    cells = sum(place.count for place in places)
     more = ", ".join(f"{other:.7g}" for other, _ in others[:8])
     return (
-        f"X has {value:.7g} in {sum(place.count for place in places):,} cells of "
+        f"{spell('X')} has {value:.7g} in {cells:,} cell{'s' * (cells > 1)} of "
         f"{name_columns(names, [place.column for place in places], 5)}, apart from all other "
         f"values there. It looks like a code for missing cells. If so, {_remedy(value)}"
     ) + (f" The same goes for {more}." if others else "")

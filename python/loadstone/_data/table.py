@@ -11,7 +11,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
 from scipy import sparse
 
-from loadstone._common.checks import Floats, Names, Positions
+from loadstone._common.checks import Floats, Names, Positions, spell
 from loadstone._common.messages import name_columns
 from loadstone._data.frames import as_frame, column_labels, is_frame, label_mismatch
 from loadstone._data.weights import WeightSums
@@ -169,8 +169,8 @@ class Table:
     def refuse_infinity(self, column: int) -> None:
         if (infinite := np.isinf(self._column(column))).any():
             raise ValueError(
-                f"X contains infinity in {name_columns(self.names, [column])}, first in row "
-                f"{self.first_row + infinite.argmax()}. Correct it, or make it NaN."
+                f"{spell('X')} contains infinity in {name_columns(self.names, [column])}, first in "
+                f"row {self.first_row + infinite.argmax()}. Correct it, or make it NaN."
             ) from None
 
     def __enter__(self) -> "Table":
@@ -191,15 +191,15 @@ class Table:
 def describe_bad_column(
     names: Names, column: int, blank: bool, size: str = "large, or too small,"
 ) -> str:
-    where = name_columns(names, [column])
+    where, table = name_columns(names, [column]), spell("X")
     if blank:
-        return f"X has no observed value in {where}: every cell is missing. Drop the column."
-    return f"The values in {where} of X are too {size} to square. Rescale the column."
+        return f"{table} has no observed value in {where}: every cell is missing. Drop the column."
+    return f"The values in {where} of {table} are too {size} to square. Rescale the column."
 
 
 def require_two_rows(rows: int, counted: int) -> None:
     if rows < 2:
-        raise ValueError("X has 1 sample, and a fit needs at least 2 rows.")
+        raise ValueError(f"{spell('X')} has 1 sample, and a fit needs at least 2 rows.")
     if counted < 2:
         raise ValueError("sample_weight leaves 1 sample, and a fit needs at least 2 rows.")
 
@@ -231,4 +231,4 @@ def _layout(frame: Any) -> tuple[Any, ...]:
 
 def require_varying(variances: Floats, names: Names, remedy: str) -> None:
     if (constant := np.flatnonzero(variances == 0)).size:
-        raise ValueError(f"X is constant in {name_columns(names, constant)}. {remedy}")
+        raise ValueError(f"{spell('X')} is constant in {name_columns(names, constant)}. {remedy}")

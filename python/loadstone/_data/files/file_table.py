@@ -216,7 +216,7 @@ class FileTable:
                     cells, others = self._with_partitions(number, cells, others, carried)
                 yield cells, others
             file.require_unchanged()
-            found.refuse_totals(str(file.path))
+            found.refuse_totals(str(file.path), file.skip_last or 0)
 
     def _with_partitions(
         self, number: int, cells: Any, others: Any, carried: Sequence[Label]
