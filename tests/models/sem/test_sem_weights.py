@@ -68,3 +68,13 @@ def test_chunks_blank_rows_and_rows_of_no_weight_leave_the_statistic_alone(holes
     for rows in (padded, ls.Chunks(np.array_split(padded, 3))):
         found = model.fit(rows, sample_weight=weights).fit_indices_["chisq"]
         assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_difference_for_true_constraints_averages_its_degrees_of_freedom():
+    models, changes = [ls.SEM(one_factor(10), "x10", equal) for equal in ([], ["loadings"])], []
+    for generator in map(np.random.default_rng, range(80)):
+        X, weights = unrelated(generator, 800, 10)
+        X = np.c_[X, np.arange(800) % 2]
+        fits = [model.fit(X, sample_weight=weights) for model in models]
+        changes.append(ls.compare(*fits).chisq_diff[1])
+    assert np.mean(changes) == pytest.approx(9, abs=3 * np.sqrt(2 * 9 / 80))

@@ -156,7 +156,8 @@ def _add_scaled_tests(
     if df == 0 or worst_df == 0 or (has_holes and len(table.observed) > _MOST_SCALED_VARIABLES):
         reason = f"degrees of freedom and, with holes, at most {_MOST_SCALED_VARIABLES} variables"
         return indices.withhold(SCALED + ROBUST, f"it needs {reason}.")
-    saturated = sum(_saturated_trace(table, group, estimate.has_means) for group in estimate.groups)
+    traces = [_saturated_traces(table, group, estimate.has_means) for group in estimate.groups]
+    usual, saturated = (sum(column) for column in np.transpose(traces).tolist())
     factor = (saturated - errors.trace) / df
     baseline = _baseline(estimate, fixed_x=True) if table.exogenous else baseline
     worst_factor = (saturated - Errors(baseline, True).trace) / worst_df
@@ -172,6 +173,8 @@ def _add_scaled_tests(
         {key: scaled[key.removesuffix(".scaled")] for key in SCALED if key.endswith("d")}
     )
     indices["chisq.scaling.factor"] = factor
+    if saturated != usual:
+        indices["leverage.correction"] = saturated / usual
     if has_holes:
         return indices.withhold(ROBUST, "it is for complete data.")
     indices["cfi.robust"], indices["tli.robust"] = _fit_indices.incremental(
@@ -190,8 +193,8 @@ def _saturated(mean: Floats, covariance: Floats, given: list[int]) -> NativeMode
     return p, mean, places, np.where(kinds == COVARIANCE, covariance[rows, columns], 0)
 
 
-def _saturated_trace(table: ParameterTable, group: Group, has_means: bool) -> float:
-    """That of all the columns, less that of the given ones."""
+def _saturated_traces(table: ParameterTable, group: Group, has_means: bool) -> Floats:
+    """The usual trace and the one corrected for leverage. Given columns are left out."""
     n, mean, covariance = group.moments.native()
     every, given = list(range(len(mean))), list(map(table.observed.index, table.exogenous))
 
@@ -202,10 +205,12 @@ def _saturated_trace(table: ParameterTable, group: Group, has_means: bool) -> fl
         is_weighted = group.has_sampling_weights
         return leverage.correction(group, saturated(columns), columns) if is_weighted else 1
 
-    def trace(columns: list[int]) -> float:
+    def trace(columns: list[int]) -> Floats:
         """For complete rows it is a matter of their kurtosis."""
         lengths = partial(_squared_scores, saturated(columns), columns, has_means)
-        return group.rows_for_variance.weighted_total(lengths) / n * correction(columns)
+        return (
+            group.rows_for_variance.weighted_total(lengths) / n * np.array([1, correction(columns)])
+        )
 
     if not group.has_holes:
         return trace(every) - (trace(given) if given else 0)
@@ -216,7 +221,7 @@ def _saturated_trace(table: ParameterTable, group: Group, has_means: bool) -> fl
     # Here the two traces are not found apart. Each is about its number of means and covariances.
     share = len(given) * (len(given) + 3) / (len(every) * (len(every) + 3))
     factor = (correction(every) - (share * correction(given) if given else 0)) / (1 - share)
-    return float(np.sum(invert(information)[0] * products)) * factor
+    return float(np.sum(invert(information)[0] * products)) * np.array([1, factor])
 
 
 def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Table) -> float:

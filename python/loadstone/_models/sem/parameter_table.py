@@ -147,7 +147,7 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> P
         raise ValueError(f"group_partial lists {lhs} {op} {rhs}, which is not in the model.")
 
     ties = _Ties()
-    values, is_free, labels = [], [], []
+    values, is_free, labels = [], [], list[str]()
     for g in range(n_groups):
         for relation in every:
             fixed, label, start = (

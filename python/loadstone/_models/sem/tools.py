@@ -23,7 +23,8 @@ def compare(*models: SEM) -> "DataFrame":
     """Likelihood-ratio tests of nested models, each against the next freer one.
 
     The index is each model's place among the arguments. With MLR, the differences are scaled as by
-    Satorra and Bentler (2001). That the models are nested is not checked.
+    Satorra and Bentler (2001), and under sampling weights also by their `leverage.correction`.
+    That the models are nested is not checked.
     """
     import pandas as pd
 
@@ -55,6 +56,7 @@ def compare(*models: SEM) -> "DataFrame":
             df and models[i].fit_indices_["chisq.scaling.factor"] for i, df in table.df.items()
         ]
         scale = (table.df * factors).diff() / degrees
+        scale *= first.inference.indices.get("leverage.correction", 1)
         if (scale <= 0).any():
             warn("A scaling factor is not positive, so that test is withheld.", DataWarning)
         change /= scale.where(scale > 0)
