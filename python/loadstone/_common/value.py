@@ -7,14 +7,17 @@ written to, so it may cache what it derives from them. `check` does the rest, fo
 """
 
 import dataclasses
+from collections.abc import Callable
 from functools import cache
 from numbers import Integral, Real
 from types import UnionType
 from typing import (
     Annotated,
     Any,
+    ClassVar,
     Literal,
     Self,
+    TypeVar,
     Union,
     dataclass_transform,
     get_args,
@@ -25,6 +28,7 @@ from typing import (
 import numpy as np
 
 Sizes = dict[str, int]
+Result = TypeVar("Result")
 
 VALUES: dict[str, type["Value"]] = {}
 UNBOUNDED = "an array that may hold infinity or NaN"
@@ -32,6 +36,8 @@ UNBOUNDED = "an array that may hold infinity or NaN"
 
 @dataclass_transform(frozen_default=True, eq_default=False)
 class Value:
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, eq=False, repr=False)(cls)
         VALUES.setdefault(cls.__name__, cls)
@@ -91,13 +97,17 @@ def check(value: Value, sizes: Sizes) -> None:
     value.require_valid()
 
 
-@cache
+def once_per_class(function: Callable[[Any], Result]) -> Callable[[type], Result]:
+    return cache(function)
+
+
+@once_per_class
 def _hints(kind: Any) -> dict[str, Any]:
     hints = get_type_hints(kind, include_extras=True)
     return {field.name: hints[field.name] for field in dataclasses.fields(kind)}
 
 
-@cache
+@once_per_class
 def _array_shapes(kind: Any) -> list[tuple[str, str]]:
     hints = _hints(kind).items()
     return [(name, get_args(hint)[1]) for name, hint in hints if get_origin(hint) is Annotated]
@@ -129,7 +139,9 @@ def _conforms(value: Any, hint: Any, sizes: Sizes) -> bool:
         return kind is Any or (isinstance(value, str) and value in parts)
     if kind in (int, float):
         return isinstance(value, Integral if kind is int else Real)
-    if not isinstance(value, bool | np.bool_ if kind is bool else kind):
+    if kind is bool:
+        return isinstance(value, bool | np.bool_)
+    if not isinstance(value, kind):
         return False
     if kind is np.ndarray:
         element = get_args(parts[1])[0]

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from loadstone._data.frames import column_labels, savable_label, text_of_label
 
-Labels = Sequence[Any] | None
+Labels = Sequence[Any] | NDArray[Any] | None
 
 
 def labels_of(values: Any, axis: int = 0) -> list[Any] | None:

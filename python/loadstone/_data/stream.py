@@ -10,7 +10,7 @@ from operator import attrgetter
 from types import TracebackType
 from typing import Any, Self
 
-from loadstone._common.checks import Names
+from loadstone._common.checks import Names, spell
 from loadstone._data.inspection import Inspection
 from loadstone._data.table import Table, describe_bad_column, require_two_rows
 from loadstone._data.weights import WeightSums
@@ -105,7 +105,7 @@ class Stream(ABC):
     def _end_pass(self, rows: int, counted: int) -> None:
         self._n_rows = rows
         if rows == 0:
-            raise ValueError("X has 0 samples.")
+            raise ValueError(f"{spell('X')} has 0 samples.")
         if counted == 0:
             raise ValueError("sample_weight is zero in every row.")
         if self._needs_two_rows:

@@ -212,7 +212,7 @@ def value_of(model: Any, kind: Any = Value, needs: str = "") -> Any:
 def with_fitted(model: Model, fitted: Fitted) -> Model:
     """A copy of the estimator that holds this model."""
     other = copy.copy(model)
-    other._fitted = fitted  # type: ignore[assignment]
+    other._fitted = fitted
     return other
 
 

@@ -105,9 +105,10 @@ class Inverts(Mixin):
         patterns, scores = self._value.patterns, open_table(X, sparse=False)
         if scores.n_features != len(patterns):
             raise ValueError(f"X has {scores.n_features} columns, for {len(patterns)} factors.")
-        names = self.get_feature_names_out() if (labels := column_labels(X)) else None
-        if labels and set(labels) == set(names) and (fault := label_mismatch(names, labels)):
-            raise ValueError(f"X has {fault}. Put them in the order that transform gives.")
+        if labels := column_labels(X):
+            names = self.get_feature_names_out()
+            if set(labels) == set(names) and (fault := label_mismatch(names, labels)):
+                raise ValueError(f"X has {fault}. Put them in the order that transform gives.")
         rows, origin = scores.result(patterns.shape[1]), np.zeros(len(patterns))
         if not core.project(scores.cells, origin, patterns.T, {"results": rows}, self._value.mean):
             raise ValueError("X contains NaN or infinity, which no factor can be.")

@@ -6,10 +6,11 @@ gives other limits. A setting of any other type is for the estimator itself to c
 
 import dataclasses
 from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from loadstone._common.checks import check_choice, check_count, check_flag, check_number
+from loadstone._common.value import once_per_class
 
 Setting = TypeVar("Setting")
 
@@ -24,7 +25,7 @@ def check_settings(estimator: Any) -> None:
         check(name, getattr(estimator, name))
 
 
-@cache
+@once_per_class
 def _checks(kind: Any) -> dict[str, Callable[[str, Any], None]]:
     checks: dict[str, Callable[[str, Any], None]] = {}
     hints = get_type_hints(kind)

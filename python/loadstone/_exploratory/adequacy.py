@@ -67,7 +67,7 @@ def adequacy(X: ArrayLike | Moments, sample_weight: ArrayLike | None = None) -> 
         withheld["bartlett"] = "it needs more rows than features."
     else:
         ratio = -determinant  # twice the log-likelihood ratio, per row
-        if moments.kind == "missing":
+        if moments.log_likelihoods:
             ratio = 2 * (moments.log_likelihoods[0] - moments.log_likelihoods[1]) / n
         statistic = ratio * (n - 1 - (2 * p + 5) / 6)
         df = p * (p - 1) // 2 - moments.n_unpaired

@@ -24,9 +24,8 @@ class Answers:
         for j, (own, cuts) in enumerate(zip(moments.categories, moments.thresholds, strict=True)):
             if own is not None and cuts is not None:
                 ascends = not is_text(own) and (np.diff(own) > 0).all()
-                self._coefficients[j] = _hermite(
-                    own if ascends else np.arange(len(own), dtype=float), cuts
-                )
+                scores = np.array(own if ascends else range(len(own)), float)
+                self._coefficients[j] = _hermite(scores, cuts)
         self.deviations = np.linalg.norm(self._coefficients, axis=1)
 
     def correlation(self, latent: Floats) -> Floats:

@@ -219,7 +219,7 @@ def estimate_polychoric(
 
     smooth = _smoothed(correlation)
     n = float(np.count_nonzero(~np.isnan(columns).all(axis=0)))
-    scales = {
+    scales: dict[str, Any] = {
         "categories": categories,
         "thresholds": thresholds,
         "centres": centres,

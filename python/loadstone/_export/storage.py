@@ -57,10 +57,8 @@ def save(model: Any, path: AnyPath | IO[bytes], metadata: Mapping[str, Any] | No
         **_encode(state | {"fitted": fitted.but(metadata=None)}, arrays)["dict"],
         "metadata": _as_json(fitted.metadata if metadata is None else metadata),
     }
-    text, target = (
-        json.dumps(header, allow_nan=False),
-        replacing(path) if is_path else nullcontext(path),
-    )  # type: ignore[arg-type]
+    text = json.dumps(header, allow_nan=False)
+    target = replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path)
     with target as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for index, array in enumerate(arrays):
@@ -74,23 +72,27 @@ def load(path: AnyPath | IO[bytes]) -> Any:
     `path` may be a file that is open for reading bytes. Raises ValueError if the file is damaged,
     or was written in a newer format.
     """
-    is_path = isinstance(path, str | os.PathLike)
-    name = path if is_path else "The file"
-    with open(os.path.expanduser(path), "rb") if is_path else nullcontext(path) as file:  # type: ignore[arg-type]
-        try:
-            archive = _open_archive(file if file.seekable() else io.BytesIO(file.read()))
-            header = json.loads(archive.read(_HEADER))
-            if not header["format"] > FORMAT:
-                return _restore(header, archive)
-            release = str(header["loadstone"])[:40]
-        except MemoryError:
-            raise
-        except Exception as error:
-            # Libraries meet damage with errors of every kind.
-            cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise ValueError(
-                f"{name} is damaged, or is not a saved model: {cause or 'it ends early'}."
-            ) from error
+    if isinstance(path, str | os.PathLike):
+        with open(os.path.expanduser(path), "rb") as file:
+            return _read(file, str(path))
+    return _read(path, "The file")
+
+
+def _read(file: IO[bytes], name: str) -> Estimator:
+    try:
+        archive = _open_archive(file if file.seekable() else io.BytesIO(file.read()))
+        header = json.loads(archive.read(_HEADER))
+        if not header["format"] > FORMAT:
+            return _restore(header, archive)
+        release = str(header["loadstone"])[:40]
+    except MemoryError:
+        raise
+    except Exception as error:
+        # Libraries meet damage with errors of every kind.
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(
+            f"{name} is damaged, or is not a saved model: {cause or 'it ends early'}."
+        ) from error
     raise ValueError(
         f"{name} was saved by a newer release, loadstone {release}, in a format that "
         f"{version('loadstone')} cannot read. Upgrade loadstone."
@@ -100,11 +102,8 @@ def load(path: AnyPath | IO[bytes]) -> Any:
 def _restore(header: dict[str, Any], archive: zipfile.ZipFile) -> Estimator:
     if header["format"] == FORMAT:
         decode = _Decoder(archive, _make_value).decode
-        name, settings, output = (
-            header["estimator"],
-            decode(header["settings"]),
-            decode(header["output"]),
-        )
+        name = header["estimator"]
+        settings, output = decode(header["settings"]), decode(header["output"])
         fitted: Fitted = decode(header["fitted"]).but(metadata=header["metadata"])
     elif header["format"] in (1, 2):
         name, settings, output, fitted = legacy.read(header, _Decoder(archive, legacy.Saved).decode)

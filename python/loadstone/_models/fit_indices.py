@@ -78,7 +78,7 @@ def against_moments(
     n_unpaired = 0 if unpaired is None else int(unpaired.sum()) // 2
     indices["df"] -= n_unpaired
     indices["srmr"] = srmr(sample, covariance, None if total is None else gap, unpaired)
-    if total is not None:
+    if total is not None and moments.log_likelihoods:
         saturated, independent = moments.log_likelihoods
         indices.withhold(CORRECTED, "Bartlett's correction is for complete data.")
     elif moments.kind != "complete":

@@ -8,7 +8,8 @@ from loadstone._models.sem.value import Inference, Structure
 
 
 def value_of(old: Saved) -> Structure:
-    results = np.array(old["_results"], float).T
+    estimates, errors, standardised = np.array(old["_results"], float).T
+    indices, withheld = old["_indices"]
     return Structure(
         ParameterTable(**old["_table"]),
         old["_defined"],
@@ -17,6 +18,14 @@ def value_of(old: Saved) -> Structure:
         list(map(moments_of, old["_moments"])),
         old["_offsets"],
         old["_has_holes"],
-        Inference(old["_estimator"], *results, *old["_indices"], old["identified_"]),
+        Inference(
+            old["_estimator"],
+            estimates,
+            errors,
+            standardised,
+            indices,
+            withheld,
+            old["identified_"],
+        ),
         old["_notes"],
     )

@@ -19,6 +19,7 @@ from loadstone._common.checks import (
     require_positive_noise,
     require_room_for_factors,
     seed_from,
+    spell,
 )
 from loadstone._data.labels import by_label, first_names, labels_of
 from loadstone._data.moments import MOST_FEATURES, Moments, checked_correlation, moments_if_complete
@@ -255,7 +256,7 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
         options = self._options(data, self.n_components, last and last.value)
         found = solve_factors(data, options, monitor.watcher(_unrotated))
         if self.n_components == "auto":
-            require_counts(found.n, "set n_components")
+            require_counts(found.n, f"set {spell('n_components')}")
         return self._conclude(data, found, 0.0)
 
     def _fit_first_batch(self, data: Rows | Moments, monitor: Monitor) -> Learnt:

@@ -201,8 +201,10 @@ def _conclude(
     messages.report_constant_columns(model.noise_variance, scaled.names)
     dependent = scaled.dependent_columns() if scaled.scaling == "each" else []
     messages.report_dependent_columns(dependent, scaled.names)
-    kind = BayesianFactors if facts[0] == "bayes" else SparseFactors
-    value = kind(model, None, Extraction(facts[0], variance, *facts[1:], dependent), scaled.moments)
+    method, bound, has_factors = facts
+    kind = BayesianFactors if method == "bayes" else SparseFactors
+    extraction = Extraction(method, variance, bound, has_factors, dependent)
+    value = kind(model, None, extraction, scaled.moments)
     value = with_bound(value, scaled.variance, scaled.names)
     messages.report_stop(result["stop"], settings.max_iter)
     history = [step + result["log_jacobian"] for step in result["log_likelihoods"]]

@@ -13,6 +13,7 @@ from loadstone._common.checks import (
     require_at_most,
     require_memory,
     seed_from,
+    spell,
 )
 from loadstone._data.inspection import inspect_rows
 from loadstone._data.stream import Rows
@@ -92,7 +93,7 @@ def fit_mixture(
     if unused := np.count_nonzero(value.weights == 0):
         messages.warn(
             f"The data have no use for {unused} of the {len(value.weights)} components, whose "
-            "weight is zero. Lower n_components.",
+            f"weight is zero. Lower {spell('n_components')}.",
             messages.IdentificationWarning,
         )
     messages.report_stop(result["stop"], options["max_iter"])

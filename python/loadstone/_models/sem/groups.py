@@ -188,7 +188,7 @@ def _as_sampled(group: Group) -> Group:
         return group
     sums = sums.but(are_counts=False)
     moments = moments.but(weight_sums=sums, n_samples=sums.rows)
-    if group.has_holes:
+    if group.has_holes and moments.log_likelihoods:
         saturated, independent = moments.log_likelihoods
         moments = moments.but(log_likelihoods=(sums.scale * saturated, sums.scale * independent))
     return Group(moments, group.rows.with_scaled_weights(sums.scale))

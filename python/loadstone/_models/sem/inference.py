@@ -138,7 +138,7 @@ def _baseline(estimate: Estimate, fixed_x: bool) -> Estimate:
 
 
 def _saturated_log_likelihood(group: Group) -> float:
-    if group.has_holes:
+    if group.has_holes and group.moments.log_likelihoods:
         return group.moments.log_likelihoods[0]
     n, _, covariance = group.moments.native()
     determinant = _fit_indices.log_determinant(covariance)
