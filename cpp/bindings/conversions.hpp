@@ -78,6 +78,13 @@ Monitor<Parameters> to_monitor(const py::object& callback, Convert convert) {
   };
 }
 
+// Runs solve(monitor) without the GIL. `convert` serves its result, and the callback's too.
+template <class Result, class Solve, class Convert>
+auto monitored(const py::object& callback, Solve&& solve, Convert convert) {
+  const Monitor<Result> monitor = to_monitor<Result>(callback, convert);
+  return convert(released([&] { return solve(monitor); }));
+}
+
 void bind_progress(py::module_& module);
 void bind_data(py::module_& module);
 void bind_factor(py::module_& module);

@@ -1,4 +1,5 @@
 #include "conversions.hpp"
+#include "loadstone/base/progress.hpp"
 #include "loadstone/models/factor/spectrum.hpp"
 #include "loadstone/models/factor/validity.hpp"
 #include "loadstone/models/ordinal/polychoric.hpp"
@@ -45,6 +46,7 @@ void bind_exploratory(py::module_& module) {
     for (Index j = 0; j < length(thresholds); ++j) items.push_back({codes.data(j), thresholds[j]});
     const Eigen::Map<const Matrix> columns(continuous.data(), codes.shape(1), continuous.shape(0));
     return released([&] {
+      const Stage stage("computing correlations");
       return std::pair(ordinal::polychoric(items, columns.rows()),
                        ordinal::polyserial(items, columns));
     });

@@ -120,8 +120,8 @@ void bind_factor(py::module_& module) {
     const Index n = py::len(arrays["rows"]);
     const Rows rows = listed ? Rows(listed->data(), listed->size()) : Rows(Range{0, n});
     const Output output = to_output(arrays, "rows", n, parameters.features());
-    const Vector own_scales = to_vector(scales);
-    released([&] { factor::draw(parameters, rows, own_scales, seed, output); });
+    const Vector row_scales = to_vector(scales);
+    released([&] { factor::draw(parameters, rows, row_scales, seed, output); });
   });
   module.def("factor_covariance", [](const py::tuple& model) {
     const factor::Parameters parameters = to_factor_parameters(model);

@@ -10,6 +10,8 @@
 namespace loadstone::bindings {
 namespace {
 
+using namespace py::literals;
+
 // Rows, as (cells, weights), or moments, with all that the core needs to scale them.
 class HeldScaledData {
  public:
@@ -22,10 +24,10 @@ class HeldScaledData {
     } else {
       source = rows_.emplace(given).input.source();
     }
-    using projection::Scaling;
-    const Scaling scaling = name == "each"     ? Scaling::each
-                            : name == "common" ? Scaling::common
-                                               : Scaling::uncentred;
+    using projection::ScaleBy;
+    const ScaleBy scaling = name == "each"     ? ScaleBy::each
+                            : name == "common" ? ScaleBy::common
+                                               : ScaleBy::uncentred;
     const Vector further = emphasis ? to_vector(*emphasis) : Vector();
     released([&] { data_.emplace(source, std::move(moments), scaling, width, further); });
   }
@@ -50,11 +52,96 @@ StoppingRule to_rule(const py::dict& given) {
 
 Random to_random(const py::dict& given) { return Random(given["seed"].cast<std::uint64_t>()); }
 
-py::dict from_linear_fit(projection::ScaledData& data, const projection::Fit& fit) {
+py::dict from_linear_fit(const projection::ScaledData& data, const projection::Fit& fit) {
   py::dict result = from_convergence(fit.convergence);
-  result["parameters"] = from_factor_parameters(data.on_data_scale(fit.parameters));
+  result["parameters"] = from_factor_parameters(data.scaling().on_data_scale(fit.parameters));
   result["log_jacobian"] = data.log_jacobian();
   return result;
+}
+
+py::dict principal_axes(HeldScaledData& self, Index count, const py::dict& given,
+                        const py::object& callback) {
+  const StoppingRule rule = to_rule(given);
+  const Random random = to_random(given);
+  return monitored<projection::Axes>(
+      callback,
+      [&](const auto& monitor) {
+        return projection::principal_axes((*self).correlation(), count, rule, random, monitor);
+      },
+      [&](const projection::Axes& axes) {
+        py::dict result = from_convergence({axes.stop, {}});
+        result["axes"] =
+            py::make_tuple(Vector(axes.values), (*self).scaling().padded(axes.vectors));
+        result["iterations"] = axes.iterations;
+        return result;
+      });
+}
+
+py::dict fit_pooled(HeldScaledData& self, Index factors, const Indices& groups,
+                    const py::dict& given, const py::object& callback) {
+  const StoppingRule rule = to_rule(given);
+  const Random random = to_random(given);
+  return monitored<projection::Fit>(
+      callback,
+      [&](const auto& monitor) {
+        return projection::fit_pooled(*self, factors, groups, rule, random, monitor);
+      },
+      [&](const projection::Fit& fit) { return from_linear_fit(*self, fit); });
+}
+
+py::dict fit_bayes(HeldScaledData& self, std::optional<Index> factors, bool spike, bool isotropic,
+                   const py::dict& given, const py::object& callback) {
+  const projection::BayesOptions options{factors, spike, isotropic, to_rule(given)};
+  const Random random = to_random(given);
+  return monitored<projection::BayesFit>(
+      callback,
+      [&](const auto& monitor) { return projection::fit_bayes(*self, options, random, monitor); },
+      [&](const projection::BayesFit& fit) {
+        py::dict result = from_linear_fit(*self, fit);
+        result["bounds"] = fit.bounds;
+        result["has_factors"] = fit.has_factors;
+        if (spike) result["inclusion"] = (*self).scaling().padded(fit.inclusion);
+        return result;
+      });
+}
+
+// Without a uniqueness, it is sparse PCA.
+py::dict fit_lasso(HeldScaledData& self, std::optional<Index> factors, std::optional<double> alpha,
+                   double l1_ratio, std::optional<double> min_uniqueness, const py::dict& given,
+                   const py::object& callback) {
+  const projection::LassoOptions options{factors, alpha, l1_ratio, min_uniqueness.value_or(0),
+                                         to_rule(given)};
+  const Random random = to_random(given);
+  const auto solve =
+      min_uniqueness ? projection::fit_sparse_factors : projection::fit_sparse_components;
+  return monitored<projection::LassoFit>(
+      callback, [&](const auto& monitor) { return solve(*self, options, random, monitor); },
+      [&](const projection::LassoFit& fit) {
+        py::dict result = from_linear_fit(*self, fit);
+        result["alpha"] = fit.alpha;
+        result["path"] = Matrix(fit.path);
+        return result;
+      });
+}
+
+py::dict fit_ica(const py::tuple& data, const Vector& centre, const Matrix& whitening,
+                 bool by_likelihood, const py::dict& given, const py::object& callback) {
+  const HeldRows rows(data);
+  const StoppingRule rule = to_rule(given);
+  const Random random = to_random(given);
+  return monitored<projection::Unmixing>(
+      callback,
+      [&](const auto& monitor) {
+        return projection::fit_ica(rows.input.source(), centre, whitening, by_likelihood, rule,
+                                   random, monitor);
+      },
+      [](projection::Unmixing found) {
+        py::dict result = from_convergence({found.stop, {}});
+        result["unmixing"] = std::move(found.matrix);
+        result["tails"] = std::move(found.tails);
+        result["iterations"] = found.iterations;
+        return result;
+      });
 }
 
 void bind_scaled_data(py::module_& module) {
@@ -79,10 +166,10 @@ void bind_scaled_data(py::module_& module) {
       .def("multiply",
            [](HeldScaledData& self, const Matrix& b) {
              Correlation& covariance = (*self).correlation();
-             const Matrix own = b(covariance.columns(), Eigen::all);
-             Matrix result(own.rows(), own.cols());
-             released([&] { covariance.apply(own, result); });
-             return (*self).padded(result);
+             const Matrix varying = b(covariance.columns(), Eigen::all);
+             Matrix result(varying.rows(), varying.cols());
+             released([&] { covariance.apply(varying, result); });
+             return (*self).scaling().padded(std::move(result));
            })
       .def("combine_rows",
            [](HeldScaledData& self, const Matrix& weights) {
@@ -97,53 +184,13 @@ void bind_scaled_data(py::module_& module) {
              const Table& table = self.table();
              return released([&] { return products_of_rows(table, (*self).standardiser()); });
            })
-      .def("principal_axes",
-           [](HeldScaledData& self, Index count, const py::dict& given) {
-             const StoppingRule rule = to_rule(given);
-             const Random random = to_random(given);
-             const projection::Axes axes = released([&] {
-               return projection::principal_axes((*self).correlation(), count, rule, random);
-             });
-             py::dict result = from_convergence({axes.stop, {}});
-             result["axes"] = py::make_tuple(Vector(axes.values), (*self).padded(axes.vectors));
-             result["iterations"] = axes.iterations;
-             return result;
-           })
-      .def("fit_pooled",
-           [](HeldScaledData& self, Index factors, const Indices& groups, const py::dict& given) {
-             const StoppingRule rule = to_rule(given);
-             const Random random = to_random(given);
-             return from_linear_fit(
-                 *self, released([&] { return fit_pooled(*self, factors, groups, rule, random); }));
-           })
-      .def("fit_bayes",
-           [](HeldScaledData& self, std::optional<Index> factors, bool spike, bool isotropic,
-              const py::dict& given) {
-             const projection::BayesOptions options{factors, spike, isotropic, to_rule(given)};
-             const Random random = to_random(given);
-             const projection::BayesFit fit =
-                 released([&] { return fit_bayes(*self, options, random); });
-             py::dict result = from_linear_fit(*self, fit);
-             result["bounds"] = fit.bounds;
-             result["has_factors"] = fit.has_factors;
-             if (spike) result["inclusion"] = (*self).padded(fit.inclusion);
-             return result;
-           })
-      .def("fit_lasso", [](HeldScaledData& self, std::optional<Index> factors,
-                           std::optional<double> alpha, double l1_ratio,
-                           std::optional<double> min_uniqueness, const py::dict& given) {
-        // Without a uniqueness, it is sparse PCA.
-        const projection::LassoOptions options{factors, alpha, l1_ratio, min_uniqueness.value_or(0),
-                                               to_rule(given)};
-        const Random random = to_random(given);
-        const auto solve =
-            min_uniqueness ? projection::fit_sparse_factors : projection::fit_sparse_components;
-        const projection::LassoFit fit = released([&] { return solve(*self, options, random); });
-        py::dict result = from_linear_fit(*self, fit);
-        result["alpha"] = fit.alpha;
-        result["path"] = Matrix(fit.path);
-        return result;
-      });
+      .def("principal_axes", principal_axes, "count"_a, "options"_a, "callback"_a = py::none())
+      .def("fit_pooled", fit_pooled, "factors"_a, "groups"_a, "options"_a,
+           "callback"_a = py::none())
+      .def("fit_bayes", fit_bayes, "factors"_a, "spike"_a, "isotropic"_a, "options"_a,
+           "callback"_a = py::none())
+      .def("fit_lasso", fit_lasso, "factors"_a, "alpha"_a, "l1_ratio"_a, "min_uniqueness"_a,
+           "options"_a, "callback"_a = py::none());
 }
 
 }  // namespace
@@ -159,27 +206,14 @@ void bind_projection(py::module_& module) {
                           const py::dict& arrays, const std::optional<Doubles>& offset) {
     const Table table = to_table(cells);
     const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
-    const Matrix own_weights = to_transposed_matrix(weights);
-    const Output output = to_output(arrays, "results", table.rows, own_weights.cols());
-    return released([&] { return projection::project(table, before, own_weights, after, output); });
+    const Matrix by_column = to_transposed_matrix(weights);
+    const Output output = to_output(arrays, "results", table.rows, by_column.cols());
+    return released([&] { return projection::project(table, before, by_column, after, output); });
   };
   module.def("project", project, py::arg("cells"), py::arg("centre"), py::arg("weights"),
              py::arg("arrays"), py::arg("offset") = py::none());
-  module.def("separate", [](const py::tuple& data, const Vector& centre, const Matrix& whitening,
-                            bool by_likelihood, const py::dict& given) {
-    const HeldRows rows(data);
-    const StoppingRule rule = to_rule(given);
-    const Random random = to_random(given);
-    projection::Unmixing found = released([&] {
-      return projection::separate(rows.input.source(), centre, whitening, by_likelihood, rule,
-                                  random);
-    });
-    py::dict result = from_convergence({found.stop, {}});
-    result["unmixing"] = std::move(found.matrix);
-    result["tails"] = std::move(found.tails);
-    result["iterations"] = found.iterations;
-    return result;
-  });
+  module.def("separate", fit_ica, "rows"_a, "centre"_a, "whitening"_a, "by_likelihood"_a,
+             "options"_a, "callback"_a = py::none());
 }
 
 }  // namespace loadstone::bindings

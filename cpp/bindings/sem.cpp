@@ -28,36 +28,41 @@ sem::Model to_structural_model(const py::tuple& given) {
   return model;
 }
 
+// Each group is (model, moments, rows or None).
+py::dict fit_structure(const std::vector<py::tuple>& given, const Doubles& start, double tolerance,
+                       Index max_iterations, const py::object& callback) {
+  std::vector<sem::Group> groups;
+  std::list<HeldRows> held;
+  for (const py::tuple& group : given) {
+    groups.push_back({to_structural_model(group[0]), to_moments(group[1]), {}, {}});
+    require_columns(groups.back().moments.mean.size(), groups.back().model.observed());
+    if (!group[2].is_none()) groups.back().rows = held.emplace_back(group[2]).input.source();
+  }
+  const Vector first = to_vector(start);
+  Vector columns = Vector::Zero(groups.at(0).model.observed());
+  const auto solve = [&](const Monitor<sem::Fit>& monitor) {
+    for (sem::Group& group : groups) {
+      if (group.rows) {
+        group.rows = Condensed(*group.rows).rows();
+        group.observed = observed_moments({*group.rows});
+      }
+      columns += column_log_likelihoods(group);
+    }
+    return sem::fit(groups, first, {tolerance, max_iterations}, monitor);
+  };
+  return monitored<sem::Fit>(callback, solve, [&](const sem::Fit& fit) {
+    py::dict result = from_convergence(fit.convergence);
+    result["parameters"] = Vector(fit.parameters);
+    result["columns"] = Vector(columns);
+    return result;
+  });
+}
+
 }  // namespace
 
 void bind_sem(py::module_& module) {
-  // Each group is (model, moments, rows or None).
-  module.def("fit_structure", [](const std::vector<py::tuple>& given, const Doubles& start,
-                                 double tolerance, Index max_iterations) {
-    std::vector<sem::Group> groups;
-    std::list<HeldRows> held;
-    for (const py::tuple& group : given) {
-      groups.push_back({to_structural_model(group[0]), to_moments(group[1]), {}, {}});
-      require_columns(groups.back().moments.mean.size(), groups.back().model.observed());
-      if (!group[2].is_none()) groups.back().rows = held.emplace_back(group[2]).input.source();
-    }
-    const Vector first = to_vector(start);
-    Vector columns = Vector::Zero(groups.at(0).model.observed());
-    const sem::Fit fit = released([&] {
-      for (sem::Group& group : groups) {
-        if (group.rows) {
-          group.rows = Condensed(*group.rows).rows();
-          group.observed = observed_moments({*group.rows});
-        }
-        columns += column_log_likelihoods(group);
-      }
-      return sem::fit(groups, first, {tolerance, max_iterations});
-    });
-    py::dict result = from_convergence(fit.convergence);
-    result["parameters"] = Vector(fit.parameters);
-    result["columns"] = std::move(columns);
-    return result;
-  });
+  module.def("fit_structure", fit_structure, py::arg("groups"), py::arg("start"),
+             py::arg("tolerance"), py::arg("max_iterations"), py::arg("callback") = py::none());
   module.def("structural_derivatives", [](const py::tuple& given, const py::tuple& data,
                                           bool observed, Index parameters, Index candidates,
                                           bool outer) {
@@ -77,7 +82,7 @@ void bind_sem(py::module_& module) {
           [&] { return differentiate(model, outer ? source : Condensed(source).rows(), request); });
     }
     return py::make_tuple(std::move(found.score), std::move(found.information),
-                          std::move(found.own), std::move(found.outer));
+                          std::move(found.diagonal), std::move(found.outer));
   });
   module.def("implied_moments", [](const py::tuple& given) {
     sem::Implied implied(to_structural_model(given));

@@ -31,7 +31,7 @@ constexpr double kWorkPerThread = 2e6;
 constexpr auto kInterruptInterval = std::chrono::milliseconds(50);
 
 std::atomic<int> thread_cap{std::numeric_limits<int>::max()};
-thread_local int own_limit = std::numeric_limits<int>::max();
+thread_local int limit_of_this_thread = std::numeric_limits<int>::max();
 thread_local void (*interrupt_hook)() = nullptr;
 thread_local Clock::time_point next_interrupt_check;
 // Set in a parallel loop, so that a failure on one thread also ends the others' long tasks.
@@ -95,12 +95,12 @@ void run_tasks(Index tasks, double work, int threads, bool uneven,
 
 void cap_threads(int cap) { thread_cap = std::max(cap, 1); }
 
-int limit_own_threads(int limit) { return std::exchange(own_limit, std::max(limit, 1)); }
+int limit_own_threads(int limit) { return std::exchange(limit_of_this_thread, std::max(limit, 1)); }
 
 int thread_count(Index tasks, double work) {
   if (work < 2 * kWorkPerThread || loop_failed || thread_cap == 1) return 1;
   const double useful = std::min<double>(tasks, work / kWorkPerThread);
-  const int available = std::min({omp_get_max_threads(), thread_cap.load(), own_limit});
+  const int available = std::min({omp_get_max_threads(), thread_cap.load(), limit_of_this_thread});
   return static_cast<int>(std::clamp<double>(useful, 1, available));
 }
 

@@ -20,11 +20,15 @@ Listener listen(Listener listener);
 class Stage {
  public:
   explicit Stage(const char* name);
+  // For work that is sometimes a part of other work, which then keeps its name.
+  static Stage unless_in_one(const char* name);
   ~Stage();
   Stage(const Stage&) = delete;
   Stage& operator=(const Stage&) = delete;
 
  private:
+  Stage();
+
   const char* outer_;
 };
 

@@ -22,7 +22,7 @@ struct Tridiagonal {
 void update_and_multiply(double* column, const double* v, const double* w, const double* u,
                          double* y, Index size) {
   using namespace simd;
-  const Packet minus_v = broadcast(-v[0]), minus_w = broadcast(-w[0]), own = broadcast(u[0]);
+  const Packet minus_v = broadcast(-v[0]), minus_w = broadcast(-w[0]), first_u = broadcast(u[0]);
   Packet sums = broadcast(0);
   double sum = (column[0] -= 2 * v[0] * w[0]) * u[0];
   Index i = 1;
@@ -30,7 +30,7 @@ void update_and_multiply(double* column, const double* v, const double* w, const
     const Packet a =
         multiply_add(load(v + i), minus_w, multiply_add(load(w + i), minus_v, load(column + i)));
     store(column + i, a);
-    store(y + i, multiply_add(a, own, load(y + i)));
+    store(y + i, multiply_add(a, first_u, load(y + i)));
     sums = multiply_add(a, load(u + i), sums);
   }
   for (; i < size; ++i) {

@@ -1,6 +1,9 @@
 // An EM model whose steps, once plain ones have proved slow, are extrapolated (Varadhan and
 // Roland's SQUAREM). It takes two steps, leaps along their curve, takes a third, and keeps that if
-// it beats the first. So it is as monotone as EM. A State has `blended(a, b, c, weights)`.
+// it beats the first. So it is as monotone as EM.
+//
+// A State needs two functions: blended(a, b, c, weights), the weighted sum of three states, and
+// norm_of_blend(a, b, c, weights), the length of such a sum whose weights add up to zero.
 
 #pragma once
 
@@ -8,26 +11,15 @@
 #include <optional>
 #include <utility>
 
-#include "loadstone/models/projection/scaled_data.hpp"
+#include "loadstone/solver/em.hpp"
 
-namespace loadstone::projection {
+namespace loadstone {
 
 using Blend = std::array<double, 3>;
 
 template <class Dense>
-Dense blended(const Dense& a, const Dense& b, const Dense& c, const Blend& weights) {
+Dense weighted_sum(const Dense& a, const Dense& b, const Dense& c, const Blend& weights) {
   return weights[0] * a + weights[1] * b + weights[2] * c;
-}
-
-inline Parameters blended(const Parameters& a, const Parameters& b, const Parameters& c,
-                          const Blend& weights) {
-  const auto logs = [](const Parameters& own) -> Vector {
-    return own.noise_variance.array().log();
-  };
-  const Vector change = blended(logs(a), logs(b), logs(c), weights) - logs(c);
-  return {blended(a.mean, b.mean, c.mean, weights),
-          blended(a.loadings, b.loadings, c.loadings, weights),
-          c.noise_variance.array() * change.array().max(-1.0).min(1.0).exp()};
 }
 
 template <class Em, class State>
@@ -47,12 +39,7 @@ class Squarem {
     if (++steps_ <= kPlainSteps) return first;
     const Statistics at_first = em_.accumulate(first);
     State second = em_.update(first, at_first);
-    const auto size = [&](const Blend& weights) {
-      const Parameters &a = start, &b = first, &c = second;
-      const Vector noise = blended(a.noise_variance, b.noise_variance, c.noise_variance, weights);
-      return std::hypot(blended(a.loadings, b.loadings, c.loadings, weights).norm(),
-                        noise.cwiseQuotient(c.noise_variance).norm());
-    };
+    const auto size = [&](const Blend& by) { return norm_of_blend(start, first, second, by); };
     const double reach = std::clamp(size({-1, 1, 0}) / (size({1, -2, 1}) + 1e-300), 1.0, longest_);
     const State leap = blended(start, first, second,
                                {(1 - reach) * (1 - reach), 2 * reach * (1 - reach), reach * reach});
@@ -72,4 +59,18 @@ class Squarem {
   double longest_ = 4;
 };
 
-}  // namespace loadstone::projection
+// after_step(convergence so far) is called with `state` up to date, and returns true to stop.
+template <class Em, class State>
+Convergence run_squarem(Em& em, State& state, const StoppingRule& rule,
+                        const std::function<bool(const Convergence&)>& after_step) {
+  Squarem<Em, State> squarem(em);
+  auto statistics = squarem.accumulate(state);
+  Convergence so_far;
+  const Monitor<State> monitor = [&](const std::function<State()>&) {
+    so_far.log_likelihoods.push_back(statistics.evaluation.log_likelihood);
+    return after_step(so_far);
+  };
+  return continue_em(squarem, state, statistics, rule, monitor);
+}
+
+}  // namespace loadstone

@@ -1,5 +1,6 @@
 #include "loadstone/models/factor/ascent.hpp"
 
+#include "loadstone/base/parallel.hpp"
 #include "loadstone/models/factor/em.hpp"
 #include "loadstone/solver/trust_region.hpp"
 
@@ -75,6 +76,7 @@ void Ascent::climb(const StoppingRule& rule, const Monitor<Standardised>& monito
   double radius = 0.25 * std::sqrt(spectrum.uniquenesses().size());
   std::optional<Stop> stop;
   while (!stop && length(history) < rule.max_iterations) {
+    check_interrupt();
     if (length(history) == kSlowIterations && !spectrum.is_whole()) {
       spectrum.widen(spectrum_width(factors) + 4);
     }

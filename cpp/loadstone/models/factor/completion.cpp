@@ -1,9 +1,11 @@
 #include "loadstone/models/factor/completion.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/data/passes.hpp"
 #include "loadstone/data/row_lanes.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/products.hpp"
+#include "loadstone/models/factor/scaling.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone {
@@ -56,7 +58,7 @@ struct CompletionJob {
     const Index p = mean.size();
     return reduce(
         part.table, {48, 10.0 * p, 2.0 * p * p}, [&] { return CompletionSums(p); },
-        [&](Range rows, CompletionSums& own) { add_block(part.table, rows, own); });
+        [&](Range rows, CompletionSums& sums) { add_block(part.table, rows, sums); });
   }
   void fields(Archive& archive) {
     archive(standardiser.centre, standardiser.scale, mean, covariance, precision, log_determinant);
@@ -120,7 +122,7 @@ struct Completer {
 
   Statistics accumulate(const Gaussian& model) const {
     const Index p = model.mean.size();
-    const Standardiser standardiser = standardiser_of(observed);
+    const Standardiser& standardiser = scaling.standardiser();
     Matrix covariance = model.covariance + ridge * Matrix::Identity(p, p);
     // A constant column reads as zeros. As a standard normal one, it has no effect on the rest.
     covariance.diagonal() = (standardiser.scale.array() > 0).select(covariance.diagonal(), 1.0);
@@ -146,48 +148,41 @@ struct Completer {
 
   const Source& source;
   const ObservedMoments& observed;
+  const factor::Scaling& scaling;
   double ridge;
 };
 
 // What the log-likelihood of a row loses to the constant of its density and to its units.
-double density_constant(const ObservedMoments& observed) {
-  double constant = 0;
-  for (Index j : varying_columns(observed)) {
-    constant += 0.5 * observed.shares[j] * (kLogTwoPi + std::log(observed.variance[j]));
-  }
-  return constant;
-}
-
-Moments unstandardised(const Gaussian& model, const ObservedMoments& observed) {
-  const Vector deviations = standardiser_of(observed).scale.cwiseProduct(observed.variance);
-  const Matrix covariance = model.covariance.cwiseProduct(deviations * deviations.transpose());
-  return {observed.weight, observed.mean + deviations.cwiseProduct(model.mean),
-          covariance.diagonal(), covariance};
+double density_constant(const factor::Scaling& scaling, const Vector& shares) {
+  return 0.5 * kLogTwoPi * shares(scaling.varying()).sum() - scaling.log_jacobian(shares);
 }
 
 }  // namespace
 
 Expectation expect(const Source& source, const ObservedMoments& observed, const Vector& mean,
                    const Matrix& covariance) {
-  const Vector scale = standardiser_of(observed).scale;
-  const Completer::Statistics found = Completer{source, observed, 0}.accumulate(
+  const factor::Scaling scaling(observed);
+  const Vector& scale = scaling.standardiser().scale;
+  const Completer::Statistics found = Completer{source, observed, scaling, 0}.accumulate(
       {scale.cwiseProduct(mean - observed.mean),
        scale.asDiagonal() * covariance * scale.asDiagonal()});
-  return {unstandardised(found.next, observed),
-          found.evaluation.log_likelihood - density_constant(observed)};
+  return {scaling.on_data_scale(observed.weight, found.next.mean, found.next.covariance),
+          found.evaluation.log_likelihood - density_constant(scaling, observed.shares)};
 }
 
 Completion complete_moments(const Source& source, const ObservedMoments& observed,
                             const StoppingRule& rule, const Matrix& start) {
   const Index p = observed.mean.size();
-  Completer completer{source, observed, kRidge};
+  const Stage stage = Stage::unless_in_one("computing moments");
+  const factor::Scaling scaling(observed);
+  Completer completer{source, observed, scaling, kRidge};
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
   Convergence convergence = run_em(completer, model, rule);
-  const double constant = density_constant(observed);
+  const double constant = density_constant(scaling, observed.shares);
   for (double& log_likelihood : convergence.log_likelihoods) log_likelihood -= constant;
-  return {unstandardised(model, observed), std::move(convergence),
-          1 / observed.shares.cwiseInverse().mean(),
-          -constant - observed.shares(varying_columns(observed)).sum() / 2};
+  return {scaling.on_data_scale(observed.weight, model.mean, model.covariance),
+          std::move(convergence), 1 / observed.shares.cwiseInverse().mean(),
+          -constant - observed.shares(scaling.varying()).sum() / 2};
 }
 
 }  // namespace loadstone

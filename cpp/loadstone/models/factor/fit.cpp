@@ -1,5 +1,6 @@
 #include "loadstone/models/factor/fit.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/holes.hpp"
 #include "loadstone/emission/factor/orientation.hpp"
@@ -8,6 +9,7 @@
 #include "loadstone/models/factor/least_squares.hpp"
 #include "loadstone/models/factor/restarts.hpp"
 #include "loadstone/models/factor/row_details.hpp"
+#include "loadstone/models/factor/scaling.hpp"
 #include "loadstone/models/factor/selection.hpp"
 #include "loadstone/solver/starts.hpp"
 
@@ -25,14 +27,13 @@ class Fitter {
  public:
   Fitter(const Moments& moments, const std::optional<Source>& source, const Options& options,
          const Monitor<Parameters>& monitor, const RowDetails* details = nullptr)
-      : moments_(moments),
+      : scaling_(moments),
         details_(details),
         source_(source),
         options_(options),
         correlation_(moments, source),
         random_(options.seed) {
     if (correlation_.size() == 0) throw std::invalid_argument("Every column of X is constant.");
-    deviations_ = moments.variance(correlation_.columns()).cwiseSqrt();
     dependence_ = analyse_dependence(correlation_);
     monitor_ = converting<Standardised>(
         monitor, [this](Standardised model) { return on_data_scale(std::move(model)); });
@@ -48,8 +49,8 @@ class Fitter {
                                  ? beats_independence(fit.convergence.log_likelihood(), p, p,
                                                       ascent.factors, correlation_.weight())
                                  : choice_.any;
-    const double jacobian = deviations_.array().log().sum();
-    for (double& log_likelihood : fit.convergence.log_likelihoods) log_likelihood -= jacobian;
+    const double jacobian = scaling_.log_jacobian(Vector::Ones(scaling_.deviations().size()));
+    for (double& log_likelihood : fit.convergence.log_likelihoods) log_likelihood += jacobian;
     // With a handful of rows, columns match by chance.
     if (dependence_) {
       fit.dependent_columns = dependence_->sets;
@@ -68,18 +69,21 @@ class Fitter {
   }
 
  private:
+  // Of the columns that vary.
+  Vector deviations() const { return scaling_.deviations()(scaling_.varying()); }
+
   // Joreskog's start where the inverse is known. Otherwise the first step finds principal axes.
   Vector usual_start(Index factors) const {
     const Index p = correlation_.size();
     if (options_.initial_noise_variance.size() > 0) {
       const Vector given = options_.initial_noise_variance(correlation_.columns());
       // A column that was constant when those were fitted starts as pure noise.
-      return (given.array() > 0).select(given.cwiseQuotient(deviations_.cwiseAbs2()), 1.0);
+      return (given.array() > 0).select(given.cwiseQuotient(deviations().cwiseAbs2()), 1.0);
     }
     if (dependence_ && dependence_->unexplained.size() > 0) {
       return (1 - 0.5 * factors / p) * dependence_->unexplained;
     }
-    return Vector::Constant(p, Spectrum::solves_whole(p, spectrum_width(factors)) ? 0.5 : 1.0);
+    return equal_uniquenesses(p, factors);
   }
 
   Ascent usual_ascent(Correlation& correlation, Index factors) {
@@ -109,6 +113,7 @@ class Fitter {
   }
 
   Ascent choosing_ascent() {
+    const Stage stage = Stage::unless_in_one("counting factors");
     Ascent ascent = sampled_ascent(1);
     if (options_.reliabilities.size() > 0) {
       choice_ =
@@ -121,7 +126,10 @@ class Fitter {
   }
 
   Ascent first_ascent() {
-    if (options_.factors) return sampled_ascent(std::min(*options_.factors, correlation_.size()));
+    if (options_.factors) {
+      const Stage stage = Stage::unless_in_one("starting");
+      return sampled_ascent(std::min(*options_.factors, correlation_.size()));
+    }
     Ascent ascent = choosing_ascent();
     ascent.factors = choice_.factors;
     if (!correlation_.is_stored()) return ascent;
@@ -131,7 +139,10 @@ class Fitter {
   }
 
   Fit by_newton(Ascent& ascent) {
-    ascent.climb(options_.rule, monitor_);
+    {
+      const Stage stage = Stage::unless_in_one("fitting");
+      ascent.climb(options_.rule, monitor_);
+    }
     Fit fit;
     Vector centre = usual_start(ascent.factors);
     if (centre.minCoeff() == centre.maxCoeff()) {
@@ -157,7 +168,7 @@ class Fitter {
     Standardised model = ascent.model();
     if (first && options_.initial_loadings.size() > 0) {
       model.loadings =
-          deviations_.cwiseInverse().asDiagonal() *
+          deviations().cwiseInverse().asDiagonal() *
           options_.initial_loadings(correlation_.columns(), Eigen::seqN(0, ascent.factors));
       model.uniquenesses = usual_start(ascent.factors).cwiseMax(options_.min_uniqueness);
       return model;
@@ -172,6 +183,7 @@ class Fitter {
   }
 
   Fit by_em(const Ascent& first) {
+    const Stage stage = Stage::unless_in_one("fitting");
     CorrelationEm em{correlation_, options_.min_uniqueness};
     const auto attempt = [&](Index start) {
       Standardised model =
@@ -192,6 +204,7 @@ class Fitter {
 
   // From the first start, and from the maximum of the likelihood near it.
   Fit by_other_method(Ascent& ascent) {
+    const Stage stage = Stage::unless_in_one("fitting");
     const auto extract =
         options_.method == Method::least_squares ? by_least_squares : by_decomposition;
     const bool cheap = ascent.spectrum.is_whole();
@@ -212,47 +225,46 @@ class Fitter {
   }
 
   Parameters on_data_scale(Standardised model) const {
-    const Index p = moments_.mean.size(), fitted = model.loadings.cols();
-    const Index q = options_.factors.value_or(fitted);
-    Parameters parameters{moments_.mean, std::move(model.loadings), Vector::Zero(p)};
-    parameters.loadings.array().colwise() *= deviations_.array();
-    if (correlation_.size() < p) {
-      Matrix padded = Matrix::Zero(p, q);
-      padded(correlation_.columns(), Eigen::seqN(0, fitted)) = parameters.loadings;
-      parameters.loadings = std::move(padded);
-    }
-    parameters.noise_variance(correlation_.columns()) =
-        model.uniquenesses.cwiseProduct(deviations_.cwiseAbs2());
+    const Index p = correlation_.size(), q = options_.factors.value_or(model.loadings.cols());
+    // Constant columns can leave room for fewer factors than were asked for.
+    if (model.loadings.cols() < q) model.loadings.conservativeResizeLike(Matrix::Zero(p, q));
+    Parameters parameters = scaling_.on_data_scale(
+        {Vector::Zero(p), std::move(model.loadings), std::move(model.uniquenesses)});
     if (options_.method == Method::likelihood) {
       orient(parameters);
     } else {
-      orient(parameters, standardiser_of(moments_).scale.cwiseAbs2());
+      orient(parameters, scaling_.standardiser().scale.cwiseAbs2());
     }
     return parameters;
   }
 
-  const Moments& moments_;
+  Scaling scaling_;
   const RowDetails* details_;
   const std::optional<Source>& source_;
   const Options& options_;
   Correlation correlation_;
   Random random_;
-  Vector deviations_;
   std::optional<Dependence> dependence_;
   Monitor<Standardised> monitor_;
   Choice choice_;
 };
 
-// Returns nothing as soon as a cell turns out not to be finite.
-std::optional<Fit> fit_if_complete(const Source& source, const Options& options,
-                                   const Monitor<Parameters>& monitor) {
+// The moments, and what else the choice of the number of factors needs if it is to be made. Returns
+// nothing as soon as a cell turns out not to be finite.
+std::optional<RowDetails> read_if_complete(const Source& source, const Options& options) {
+  const Stage stage = Stage::unless_in_one("computing moments");
   const Second second = second_for(source, options);
+  if (!options.factors) return details_if_complete(source, second);
   std::optional<RowDetails> details;
-  if (!options.factors) {
-    details = details_if_complete(source, second);
-  } else if (std::optional<Moments> moments = moments_if_complete(source, second)) {
+  if (std::optional<Moments> moments = moments_if_complete(source, second)) {
     details.emplace().moments = std::move(*moments);
   }
+  return details;
+}
+
+std::optional<Fit> fit_if_complete(const Source& source, const Options& options,
+                                   const Monitor<Parameters>& monitor) {
+  std::optional<RowDetails> details = read_if_complete(source, options);
   if (!details) return std::nullopt;
   Fit fit = Fitter(details->moments, source, options, monitor, &*details).run();
   fit.moments = std::move(details->moments);
@@ -260,6 +272,7 @@ std::optional<Fit> fit_if_complete(const Source& source, const Options& options,
 }
 
 Choice choose_for_filled_rows(const Source& source, const Options& options) {
+  const Stage stage = Stage::unless_in_one("counting factors");
   const Source rows = source.keeping(Keep::observed);
   const Vector means = observed_moments({rows}).mean;
   const std::optional<Source> filled = rows.filled(means);
@@ -296,6 +309,18 @@ Fit fit_moments(const Moments& moments, const std::optional<Source>& source, con
     require_columns(options.reliabilities.size(), moments.mean.size());
   }
   return Fitter(moments, source, options, monitor).run();
+}
+
+Index count_factors(const Moments& moments, const std::optional<Source>& source,
+                    std::uint64_t seed) {
+  const Stage stage = Stage::unless_in_one("counting factors");
+  // A fit that ends at its first step, so that there is no second path to the number.
+  Options options;
+  options.starts = 1;
+  options.rule.max_iterations = 1;
+  options.seed = seed;
+  const Fit fit = source ? fit_rows(*source, options) : fit_moments(moments, source, options);
+  return fit.parameters.factors();
 }
 
 }  // namespace loadstone::factor

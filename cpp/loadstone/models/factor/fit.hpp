@@ -62,6 +62,11 @@ Fit fit_rows(const Source& source, const Options& options, const Monitor<Paramet
 Fit fit_moments(const Moments& moments, const std::optional<Source>& source, const Options& options,
                 const Monitor<Parameters>& monitor = {});
 
+// The number of factors that a fit takes if it is given none: by the rows if there is a source, and
+// otherwise by the moments. Every model that needs such a number asks here.
+Index count_factors(const Moments& moments, const std::optional<Source>& source,
+                    std::uint64_t seed);
+
 // The moments that a fit with these options wants: with the covariance, or only the variances.
 Second second_for(const Source& source, const Options& options);
 

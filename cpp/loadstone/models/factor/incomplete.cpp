@@ -1,5 +1,6 @@
 #include "loadstone/models/factor/incomplete.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/models/factor/incomplete_restarts.hpp"
 #include "loadstone/models/factor/incomplete_selection.hpp"
@@ -14,10 +15,11 @@ Parameters first_start(IncompleteProblem& problem) {
   const Vector& noise = options.initial_noise_variance;
   if (options.initial_loadings.size() > 0) {
     return problem.as_start(
-        problem.standardised({options.initial_mean, options.initial_loadings, noise}));
+        problem.scaling.standardised({options.initial_mean, options.initial_loadings, noise}));
   }
+  const Stage stage = Stage::unless_in_one(options.factors ? "starting" : "counting factors");
   Parameters model =
-      options.factors ? problem.filled_start(options.factors, true) : select_factors(problem);
+      options.factors ? problem.filled_start(*options.factors, true) : select_factors(problem);
   if (noise.size() > 0)
     model.noise_variance = noise.cwiseProduct(problem.em.standardiser.scale.cwiseAbs2());
   return problem.as_start(std::move(model));
@@ -25,11 +27,11 @@ Parameters first_start(IncompleteProblem& problem) {
 
 Fit described(const IncompleteProblem& problem, Solution best) {
   Fit fit;
-  const auto shares = (problem.deviations.array() > 0).select(problem.observed.shares.array(), 0.0);
-  fit.beats_independence = beats_independence(best.convergence.log_likelihood(), shares.sum(),
-                                              problem.varying, best.model.factors(), problem.n());
-  const double jacobian = (shares * problem.deviations.array().max(1e-300).log()).sum();
-  for (double& log_likelihood : best.convergence.log_likelihoods) log_likelihood -= jacobian;
+  fit.beats_independence =
+      beats_independence(best.convergence.log_likelihood(), problem.cells_per_row(),
+                         problem.varying, best.model.factors(), problem.n());
+  const double jacobian = problem.scaling.log_jacobian(problem.observed.shares);
+  for (double& log_likelihood : best.convergence.log_likelihoods) log_likelihood += jacobian;
   fit.parameters = problem.on_data_scale(std::move(best.model));
   fit.convergence = std::move(best.convergence);
   fit.moments = problem.observed;
@@ -55,7 +57,11 @@ Fit fit_incomplete(const Source& source, const Options& options, const std::opti
   IncompleteProblem problem(source, options, past);
   const auto watch = converting<Parameters>(
       monitor, [&](Parameters model) { return problem.on_data_scale(std::move(model)); });
-  Solution best = problem.climb(first_start(problem), options.rule, watch);
+  Solution best{first_start(problem), {}};
+  {
+    const Stage stage = Stage::unless_in_one("fitting");
+    best = problem.climb(std::move(best.model), options.rule, watch);
+  }
   if (!past && best.convergence.stop != Stop::requested) restart(problem, best, watch);
   return described(problem, std::move(best));
 }

@@ -31,34 +31,24 @@ IncompleteProblem::IncompleteProblem(const Source& source, const Options& given,
       observed(pooled_moments(rows.rows(), past)),
       reflections(source.is_stream() ? rows.rows() : source),
       counted_rows((source.is_stream() ? rows.rows() : source).counted_rows()),
-      em{rows.rows(), standardiser_of(observed), options.min_uniqueness,
-         past,        observed.shares,           observed.weight},
-      deviations(em.standardiser.scale.cwiseProduct(observed.variance)),
-      varying(length(varying_columns(observed))),
+      scaling(observed),
+      em{rows.rows(), scaling.standardiser(), options.min_uniqueness,
+         past,        observed.shares,        observed.weight},
+      varying(length(scaling.varying())),
       random(options.seed) {
   if (varying == 0) throw std::invalid_argument("Every column of X is constant.");
-  if (past) em.past->model = standardised(past->model);
-}
-
-Parameters IncompleteProblem::standardised(Parameters model) const {
-  const auto scale = em.standardiser.scale.array();
-  model.mean = (model.mean - observed.mean).array() * scale;
-  model.loadings.array().colwise() *= scale;
-  model.noise_variance.array() *= scale.square();
-  return model;
+  if (past) em.past->model = scaling.standardised(past->model);
 }
 
 Parameters IncompleteProblem::on_data_scale(Parameters model) const {
-  model.mean = observed.mean + deviations.cwiseProduct(model.mean);
-  model.loadings.array().colwise() *= deviations.array();
-  model.noise_variance.array() *= deviations.array().square();
+  model = scaling.on_data_scale(std::move(model));
   orient(model);
   return model;
 }
 
 Parameters IncompleteProblem::as_start(Parameters model) {
   const auto noise = model.noise_variance.array();
-  const Vector varies = (deviations.array() > 0).cast<double>();
+  const Vector varies = (scaling.deviations().array() > 0).cast<double>();
   model.noise_variance =
       (noise > 0).select(noise, 1.0).max(options.min_uniqueness) * varies.array();
   revive_factors(model, random);
@@ -66,7 +56,7 @@ Parameters IncompleteProblem::as_start(Parameters model) {
 }
 
 // Means in the holes shrink a column's covariances by its observed share, and its variance too.
-Parameters IncompleteProblem::filled_start(std::optional<Index> factors, bool may_restart) {
+Parameters IncompleteProblem::filled_start(Index factors, bool may_restart) {
   Options rough;
   rough.factors = factors;
   if (!may_restart || options.starts == 1) rough.starts = 1;
@@ -82,7 +72,7 @@ Parameters IncompleteProblem::filled_start(std::optional<Index> factors, bool ma
       fit_moments(*filled_moments,
                   filled_moments->has_covariance() ? std::nullopt : std::optional(source), rough);
   in_trouble = in_trouble || fit.restarted;
-  Parameters model = standardised(fit.parameters);
+  Parameters model = scaling.standardised(fit.parameters);
   const Vector ridges = em.shrinkage(model.factors()).ridges(Vector::Ones(model.features()));
   model.loadings.array().colwise() /= (observed.shares + ridges / n()).array();
   const Eigen::ArrayXd common = model.loadings.rowwise().squaredNorm();
@@ -104,19 +94,13 @@ Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
   return {std::move(model), std::move(convergence), statistics.evaluation.objective};
 }
 
-bool IncompleteProblem::improve(Solution& best, Parameters start, const StoppingRule& rule) const {
-  Solution next = climb(std::move(start), rule);
-  if (next.objective <= best.objective + rule.tolerance) return false;
-  best = std::move(next);
-  return true;
-}
-
-void IncompleteProblem::untangle(Solution& best, StoppingRule rule) const {
+void IncompleteProblem::try_reflections(Solution& best, StoppingRule rule) const {
   if (options.starts == 1 || options.solver == Solver::em) return;
   const Index count = reflections.size();
   rule = {std::min(rule.tolerance, 1e-4), 100};
   for (Index tried = 0, failures = 0; failures < count && tried < 3 * count; ++tried) {
-    failures = improve(best, reflections.apply(tried % count, best.model), rule) ? 1 : failures + 1;
+    Solution next = climb(reflections.apply(tried % count, best.model), rule);
+    failures = best.yield_to(std::move(next), rule.tolerance) ? 1 : failures + 1;
   }
 }
 

@@ -5,10 +5,18 @@
 #include "loadstone/models/factor/fit.hpp"
 #include "loadstone/models/factor/reflections.hpp"
 #include "loadstone/models/factor/row_em.hpp"
+#include "loadstone/models/factor/scaling.hpp"
 
 namespace loadstone::factor {
 
 struct Solution {
+  // Becomes the other if that is higher by more than the margin, and returns whether it was.
+  bool yield_to(Solution other, double margin) {
+    if (other.objective <= objective + margin) return false;
+    *this = std::move(other);
+    return true;
+  }
+
   Parameters model;  // of the standardised columns
   Convergence convergence;
   double objective = 0;  // the log-likelihood per row, with the penalty on scarce columns
@@ -22,29 +30,28 @@ struct IncompleteProblem {
   IncompleteProblem(const Source& source, const Options& given, const std::optional<Past>& past);
 
   double n() const { return observed.weight; }
-  Parameters standardised(Parameters model) const;
+  // The mean number of varying columns that a row shows.
+  double cells_per_row() const { return observed.shares(scaling.varying()).sum(); }
   Parameters on_data_scale(Parameters model) const;
 
   // A standardised model, made safe to start from.
   Parameters as_start(Parameters model);
   // The fit to the rows with means in their holes. It may restart, unless one start was asked for.
-  Parameters filled_start(std::optional<Index> factors, bool may_restart);
+  Parameters filled_start(Index factors, bool may_restart);
 
   Solution climb(Parameters model, const StoppingRule& rule,
                  const Monitor<Parameters>& monitor = {}) const;
-  // Climbs from `start`, and returns whether that replaced `best`.
-  bool improve(Solution& best, Parameters start, const StoppingRule& rule) const;
   // Tries each reflection, until none of them helps.
-  void untangle(Solution& best, StoppingRule rule) const;
+  void try_reflections(Solution& best, StoppingRule rule) const;
 
   const Options& options;
   Condensed rows;
   ObservedMoments observed;
   Reflections reflections;
   Index counted_rows;
+  Scaling scaling;
   RowEm em;
-  Vector deviations;  // zero for a constant column
-  Index varying;
+  Index varying;  // the number of columns that vary
   Random random;
   bool in_trouble = false;  // a filled start needed restarts
   std::optional<Moments> filled_moments;

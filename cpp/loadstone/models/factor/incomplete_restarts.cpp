@@ -1,8 +1,10 @@
 #include "loadstone/models/factor/incomplete_restarts.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/models/factor/completion.hpp"
 #include "loadstone/models/factor/restarts.hpp"
+#include "loadstone/solver/starts.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -43,7 +45,8 @@ std::vector<Parameters> proposals(IncompleteProblem& problem, const Parameters& 
     if (i > 0 &&
         fits[i - 1].convergence.log_likelihood() - fits[i].convergence.log_likelihood() < 3e-5)
       continue;
-    distinct.push_back(problem.as_start(problem.standardised(std::move(fits[i].parameters))));
+    distinct.push_back(
+        problem.as_start(problem.scaling.standardised(std::move(fits[i].parameters))));
   }
   return distinct;
 }
@@ -63,14 +66,16 @@ Parameters random_start(IncompleteProblem& problem, const Parameters& like) {
 
 void restart(IncompleteProblem& problem, Solution& best, const Monitor<Parameters>& monitor) {
   const Index p = problem.observed.mean.size();
-  const bool localised = is_localised(best.model), tangled = problem.reflections.size() > 0;
-  const bool wanted = problem.options.starts ? *problem.options.starts > 1
-                                             : problem.options.solver != Solver::em &&
-                                                   (problem.in_trouble || localised || tangled);
+  const bool localised = is_localised(best.model), may_be_mirrored = problem.reflections.size() > 0;
+  const bool wanted = problem.options.starts
+                          ? *problem.options.starts > 1
+                          : problem.options.solver != Solver::em &&
+                                (problem.in_trouble || localised || may_be_mirrored);
   if (!wanted) return;
-  const Index climbs = problem.options.starts
-                           ? *problem.options.starts - 1
-                           : affordable_climbs(problem.rows.rows(), best.model.factors());
+  const Stage stage = Stage::unless_in_one("trying other starts");
+  Index climbs = problem.options.starts
+                     ? *problem.options.starts - 1
+                     : affordable_climbs(problem.rows.rows(), best.model.factors());
   std::vector<Parameters> starts;
   if (p <= kMostCompletedColumns && problem.n() > p)
     starts = proposals(problem, best.model, p <= 64 ? kProposals : 8);
@@ -79,12 +84,19 @@ void restart(IncompleteProblem& problem, Solution& best, const Monitor<Parameter
   const StoppingRule rough{std::max(problem.options.rule.tolerance, 1e-5),
                            problem.options.rule.max_iterations};
   Solution leader = best;
-  problem.untangle(leader, rough);
-  for (Index i = 0; i < climbs; ++i) {
-    if (i >= length(starts) && !problem.options.starts && !(tangled && i < 8)) break;
-    const Parameters start = i < length(starts) ? starts[i] : random_start(problem, best.model);
-    if (problem.improve(leader, start, rough)) problem.untangle(leader, rough);
+  problem.try_reflections(leader, rough);
+  // Unless more were asked for, random starts are tried only where reflections may be needed.
+  if (!problem.options.starts) {
+    climbs = std::min(climbs, std::max<Index>(length(starts), may_be_mirrored ? 8 : 0));
   }
+  const auto prepare = [&](Index i) {
+    Parameters start = i < length(starts) ? starts[i] : random_start(problem, best.model);
+    return [&, start = std::move(start)] { return problem.climb(start, rough); };
+  };
+  run_starts({{0, climbs}}, prepare, [&](Index, Solution next) {
+    if (leader.yield_to(std::move(next), rough.tolerance)) problem.try_reflections(leader, rough);
+    return true;
+  });
   if (leader.objective > best.objective) {
     best = problem.climb(std::move(leader.model), problem.options.rule, monitor);
   }

@@ -20,9 +20,7 @@ bool plainly_needs_all(const IncompleteProblem& problem, const Parameters& model
 
 Parameters select_factors(IncompleteProblem& problem) {
   const Choice& filled = problem.options.filled_choice;
-  const double share =
-      (problem.deviations.array() > 0).select(problem.observed.shares.array(), 0.0).sum() /
-      problem.varying;
+  const double share = problem.cells_per_row() / problem.varying;
   const Prices prices{problem.varying, problem.n(), share, filled.least_gain, filled.dispersion};
   const StoppingRule rough{0.25 * prices.of_factors(0, 1), 30};
   const auto score = [&](const Solution& solution) {
@@ -36,7 +34,7 @@ Parameters select_factors(IncompleteProblem& problem) {
   // The likelihood would take back the factors of outlying rows and of coarse columns.
   if (filled.reduced) most = std::min(most, filled.factors);
   Solution best = problem.climb(problem.filled_start(std::min(filled.factors, most), true), rough);
-  problem.untangle(best, rough);
+  problem.try_reflections(best, rough);
   const Index first = best.model.factors();
   for (Index direction : {1, -1}) {
     if (best.model.factors() != first) break;
@@ -46,7 +44,7 @@ Parameters select_factors(IncompleteProblem& problem) {
     for (Index q = first + direction; q >= 1 && q <= most; q += direction) {
       if (std::abs(q - best.model.factors()) > patience) break;
       Solution next = problem.climb(problem.filled_start(q, false), rough);
-      problem.untangle(next, rough);
+      problem.try_reflections(next, rough);
       if (score(next) > score(best)) best = std::move(next);
     }
   }

@@ -11,57 +11,67 @@ namespace {
 // The first column of a point has a lower bound.
 struct Iterate {
   Matrix point;
-  double loss;
-  Matrix step;
+  double value;     // minus the loss
+  Matrix gradient;  // which is also a step that never loses
   Standardised model;
   double unsettled = 0;  // how far inner eigenvectors are from exact
 };
 
-Extraction descend(const std::function<Iterate(const Matrix&)>& evaluate, Matrix start,
-                   const Vector& bound, CorrelationEm likelihood, const StoppingRule& rule,
-                   const Monitor<Standardised>& monitor) {
-  const auto visit = [&](Matrix point) {
-    check_interrupt();
-    point.col(0) = point.col(0).cwiseMax(bound);
-    Iterate iterate = evaluate(point);
-    auto step = iterate.step.col(0).array();
-    step = (point.col(0).array() <= bound.array() && step < 0).select(0.0, step);
-    return iterate;
-  };
-  Iterate now = visit(std::move(start));
-  Lbfgs curvature;
-  Convergence convergence;
-  while (length(convergence.log_likelihoods) < rule.max_iterations) {
-    std::optional<Iterate> next;
-    if (!curvature.empty()) {
-      Matrix direction = curvature.inverse_times(now.step, [](const Matrix& x) { return x; });
-      direction.col(0) = (now.step.col(0).array() == 0).select(0.0, direction.col(0));
-      direction *= std::min(1.0, 0.2 / direction.cwiseAbs().maxCoeff());
-      for (int attempt = 0; attempt < 3 && !next; ++attempt, direction /= 4) {
-        next = visit(now.point + direction);
-        if (!(next->loss <= now.loss + 1e-13 * (std::abs(now.loss) + now.point.rows())))
-          next.reset();
-      }
-    }
-    if (!next) {
-      curvature.clear();
-      next = visit(now.point + now.step);
-    }
-    if (next->unsettled == 0) curvature.learn(next->point - now.point, now.step - next->step);
-    now = std::move(*next);
-    convergence.log_likelihoods.push_back(
-        likelihood.accumulate(now.model).evaluation.log_likelihood);
-    if (monitor && monitor([&] { return now.model; })) {
-      convergence.stop = Stop::requested;
-      break;
-    }
-    if (std::max(now.step.cwiseAbs().maxCoeff(), now.unsettled) < rule.tolerance) {
-      convergence.stop = Stop::converged;
-      break;
-    }
+class LossDescent final : Lbfgs<Iterate> {
+ public:
+  LossDescent(std::function<Iterate(const Matrix&)> evaluate, Vector bound)
+      : evaluate_(std::move(evaluate)), bound_(std::move(bound)) {}
+
+  Extraction run(Matrix start, CorrelationEm likelihood, const StoppingRule& rule,
+                 const Monitor<Standardised>& monitor) {
+    Iterate now = visit(std::move(start));
+    Convergence convergence;
+    convergence.stop = climb(now, rule.max_iterations, [&] {
+      tolerance_ = rule.tolerance;
+      convergence.log_likelihoods.push_back(
+          likelihood.accumulate(now.model).evaluation.log_likelihood);
+      return monitor && monitor([&] { return now.model; });
+    });
+    return {std::move(now.model), -now.value, std::move(convergence)};
   }
-  return {std::move(now.model), now.loss, std::move(convergence)};
-}
+
+ private:
+  Iterate visit(Matrix point) const {
+    point.col(0) = point.col(0).cwiseMax(bound_);
+    Iterate iterate = evaluate_(point);
+    auto slope = iterate.gradient.col(0).array();
+    slope = (point.col(0).array() <= bound_.array() && slope < 0).select(0.0, slope);
+    return iterate;
+  }
+
+  std::optional<Line> propose(const Iterate& now) override {
+    if (std::max(now.gradient.cwiseAbs().maxCoeff(), now.unsettled) < tolerance_) {
+      return std::nullopt;
+    }
+    if (memory_.empty()) return Line{now.gradient, 1, 0};
+    Matrix step = memory_.inverse_times(now.gradient);
+    step.col(0) = (now.gradient.col(0).array() == 0).select(0.0, step.col(0));
+    step *= std::min(1.0, 0.2 / step.cwiseAbs().maxCoeff());
+    return Line{std::move(step), 0.15, 0};
+  }
+
+  std::optional<Iterate> move(const Iterate& from, const Matrix& step) override {
+    return visit(from.point + step);
+  }
+
+  // The plain step cannot lose, so it is taken whatever inexact eigenvectors say of it.
+  double allowance(const Iterate& from, const Iterate&) const override {
+    return memory_.empty() ? kInfinity : 1e-13 * (std::abs(from.value) + from.point.rows());
+  }
+
+  void accept(const Iterate& from, Iterate& to, const Matrix&, double) override {
+    if (to.unsettled == 0) memory_.learn(to.point - from.point, from.gradient - to.gradient);
+  }
+
+  std::function<Iterate(const Matrix&)> evaluate_;
+  Vector bound_;
+  double tolerance_ = 0;  // until the first step, which is always taken
+};
 
 }  // namespace
 
@@ -92,7 +102,7 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
     const Vector values = spectrum.values().head(q).cwiseMax(0.0);
     const Matrix loadings = spectrum.vectors().leftCols(q) * values.cwiseSqrt().asDiagonal();
     return Iterate{psi,
-                   ((ones - psi).squaredNorm() - values.squaredNorm()) / 2,
+                   (values.squaredNorm() - (ones - psi).squaredNorm()) / 2,
                    ones - psi - loadings.rowwise().squaredNorm(),
                    {loadings, (psi - excess).cwiseMax(min_uniqueness)},
                    unsettled};
@@ -101,8 +111,8 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
   std::vector<double>& history = result.convergence.log_likelihoods;
   for (Vector psi = start.uniquenesses;;) {
     const StoppingRule left{rule.tolerance, rule.max_iterations - length(history)};
-    Extraction round = descend(evaluate, psi, excess.array() + min_uniqueness,
-                               {correlation, min_uniqueness}, left, monitor);
+    Extraction round = LossDescent(evaluate, excess.array() + min_uniqueness)
+                           .run(psi, {correlation, min_uniqueness}, left, monitor);
     history.insert(history.end(), round.convergence.log_likelihoods.begin(),
                    round.convergence.log_likelihoods.end());
     result.convergence.stop = round.convergence.stop;
@@ -144,15 +154,15 @@ Extraction by_decomposition(Correlation& correlation, const Standardised& start,
     next << side.rowwise().squaredNorm().cwiseProduct(point.col(0)),
         product(side, inner_products(side, loadings));
     return Iterate{point,
-                   point.squaredNorm() / 2 - roots.sum(),
+                   roots.sum() - point.squaredNorm() / 2,
                    next - point,
                    {loadings, point.col(0).cwiseAbs2()}};
   };
   // The step is slow to lift a uniqueness that starts near zero.
   Matrix point(p, q + 1);
   point << start.uniquenesses.cwiseMax(0.01).cwiseSqrt(), start.loadings;
-  return descend(evaluate, point, Vector::Constant(p, std::sqrt(min_uniqueness)),
-                 {correlation, min_uniqueness}, rule, monitor);
+  return LossDescent(evaluate, Vector::Constant(p, std::sqrt(min_uniqueness)))
+      .run(point, {correlation, min_uniqueness}, rule, monitor);
 }
 
 }  // namespace loadstone::factor

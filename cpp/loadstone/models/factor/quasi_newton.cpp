@@ -9,7 +9,6 @@ namespace {
 
 // Keeps the step finite for a factor that explains next to nothing.
 constexpr double kWeakestFactor = 0.01;
-constexpr int kHalvings = 12;
 
 // A point or a direction is one matrix: the mean, the uniquenesses, the loadings.
 Matrix as_matrix(const Parameters& model) {
@@ -65,107 +64,113 @@ class CompleteDataInverse {
   Vector mobility_;
 };
 
-class Climber {
+struct Estimate {
+  Parameters model;
+  RowEm::Statistics statistics;
+  double value = statistics.evaluation.objective;
+  Matrix gradient = {};
+};
+
+class BoundedClimb final : public Lbfgs<Estimate> {
  public:
-  Climber(const RowEm& em, Parameters& model, RowEm::Statistics& statistics)
+  BoundedClimb(const RowEm& em, const Parameters& start, double tolerance)
       : em_(em),
-        shrinkage_(em.shrinkage(model.factors())),
-        model_(model),
-        statistics_(statistics),
-        free_(Vector::Ones(model.features())),
-        gradient_(present_gradient()) {}
+        shrinkage_(em.shrinkage(start.factors())),
+        tolerance_(tolerance),
+        free_(Vector::Ones(start.features())) {}
 
-  // Takes one step, or returns the reason for taking none.
-  std::optional<Stop> advance(double tolerance) {
-    const CompleteDataInverse inverse(
-        model_, em_.shares + shrinkage_.ridges(model_.noise_variance) / em_.weight);
-    const auto first_guess = [&](const Matrix& x) { return inverse.times(x, free_); };
-    const Vector was_free = free_;
-    free_.setOnes();
-    Matrix direction = first_guess(gradient_);
-    while (hold_at_bound(direction)) direction = first_guess(gradient_);
-    const double plain_slope = dot(gradient_, direction);
-    if (free_ != was_free) curvature_.clear();
-    if (!curvature_.empty()) {
-      Matrix learnt = curvature_.inverse_times(gradient_, first_guess);
-      const bool leaves_bounds = (at_bound() && learnt.col(1).array() < 0).any();
-      if (leaves_bounds)
-        curvature_.clear();
-      else
-        direction = std::move(learnt);
-    }
-    // The learnt curvature is slow to see a flat direction, hence the margin.
-    const double promise = 0.5 * std::max(plain_slope, dot(gradient_, direction));
-    if (promise < 0.02 * tolerance) return Stop::converged;
-    if (search_along(direction)) return std::nullopt;
-    if (!curvature_.empty()) {
-      curvature_.clear();
-      return advance(tolerance);
-    }
-    const double hidden = std::max(tolerance, 4 * statistics_.evaluation.rounding);
-    return promise < hidden ? Stop::converged : Stop::stalled;
-  }
-
- private:
-  Eigen::Array<bool, Eigen::Dynamic, 1> at_bound() const {
-    return model_.noise_variance.array() <= em_.min_uniqueness;
-  }
-
-  bool hold_at_bound(const Matrix& direction) {
-    const Eigen::Array<bool, Eigen::Dynamic, 1> held = at_bound() && direction.col(1).array() < 0;
-    free_ = held.select(0.0, free_);
-    return held.any();
-  }
-
-  Matrix present_gradient() const {
-    Parameters total = gradient(model_, statistics_.sums);
-    shrinkage_.add_gradient(model_, total);
-    Matrix slope = as_matrix(total) / statistics_.sums.weight;
+  Matrix gradient_at(const Estimate& point) const {
+    Parameters total = gradient(point.model, point.statistics.sums);
+    shrinkage_.add_gradient(point.model, total);
+    Matrix slope = as_matrix(total) / point.statistics.sums.weight;
     // Near the bound this derivative is a small difference divided by psi squared. What may be
     // its rounding must not count as a way up.
-    const Eigen::ArrayXd rounding = 8 * kEpsilon * model_.noise_precision().array().square();
-    slope.col(1) = at_bound().select(slope.col(1).array() - rounding, slope.col(1).array());
+    const Eigen::ArrayXd rounding = 8 * kEpsilon * point.model.noise_precision().array().square();
+    slope.col(1) = at_bound(point).select(slope.col(1).array() - rounding, slope.col(1).array());
     return slope;
   }
 
-  bool search_along(const Matrix& direction) {
-    const double bound = em_.min_uniqueness, slope = dot(gradient_, direction);
-    const auto psi = model_.noise_variance.array();
-    const auto fall = -direction.col(1).array();
-    double length = std::min(1.0, (fall > 0).select((psi - bound) / fall, 1.0).minCoeff());
-    // No standardised parameter should move by more than this at once.
-    length = std::min(length, 0.5 / direction.cwiseAbs().maxCoeff());
-    const Evaluation before = statistics_.evaluation;
-    for (int halving = 0; halving < kHalvings; ++halving, length /= 3) {
-      const Matrix point = as_matrix(model_) + length * direction;
-      const auto noise = point.col(1).array();
-      Parameters next{point.col(0), point.rightCols(model_.factors()),
-                      (psi > 0 && noise < bound * (1 + 1e-6)).select(bound, noise)};
-      RowEm::Statistics statistics = em_.accumulate(next);
-      const double gain = statistics.evaluation.objective - before.objective;
-      const bool lands = ((next.noise_variance.array() == bound) && psi > bound).any();
-      if (!(gain > 1e-4 * length * slope || (lands && gain > -before.rounding))) {
-        if (length * slope < 0.01 * before.rounding) break;
-        continue;
-      }
-      Matrix step = as_matrix(next) - as_matrix(model_);
-      model_ = std::move(next);
-      statistics_ = std::move(statistics);
-      Matrix gradient = present_gradient();
-      curvature_.learn(std::move(step), gradient_ - gradient);
-      gradient_ = std::move(gradient);
-      return true;
+ private:
+  using Flags = Eigen::Array<bool, Eigen::Dynamic, 1>;
+
+  Flags at_bound(const Estimate& point) const {
+    return point.model.noise_variance.array() <= em_.min_uniqueness;
+  }
+
+  Flags crosses_bound(const Estimate& point, const Matrix& direction) const {
+    return at_bound(point) && direction.col(1).array() < 0;
+  }
+
+  std::optional<Line> propose(const Estimate& point) override {
+    const CompleteDataInverse inverse(
+        point.model, em_.shares + shrinkage_.ridges(point.model.noise_variance) / em_.weight);
+    const auto first_guess = [&](const Matrix& x) { return inverse.times(x, free_); };
+    const Vector was_free = free_;
+    free_.setOnes();
+    Matrix direction = first_guess(point.gradient);
+    for (Flags held; (held = crosses_bound(point, direction)).any();) {
+      free_ = held.select(0.0, free_);
+      direction = first_guess(point.gradient);
     }
-    return false;
+    const double plain_slope = dot(point.gradient, direction);
+    if (free_ != was_free) memory_.clear();
+    if (!memory_.empty()) {
+      Matrix learnt = memory_.inverse_times(point.gradient, first_guess);
+      if (crosses_bound(point, learnt).any()) {
+        memory_.clear();
+      } else {
+        direction = std::move(learnt);
+      }
+    }
+    // The learnt curvature is slow to see a flat direction, hence the margin.
+    promise_ = 0.5 * std::max(plain_slope, dot(point.gradient, direction));
+    if (promise_ < 0.02 * tolerance_) return std::nullopt;
+    return within_bounds(point, std::move(direction));
+  }
+
+  Line within_bounds(const Estimate& point, Matrix step) const {
+    const Eigen::ArrayXd room = point.model.noise_variance.array() - em_.min_uniqueness;
+    const Eigen::ArrayXd fall = -step.col(1);
+    // No standardised parameter should move by more than a half at once.
+    step *= std::min(
+        {1.0, (fall > 0).select(room / fall, 1.0).minCoeff(), 0.5 / step.cwiseAbs().maxCoeff()});
+    // The gain of a step shorter than this is lost in rounding.
+    const double visible = 0.01 * point.statistics.evaluation.rounding / dot(point.gradient, step);
+    return {std::move(step), std::max(1e-5, visible)};
+  }
+
+  std::optional<Estimate> move(const Estimate& from, const Matrix& step) override {
+    const double bound = em_.min_uniqueness;
+    const Matrix moved = as_matrix(from.model) + step;
+    const auto psi = from.model.noise_variance.array();
+    const auto noise = moved.col(1).array();
+    Parameters model{moved.col(0), moved.rightCols(from.model.factors()),
+                     (psi > 0 && noise < bound * (1 + 1e-6)).select(bound, noise)};
+    RowEm::Statistics statistics = em_.accumulate(model);
+    return Estimate{std::move(model), std::move(statistics)};
+  }
+
+  // A step that brings a uniqueness to its bound is of use even if it is too short to gain.
+  double allowance(const Estimate& from, const Estimate& to) const override {
+    return (at_bound(to) && !at_bound(from)).any() ? from.statistics.evaluation.rounding : 0;
+  }
+
+  void accept(const Estimate& from, Estimate& to, const Matrix&, double) override {
+    to.gradient = gradient_at(to);
+    memory_.learn(as_matrix(to.model) - as_matrix(from.model), from.gradient - to.gradient);
+  }
+
+  std::optional<Stop> recover(Estimate& point) override {
+    const double hidden = std::max(tolerance_, 4 * point.statistics.evaluation.rounding);
+    if (memory_.empty() && promise_ < hidden) return Stop::converged;
+    return Lbfgs::recover(point);
   }
 
   const RowEm& em_;
   const Shrinkage shrinkage_;
-  Parameters& model_;
-  RowEm::Statistics& statistics_;
-  Vector free_;
-  Matrix gradient_;
-  Lbfgs curvature_;
+  double tolerance_;
+  Vector free_;         // zero for a uniqueness that is held at the bound
+  double promise_ = 0;  // the gain that the last step proposed should bring
 };
 
 }  // namespace
@@ -173,16 +178,18 @@ class Climber {
 void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
                         const StoppingRule& rule, Convergence& convergence,
                         const Monitor<Parameters>& monitor) {
-  Climber climber(em, model, statistics);
-  std::optional<Stop> stop;
-  while (!stop && length(convergence.log_likelihoods) < rule.max_iterations) {
-    check_interrupt();
-    stop = climber.advance(rule.tolerance);
-    if (stop) break;
-    convergence.log_likelihoods.push_back(statistics.evaluation.log_likelihood);
-    if (monitor && monitor([&] { return model; })) stop = Stop::requested;
-  }
-  convergence.stop = stop.value_or(Stop::iteration_limit);
+  std::vector<double>& history = convergence.log_likelihoods;
+  convergence.stop = Stop::iteration_limit;
+  if (length(history) >= rule.max_iterations) return;
+  BoundedClimb problem(em, model, rule.tolerance);
+  Estimate point{std::move(model), std::move(statistics)};
+  point.gradient = problem.gradient_at(point);
+  convergence.stop = problem.climb(point, rule.max_iterations - length(history), [&] {
+    history.push_back(point.statistics.evaluation.log_likelihood);
+    return monitor && monitor([&] { return point.model; });
+  });
+  model = std::move(point.model);
+  statistics = std::move(point.statistics);
 }
 
 }  // namespace loadstone::factor

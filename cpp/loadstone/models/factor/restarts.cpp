@@ -1,8 +1,9 @@
 #include "loadstone/models/factor/restarts.hpp"
 
-#include "loadstone/base/parallel.hpp"
+#include "loadstone/base/progress.hpp"
 #include "loadstone/models/factor/em.hpp"
 #include "loadstone/models/factor/selection.hpp"
+#include "loadstone/solver/starts.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -97,6 +98,10 @@ Vector perturbed(Vector uniquenesses, Random& random) {
   return uniquenesses;
 }
 
+Vector equal_uniquenesses(Index p, Index factors) {
+  return Vector::Constant(p, Spectrum::solves_whole(p, spectrum_width(factors)) ? 0.5 : 1.0);
+}
+
 Ascent start_at(const Vector& uniquenesses, Correlation& correlation, Index factors,
                 double min_uniqueness, Random random) {
   Spectrum spectrum(correlation, spectrum_width(factors), random);
@@ -115,42 +120,37 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
       shows_trouble(best, correlation) ? affordable_starts(best, correlation) : 1);
   const StoppingRule rough{std::max(options.rule.tolerance, kRoughTolerance),
                            options.rule.max_iterations};
+  if (limit == 1 || best.convergence.stop == Stop::requested) return 1;
+  const Stage stage = Stage::unless_in_one("trying other starts");
+  const auto prepare = [&](Index number) {
+    return [&, number, generator = random.split()]() mutable {
+      const Vector start =
+          number == 1 ? Vector::Ones(first_start.size()) : perturbed(first_start, generator);
+      Ascent ascent = start_at(start, correlation, q, best.min_uniqueness, generator);
+      ascent.climb(rough);
+      return ascent;
+    };
+  };
   Maxima maxima;
   maxima.add(best.log_likelihood());
-  Index starts = 1;
-  while (starts < limit && best.convergence.stop != Stop::requested) {
-    if (!options.starts && maxima.look_complete()) break;
-    const Index count = std::min(kBatch, limit - starts);
-    std::vector<Random> generators;
-    for (Index i = 0; i < count; ++i) generators.push_back(random.split());
-
-    // A product from the rows is parallel in itself, and large enough to keep one result at a time.
-    const Index at_once = correlation.is_stored() ? count : 1;
-    const double work = 10 * at_once * iteration_work(correlation.weight(), correlation.size(), q);
-    for (Index first = 0; first < count; first += at_once) {
-      std::vector<std::optional<Ascent>> ascents(at_once);
-      parallel_for_uneven(at_once, work, [&](Index i, int) {
-        Random& own = generators[first + i];
-        const bool second = starts + first + i == 1;
-        const Vector start =
-            second ? Vector::Ones(first_start.size()) : perturbed(first_start, own);
-        ascents[i] = start_at(start, correlation, q, best.min_uniqueness, own);
-        ascents[i]->climb(rough);
-      });
-      for (std::optional<Ascent>& ascent : ascents) {
-        maxima.add(ascent->log_likelihood());
-        // Rounding must not choose between equal maxima.
-        const double margin =
-            options.rule.tolerance + 4 * likelihood_rounding(best.spectrum.uniquenesses());
-        if (ascent->log_likelihood() <= best.log_likelihood() + margin) continue;
-        ascent->climb(options.rule);
-        best = std::move(*ascent);
-      }
+  const auto judge = [&](Index number, Ascent ascent) {
+    maxima.add(ascent.log_likelihood());
+    // Rounding must not choose between equal maxima.
+    const double margin =
+        options.rule.tolerance + 4 * likelihood_rounding(best.spectrum.uniquenesses());
+    if (ascent.log_likelihood() > best.log_likelihood() + margin) {
+      ascent.climb(options.rule);
+      best = std::move(ascent);
     }
-    starts += count;
+    // It stops only after a whole batch, so that every source of the same data gets one search.
+    if (number % kBatch != 0 && number < limit - 1) return true;
     if (monitor && monitor([&] { return best.model(); })) best.convergence.stop = Stop::requested;
-  }
-  return starts;
+    return best.convergence.stop != Stop::requested && (options.starts || !maxima.look_complete());
+  };
+  // A product from the rows is parallel in itself, and large enough to keep one result at a time.
+  const Index at_once = correlation.is_stored() ? kBatch : 1;
+  const double work = 10 * iteration_work(correlation.weight(), correlation.size(), q);
+  return 1 + run_starts({{1, limit - 1}, at_once, work}, prepare, judge);
 }
 
 }  // namespace loadstone::factor

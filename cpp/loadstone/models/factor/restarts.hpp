@@ -28,6 +28,9 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
 
 Vector perturbed(Vector uniquenesses, Random& random);
 
+// A start that knows nothing of the features. Its first step finds their principal axes.
+Vector equal_uniquenesses(Index p, Index factors);
+
 // An ascent from the given uniquenesses that has not climbed yet.
 Ascent start_at(const Vector& uniquenesses, Correlation& correlation, Index factors,
                 double min_uniqueness, Random random);

@@ -207,9 +207,8 @@ class Selector {
 };
 
 Ascent first_ascent(Correlation& correlation, double min_uniqueness, Random& random) {
-  const Index p = correlation.size();
-  const double start = Spectrum::solves_whole(p, spectrum_width(1)) ? 0.5 : 1;
-  return start_at(Vector::Constant(p, start), correlation, 1, min_uniqueness, random.split());
+  return start_at(equal_uniquenesses(correlation.size(), 1), correlation, 1, min_uniqueness,
+                  random.split());
 }
 
 Choice select_by_matrix(Matrix correlations, double n, double min_uniqueness, Index most,

@@ -1,8 +1,9 @@
 #include "loadstone/models/projection/bayes.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/tall.hpp"
-#include "loadstone/solver/squarem.hpp"
+#include "loadstone/models/factor/blend.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -11,6 +12,7 @@ using Eigen::ArrayXd;
 using Eigen::ArrayXXd;
 
 constexpr Index kSpareFactors = 3;
+constexpr double kEnoughRows = 20;
 constexpr Index kMostStepsBetweenDrops = 200;
 
 struct Belief {
@@ -19,8 +21,6 @@ struct Belief {
     return model.loadings.colwise().squaredNorm().transpose().array() / energy;
   }
 
-  operator const Parameters&() const { return model; }
-
   Parameters model;  // with the loadings' means
   ArrayXd alpha, pi, energy;
   Matrix omega, inclusion;
@@ -28,8 +28,12 @@ struct Belief {
 };
 
 Belief blended(const Belief& a, const Belief& b, Belief c, const Blend& by) {
-  c.model = projection::blended(a.model, b.model, c.model, by);
+  c.model = factor::blended(a.model, b.model, c.model, by);
   return c;
+}
+
+double norm_of_blend(const Belief& a, const Belief& b, const Belief& c, const Blend& by) {
+  return factor::norm_of_blend(a.model, b.model, c.model, by);
 }
 
 Belief first_belief(Parameters model) {
@@ -153,23 +157,33 @@ class Search {
     record();
   }
 
-  void run(const StoppingRule& rule) {
-    const Monitor<Belief> monitor = [this](const std::function<Belief()>&) {
+  void run(const StoppingRule& rule, const Monitor<BayesFit>& monitor) {
+    const Stage stage = Stage::unless_in_one("fitting");
+    const Monitor<Belief> after_step = [&](const std::function<Belief()>&) {
       record();
-      return false;
+      return monitor && monitor([this] { return result(); });
     };
     for (Index steps = 2; length(bounds) < rule.max_iterations;
          steps = std::min(2 * steps, kMostStepsBetweenDrops)) {
       const Index allowed = std::min(steps, rule.max_iterations - length(bounds));
       Squarem<BayesEm, Belief> squarem(em_);
       convergence.stop =
-          continue_em(squarem, belief, sums_, {rule.tolerance, allowed, rule.horizon}, monitor)
+          continue_em(squarem, belief, sums_, {rule.tolerance, allowed, rule.horizon}, after_step)
               .stop;
+      if (convergence.stop == Stop::requested) return;
       bool dropped = false;
       while (length(bounds) < rule.max_iterations && drop_some()) dropped = true;
       if (dropped) steps = 2, convergence.stop = Stop::iteration_limit;
       if (convergence.stop != Stop::iteration_limit) return;
     }
+  }
+
+  BayesFit result() const {
+    const Matrix& loadings = belief.model.loadings;
+    return {{belief.model, convergence},
+            bounds,
+            em_.spike ? belief.inclusion : Matrix::Ones(loadings.rows(), loadings.cols()),
+            belief.certainty().maxCoeff() > 0.1};
   }
 
   Belief belief;
@@ -217,10 +231,16 @@ class Search {
 
 }  // namespace
 
-BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random) {
+BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random,
+                   const Monitor<BayesFit>& monitor) {
   const Index p = data.size();
   const auto possible = static_cast<Index>(std::min<double>(p, data.correlation().rows())) - 1;
-  const Index most = std::max<Index>(std::min(options.most_factors.value_or(p), possible), 1);
+  // With equal noise in every column, the bound itself counts well, unless the rows are very few.
+  const bool needs_count = !options.isotropic || data.weight() < kEnoughRows;
+  const Index wanted = options.most_factors ? *options.most_factors
+                       : needs_count        ? data.count_factors(random)
+                                            : p;
+  const Index most = std::max<Index>(std::min(wanted, possible), 1);
   BayesEm em{data, Indices(options.isotropic ? p : 0, 0), false};
 
   // It starts with a few more factors than stand out from noise, and with more if it needs them
@@ -229,23 +249,19 @@ BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random)
   for (Index spare = kSpareFactors;; spare *= 3) {
     Parameters start = options.isotropic
                            ? principal_start(data, std::min(4 * spare, most), random.split())
-                           : factor_start(data, {}, spare, most, random.split());
+                           : generous_start(data, spare, most, random.split());
     const Index q = start.factors();
-    search.emplace(em, std::move(start)).run(options.rule);
+    search.emplace(em, std::move(start)).run(options.rule, monitor);
+    if (search->convergence.stop == Stop::requested) return search->result();
     if (search->belief.model.factors() < q || q == most) break;
   }
   if (options.spike) {
     Parameters start = search->belief.model;
     start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
     em.spike = true;
-    search.emplace(em, std::move(start)).run(options.rule);
+    search.emplace(em, std::move(start)).run(options.rule, monitor);
   }
-  Belief& belief = search->belief;
-  const bool has_factors = belief.certainty().maxCoeff() > 0.1;
-  return {{std::move(belief.model), search->convergence},
-          search->bounds,
-          belief.inclusion,
-          has_factors};
+  return search->result();
 }
 
 }  // namespace loadstone::projection

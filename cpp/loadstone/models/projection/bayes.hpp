@@ -17,7 +17,7 @@
 namespace loadstone::projection {
 
 struct BayesOptions {
-  std::optional<Index> most_factors;
+  std::optional<Index> most_factors;  // as many as factor analysis takes if not given
   bool spike = false;
   bool isotropic = false;  // the data must then have a common scale
   StoppingRule rule;
@@ -29,6 +29,7 @@ struct BayesFit : Fit {
   bool has_factors;  // false if even the one factor that is always kept is switched off
 };
 
-BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random);
+BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random,
+                   const Monitor<BayesFit>& monitor = {});
 
 }  // namespace loadstone::projection

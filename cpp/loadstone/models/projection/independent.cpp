@@ -1,5 +1,6 @@
 #include "loadstone/models/projection/independent.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/data/passes.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/kernels/products.hpp"
@@ -69,7 +70,7 @@ Matrix orthogonalised(const Matrix& matrix) {
   return product(matrix, product(vectors * scales.asDiagonal(), vectors.transpose()));
 }
 
-struct Separator {
+struct WhitenedRows {
   Contrasts means(const Matrix& unmixing, bool with_likelihood) const {
     Contrasts sums =
         source.reduce(ContrastJob{centre, product(whitening, unmixing), with_likelihood});
@@ -78,91 +79,109 @@ struct Separator {
     return sums;
   }
 
-  void fixed_point(Unmixing& found, const StoppingRule& rule) const {
-    found.stop = Stop::iteration_limit;
-    for (found.iterations = 0;
-         found.iterations < rule.max_iterations && found.stop != Stop::converged;) {
-      Contrasts at = means(found.matrix, false);
-      at.cross.diagonal() -= at.each.col(0);
-      found.tails = -at.cross.diagonal();
-      // The next axes, in terms of the present ones, and pointing their way.
-      at.cross *= Vector((found.tails.array() > 0).select(-1.0, Vector::Ones(found.tails.size())))
-                      .asDiagonal();
-      // Sources that are nearly Gaussian can swing for ever, so late steps are shorter.
-      if (++found.iterations > 20)
-        at.cross.diagonal().array() += 0.2 * found.tails.cwiseAbs().mean();
-      if (at.cross.isZero(0)) at.cross.setIdentity();
-      const Matrix turn = orthogonalised(at.cross);
-      found.matrix = orthogonalised(product(found.matrix, turn));
-      if (1 - turn.diagonal().minCoeff() < rule.tolerance) found.stop = Stop::converged;
-    }
-  }
-
-  struct Point {
-    double log_likelihood;
-    Matrix gradient, hessian;
-  };
-
-  Point evaluate(const Matrix& unmixing, const Eigen::ArrayXd& light) const {
-    const Contrasts at = means(unmixing, true);
-    const Matrix covariance = inner_products(unmixing, unmixing);
-    const Eigen::ArrayXd signs = 1 - 2 * light, variances = covariance.diagonal();
-    Point point;
-    point.log_likelihood = 0.5 * Cholesky(covariance).log_determinant() -
-                           (0.5 * light * variances + signs * at.each.col(2).array()).sum();
-    point.gradient =
-        -(at.cross * signs.matrix().asDiagonal() + covariance * light.matrix().asDiagonal());
-    point.gradient.diagonal().array() += 1;
-    point.hessian =
-        variances.matrix() * (light + signs * at.each.col(0).array()).matrix().transpose();
-    point.hessian.diagonal() = light * variances + signs * at.each.col(1).array();
-    return point;
-  }
-
-  void maximise(Unmixing& found, const StoppingRule& rule) const {
-    const Eigen::ArrayXd light = (found.tails.array() < 0).cast<double>();
-    Point point = evaluate(found.matrix, light);
-    const auto first_guess = [&](const Matrix& gradient) -> Matrix {
-      const Eigen::ArrayXXd a = point.hessian, b = a.transpose();
-      const Eigen::ArrayXXd lift = (0.01 - 0.5 * (a + b - ((a - b).square() + 4).sqrt())).max(0.0);
-      Matrix step = ((b + lift) * gradient.array() - gradient.transpose().array()) /
-                    ((a + lift) * (b + lift) - 1);
-      step.diagonal() = gradient.diagonal().array() / (1 + point.hessian.diagonal().array());
-      return step;
-    };
-    Lbfgs curvature;
-    found.stop = Stop::converged;
-    for (Index taken = 0; point.gradient.cwiseAbs().maxCoeff() > rule.tolerance;
-         ++taken, ++found.iterations) {
-      if (taken == rule.max_iterations) return void(found.stop = Stop::iteration_limit);
-      Matrix step = curvature.empty() ? first_guess(point.gradient)
-                                      : curvature.inverse_times(point.gradient, first_guess);
-      step /= std::max(1.0, step.cwiseAbs().maxCoeff() / 0.5);
-      int tries = 0;
-      for (; tries < 10; ++tries, step /= 3) {
-        const Matrix moved = found.matrix + product(found.matrix, step);
-        Point next = evaluate(moved, light);
-        if (!(next.log_likelihood > point.log_likelihood - 1e-14 * light.size())) continue;
-        curvature.learn(step, point.gradient - next.gradient);
-        found.matrix = moved;
-        point = std::move(next);
-        break;
-      }
-      if (tries == 10 && curvature.empty()) return void(found.stop = Stop::stalled);
-      if (tries == 10) curvature.clear();
-    }
-  }
-
   Source source;
   const Vector& centre;
   const Matrix& whitening;
   double weight = source.weight();
 };
 
+void fast_ica(const WhitenedRows& rows, Unmixing& found, const StoppingRule& rule,
+              const Monitor<Unmixing>& monitor) {
+  found.stop = Stop::iteration_limit;
+  for (found.iterations = 0;
+       found.iterations < rule.max_iterations && found.stop == Stop::iteration_limit;) {
+    Contrasts at = rows.means(found.matrix, false);
+    at.cross.diagonal() -= at.each.col(0);
+    found.tails = -at.cross.diagonal();
+    // The next axes, in terms of the present ones, and pointing their way.
+    at.cross *= Vector((found.tails.array() > 0).select(-1.0, Vector::Ones(found.tails.size())))
+                    .asDiagonal();
+    // Sources that are nearly Gaussian can swing for ever, so late steps are shorter.
+    if (++found.iterations > 20) at.cross.diagonal().array() += 0.2 * found.tails.cwiseAbs().mean();
+    if (at.cross.isZero(0)) at.cross.setIdentity();
+    const Matrix turn = orthogonalised(at.cross);
+    found.matrix = orthogonalised(product(found.matrix, turn));
+    if (1 - turn.diagonal().minCoeff() < rule.tolerance) found.stop = Stop::converged;
+    if (monitor && monitor([&] { return found; })) found.stop = Stop::requested;
+  }
+}
+
+struct InfomaxPoint {
+  Matrix unmixing;
+  double value;  // the log-likelihood per row, but for a constant
+  Matrix gradient, hessian;
+};
+
+class Infomax final : Lbfgs<InfomaxPoint> {
+ public:
+  Infomax(const WhitenedRows& rows, const Vector& tails, const StoppingRule& rule)
+      : rows_(rows), light_((tails.array() < 0).cast<double>()), rule_(rule) {}
+
+  void run(Unmixing& found, const Monitor<Unmixing>& monitor) {
+    InfomaxPoint point = evaluate(found.matrix);
+    found.stop = climb(point, rule_.max_iterations, [&] {
+      found.matrix = point.unmixing;
+      ++found.iterations;
+      return monitor && monitor([&] { return found; });
+    });
+  }
+
+ private:
+  InfomaxPoint evaluate(const Matrix& unmixing) const {
+    const Contrasts at = rows_.means(unmixing, true);
+    const Matrix covariance = inner_products(unmixing, unmixing);
+    const Eigen::ArrayXd signs = 1 - 2 * light_, variances = covariance.diagonal();
+    InfomaxPoint point;
+    point.unmixing = unmixing;
+    point.value = 0.5 * Cholesky(covariance).log_determinant() -
+                  (0.5 * light_ * variances + signs * at.each.col(2).array()).sum();
+    point.gradient =
+        -(at.cross * signs.matrix().asDiagonal() + covariance * light_.matrix().asDiagonal());
+    point.gradient.diagonal().array() += 1;
+    point.hessian =
+        variances.matrix() * (light_ + signs * at.each.col(0).array()).matrix().transpose();
+    point.hessian.diagonal() = light_ * variances + signs * at.each.col(1).array();
+    return point;
+  }
+
+  std::optional<Line> propose(const InfomaxPoint& point) override {
+    if (!(point.gradient.cwiseAbs().maxCoeff() > rule_.tolerance)) return std::nullopt;
+    // Each 2 x 2 block of the Hessian is lifted until its lower eigenvalue is 0.01.
+    const Eigen::ArrayXXd a = point.hessian, b = a.transpose();
+    const Eigen::ArrayXXd lift = (0.01 - 0.5 * (a + b - ((a - b).square() + 4).sqrt())).max(0.0);
+    Matrix step = memory_.inverse_times(point.gradient, [&](const Matrix& gradient) -> Matrix {
+      Matrix solved = ((b + lift) * gradient.array() - gradient.transpose().array()) /
+                      ((a + lift) * (b + lift) - 1);
+      solved.diagonal() = gradient.diagonal().array() / (1 + point.hessian.diagonal().array());
+      return solved;
+    });
+    step /= std::max(1.0, step.cwiseAbs().maxCoeff() / 0.5);
+    return Line{std::move(step), 1e-4};
+  }
+
+  std::optional<InfomaxPoint> move(const InfomaxPoint& from, const Matrix& step) override {
+    return evaluate(from.unmixing + product(from.unmixing, step));
+  }
+
+  double allowance(const InfomaxPoint&, const InfomaxPoint&) const override {
+    return 1e-14 * light_.size();
+  }
+
+  void accept(const InfomaxPoint& from, InfomaxPoint& to, const Matrix& step, double) override {
+    memory_.learn(step, from.gradient - to.gradient);
+  }
+
+  const WhitenedRows& rows_;
+  Eigen::ArrayXd light_;  // 1 for a source with light tails, and 0 for the others
+  StoppingRule rule_;
+};
+
 }  // namespace
 
-Unmixing separate(const Source& source, const Vector& centre, const Matrix& whitening,
-                  bool by_likelihood, const StoppingRule& rule, Random random) {
+Unmixing fit_ica(const Source& source, const Vector& centre, const Matrix& whitening,
+                 bool by_likelihood, const StoppingRule& rule, Random random,
+                 const Monitor<Unmixing>& monitor) {
+  const Stage stage = Stage::unless_in_one("fitting");
   const Index q = whitening.cols(), few = std::max<Index>(20'000, 200 * q);
   Unmixing found{
       orthogonalised(Matrix::NullaryExpr(q, q, [&] { return random.normal(); })), {}, {}, 0};
@@ -173,14 +192,17 @@ Unmixing separate(const Source& source, const Vector& centre, const Matrix& whit
     const Matrix whitened = inner_products(whitening, cells_of(sample).colwise() - centre) *
                             (row_weights(sample) / total_weight(sample)).cwiseSqrt().asDiagonal();
     const auto [values, vectors] = eigensystem(product(whitened, whitened.transpose()));
-    const Matrix own = whitening * vectors *
-                       values.cwiseMax(0.01).cwiseSqrt().cwiseInverse().asDiagonal() *
-                       vectors.transpose();
-    Separator{sample, centre, own}.fixed_point(found, rough);
+    const Matrix sample_whitening = whitening * vectors *
+                                    values.cwiseMax(0.01).cwiseSqrt().cwiseInverse().asDiagonal() *
+                                    vectors.transpose();
+    fast_ica({sample, centre, sample_whitening}, found, rough, monitor);
+    if (found.stop == Stop::requested) return found;
   }
-  const Separator separator{source, centre, whitening};
-  separator.fixed_point(found, by_likelihood ? rough : rule);
-  if (by_likelihood) separator.maximise(found, rule);
+  const WhitenedRows rows{source, centre, whitening};
+  fast_ica(rows, found, by_likelihood ? rough : rule, monitor);
+  if (by_likelihood && found.stop != Stop::requested) {
+    Infomax(rows, found.tails, rule).run(found, monitor);
+  }
   return found;
 }
 

@@ -22,7 +22,8 @@ struct Unmixing {
 
 // z = whitening' (x - centre). FastICA has converged when no axis turns by more than an angle whose
 // 1 - cos is the tolerance, and the likelihood when no relative gradient exceeds it.
-Unmixing separate(const Source& source, const Vector& centre, const Matrix& whitening,
-                  bool by_likelihood, const StoppingRule& rule, Random random);
+Unmixing fit_ica(const Source& source, const Vector& centre, const Matrix& whitening,
+                 bool by_likelihood, const StoppingRule& rule, Random random,
+                 const Monitor<Unmixing>& monitor = {});
 
 }  // namespace loadstone::projection

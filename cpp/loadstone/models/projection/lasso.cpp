@@ -2,8 +2,9 @@
 
 #include <utility>
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/tall.hpp"
-#include "loadstone/solver/squarem.hpp"
+#include "loadstone/models/factor/blend.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -29,16 +30,16 @@ Sums descend(Matrix& loadings, Sums sums, const Vector& scales, const Vector& no
   sums.cross *= scales.cwiseInverse().asDiagonal();
   sums.second.array() /= (scales * scales.transpose()).array();
   for_each_strip(loadings.rows(), 6.0 * q * (q + 5), [&](Range rows) {
-    auto own = loadings.middleRows(rows.first, rows.size);
+    auto strip = loadings.middleRows(rows.first, rows.size);
     const auto psi = noise.segment(rows.first, rows.size).array();
     Eigen::ArrayXd pull(rows.size);
     for (Index step = 0; step < 2 * q; ++step) {
       const Index k = step % q;
-      pull = sums.cross.col(k).segment(rows.first, rows.size) + sums.second(k, k) * own.col(k);
-      pull.matrix().noalias() -= own * sums.second.col(k);
+      pull = sums.cross.col(k).segment(rows.first, rows.size) + sums.second(k, k) * strip.col(k);
+      pull.matrix().noalias() -= strip * sums.second.col(k);
       pull -= pull.max(-penalty.lasso * psi).min(penalty.lasso * psi);
-      if (penalty.keeps_zeros) pull = (own.col(k).array() == 0).select(0.0, pull);
-      own.col(k) = pull / (sums.second(k, k) + penalty.ridge * psi);
+      if (penalty.keeps_zeros) pull = (strip.col(k).array() == 0).select(0.0, pull);
+      strip.col(k) = pull / (sums.second(k, k) + penalty.ridge * psi);
     }
   });
   return sums;
@@ -79,10 +80,10 @@ struct Components : Parameters {
 };
 
 Components blended(const Components& a, const Components& b, const Components& c, const Blend& by) {
-  return {projection::blended(static_cast<const Parameters&>(a), static_cast<const Parameters&>(b),
-                              static_cast<const Parameters&>(c), by),
-          projection::blended(a.weights, b.weights, c.weights, by),
-          projection::blended(a.images, b.images, c.images, by)};
+  return {factor::blended(static_cast<const Parameters&>(a), static_cast<const Parameters&>(b),
+                          static_cast<const Parameters&>(c), by),
+          weighted_sum(a.weights, b.weights, c.weights, by),
+          weighted_sum(a.images, b.images, c.images, by)};
 }
 
 struct SparseComponentEm {
@@ -145,73 +146,115 @@ struct Criterion {
 };
 
 template <class Em>
-LassoFit walk_path(Em em, typename Em::State state, const LassoOptions& options, Criterion bic) {
-  const auto solve = [&](auto& model, Penalty penalty, const StoppingRule& rule) {
-    em.penalty = penalty;
-    Squarem<Em, typename Em::State> squarem(em);
-    return run_em(squarem, model, rule);
-  };
-  const auto penalty_at = [&](double alpha) {
-    return Penalty{alpha * options.l1_ratio, alpha * (1 - options.l1_ratio)};
-  };
-  // BIC is found to a tenth of a loading's price, or to that of one in 5,000 of them.
-  const double doubt = std::max(0.1, 2e-4 * state.loadings.size()) * bic.price / bic.worth;
-  const StoppingRule rough{std::max(options.rule.tolerance, doubt), 100, 3};
+class PenaltyPath {
+ public:
+  using State = typename Em::State;
 
-  LassoFit fit;
-  std::vector<Eigen::Vector3d> path;
-  auto best = state;
-  double lowest = kInfinity;
-  fit.alpha = options.alpha.value_or(bic.first_alpha / options.l1_ratio);
-  for (double alpha = fit.alpha, misses = 0; !options.alpha && misses < kPatience;
-       alpha *= kPathRatio) {
-    const Matrix before = state.loadings.cwiseSign().cwiseAbs();
-    solve(state, penalty_at(alpha), rough);
-    const Matrix support = state.loadings.cwiseSign().cwiseAbs();
-    if (!path.empty() && support == before) {
-      path.emplace_back(alpha, path.back()[1], path.back()[2]);
-      misses += 0.5;
-      continue;
-    }
-    auto relaxed = state;
-    const double value = solve(relaxed, {0, 0, true}, rough).log_likelihood();
-    path.emplace_back(alpha, support.sum(), bic.price * support.sum() - bic.worth * value);
-    misses = path.back()[2] < lowest ? 0 : misses + 1;
-    if (misses > 0) continue;
-    lowest = path.back()[2];
-    best = bic.relaxes ? relaxed : state;
-    fit.alpha = alpha;
+  PenaltyPath(Em em, const LassoOptions& options, Criterion bic, const Monitor<LassoFit>& monitor)
+      : em_(em), options_(options), bic_(bic), monitor_(monitor) {}
+
+  LassoFit run(State state) {
+    alpha_ = options_.alpha.value_or(bic_.first_alpha / options_.l1_ratio);
+    if (!options_.alpha && !choose_alpha(state)) return result(state, last_);
+    const Stage stage = Stage::unless_in_one("fitting");
+    solve(state, bic_.relaxes && !options_.alpha ? kRelaxed : penalty(), options_.rule);
+    return result(state, last_);
   }
-  fit.path.resize(length(path), 3);
-  for (Index i = 0; i < length(path); ++i)
-    fit.path.row(i) = path[i] - Eigen::Vector3d(0, 0, lowest);
-  fit.convergence =
-      solve(best, bic.relaxes && !options.alpha ? Penalty{0, 0, true} : penalty_at(fit.alpha),
-            options.rule);
-  fit.parameters = std::move(best);
-  return fit;
-}
+
+ private:
+  static constexpr Penalty kRelaxed{0, 0, true};
+
+  Penalty penalty() const { return {alpha_ * options_.l1_ratio, alpha_ * (1 - options_.l1_ratio)}; }
+
+  // This and the next return false if the monitor has asked to stop.
+  bool solve(State& state, Penalty penalty, const StoppingRule& rule) {
+    em_.penalty = penalty;
+    last_ = run_squarem(em_, state, rule, [&](const Convergence& so_far) {
+      return monitor_ && monitor_([&] { return result(state, so_far); });
+    });
+    return last_.stop != Stop::requested;
+  }
+
+  // Leaves alpha and the state at the lowest BIC.
+  bool choose_alpha(State& state) {
+    const Stage stage = Stage::unless_in_one("choosing the penalty");
+    // BIC is found to a tenth of a loading's price, or to that of one in 5,000 of them.
+    const double doubt = std::max(0.1, 2e-4 * state.loadings.size()) * bic_.price / bic_.worth;
+    const StoppingRule rough{std::max(options_.rule.tolerance, doubt), 100, 3};
+    State best = state;
+    double best_alpha = alpha_;
+    for (double misses = 0; misses < kPatience; alpha_ *= kPathRatio) {
+      const Matrix before = state.loadings.cwiseSign().cwiseAbs();
+      if (!solve(state, penalty(), rough)) return false;
+      const Matrix support = state.loadings.cwiseSign().cwiseAbs();
+      if (!path_.empty() && support == before) {
+        path_.push_back({alpha_, path_.back()[1], path_.back()[2]});
+        misses += 0.5;
+        continue;
+      }
+      State relaxed = state;
+      if (!solve(relaxed, kRelaxed, rough)) {
+        state = std::move(relaxed);
+        return false;
+      }
+      const double bic = bic_.price * support.sum() - bic_.worth * last_.log_likelihood();
+      path_.emplace_back(alpha_, support.sum(), bic);
+      misses = bic < lowest_ ? 0 : misses + 1;
+      if (misses > 0) continue;
+      lowest_ = bic;
+      best = bic_.relaxes ? relaxed : state;
+      best_alpha = alpha_;
+    }
+    state = std::move(best);
+    alpha_ = best_alpha;
+    return true;
+  }
+
+  LassoFit result(const Parameters& model, const Convergence& convergence) const {
+    LassoFit fit{{model, convergence}, alpha_, Matrix(length(path_), 3)};
+    for (Index i = 0; i < length(path_); ++i) {
+      fit.path.row(i) = path_[i] - Eigen::Vector3d(0, 0, lowest_);
+    }
+    return fit;
+  }
+
+  Em em_;
+  const LassoOptions& options_;
+  Criterion bic_;
+  const Monitor<LassoFit>& monitor_;
+  double alpha_ = 0;
+  Convergence last_;
+  std::vector<Eigen::Vector3d> path_;
+  double lowest_ = kInfinity;  // of BIC
+};
 
 }  // namespace
 
-LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random) {
+LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random,
+                            const Monitor<LassoFit>& monitor) {
   const double n = data.weight();
-  Parameters start = factor_start(data, options.factors, 0, data.size(), random.split());
+  const Index q = options.factors ? *options.factors : data.count_factors(random);
+  Parameters start = factor_start(data, q, random.split());
   start.loadings = product(start.loadings, varimax_axes(start.loadings, random));
   start.noise_variance = start.noise_variance.cwiseMax(options.min_uniqueness);
-  return walk_path(SparseFactorEm{data, options.min_uniqueness}, std::move(start), options,
-                   {1 / std::sqrt(n), std::log(n), 2 * n, true});
+  return PenaltyPath(SparseFactorEm{data, options.min_uniqueness}, options,
+                     {1 / std::sqrt(n), std::log(n), 2 * n, true}, monitor)
+      .run(std::move(start));
 }
 
-LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random) {
+LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random,
+                               const Monitor<LassoFit>& monitor) {
   const Index p = data.size();
   const double n = data.weight();
   Correlation& covariance = data.correlation();
-  Axes axes = principal_axes(covariance, *options.factors, {1e-3, 20}, random.split());
+  const Index count = options.factors ? *options.factors : data.count_factors(random);
+  Axes axes = principal_axes(covariance, count, {1e-3, 20}, random.split());
   // An axis is judged beside the variance of its own columns, so that small units do not hide it.
-  const Vector own = axes.vectors.cwiseAbs2().transpose() * covariance.diagonal();
+  const Vector column_variances = axes.vectors.cwiseAbs2().transpose() * covariance.diagonal();
   Index q = 1;
-  while (q < own.size() && axes.values[q] > std::max(1e-11 * own[q], 2e-14 * p)) ++q;
+  while (q < column_variances.size() &&
+         axes.values[q] > std::max(1e-11 * column_variances[q], 2e-14 * p))
+    ++q;
   axes.values.conservativeResize(q);
   axes.vectors.conservativeResize(p, q);
   const double left = std::max({p - axes.values.sum(), 1e-6 * q * axes.values[q - 1], 1e-14 * p});
@@ -232,8 +275,9 @@ LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Ra
     scaled.rule.tolerance = std::max(scaled.rule.tolerance, kRounding * p);
   }
   // The error is that of n p cells.
-  return walk_path(SparseComponentEm{covariance}, std::move(start), scaled,
-                   {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise, false});
+  return PenaltyPath(SparseComponentEm{covariance}, scaled,
+                     {1.5 * std::sqrt(noise / n), std::log(n * p), 2 * n / noise, false}, monitor)
+      .run(std::move(start));
 }
 
 }  // namespace loadstone::projection

@@ -16,7 +16,7 @@
 namespace loadstone::projection {
 
 struct LassoOptions {
-  std::optional<Index> factors;  // as in factor/selection.hpp if not given
+  std::optional<Index> factors;  // as many as factor analysis takes if not given
   std::optional<double> alpha;   // by BIC if not given
   double l1_ratio = 1;
   double min_uniqueness = 0.005;
@@ -28,10 +28,12 @@ struct LassoFit : Fit {
   Matrix path;  // a row for each alpha: that, the number of loadings, and BIC less its lowest
 };
 
-LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random);
+LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random,
+                            const Monitor<LassoFit>& monitor = {});
 
 // Of complete rows. The tolerance is relative, and `convergence` holds minus the penalised error.
 // There are no more components than the rows have dimensions.
-LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random);
+LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random,
+                               const Monitor<LassoFit>& monitor = {});
 
 }  // namespace loadstone::projection

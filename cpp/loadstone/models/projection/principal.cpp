@@ -1,10 +1,11 @@
 #include "loadstone/models/projection/principal.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/products.hpp"
+#include "loadstone/models/factor/blend.hpp"
 #include "loadstone/models/factor/restarts.hpp"
 #include "loadstone/models/factor/selection.hpp"
 #include "loadstone/models/rotation/rotate.hpp"
-#include "loadstone/solver/squarem.hpp"
 
 namespace loadstone::projection {
 namespace {
@@ -26,14 +27,39 @@ struct PooledEm {
   const Indices& groups;
 };
 
+factor::Ascent first_ascent(ScaledData& data, Index factors, Random random) {
+  constexpr double kLeastUniqueness = 0.005;  // as in R's factanal
+  return factor::start_at(factor::equal_uniquenesses(data.size(), factors), data.correlation(),
+                          factors, kLeastUniqueness, random);
+}
+
+// No factor is quite without loadings.
+Parameters leading_factors(factor::Spectrum& spectrum, Index q) {
+  spectrum.widen(q);
+  for (int step = 0; spectrum.values().size() < q || (step > 0 && step < 3); ++step) {
+    spectrum.move_to(Vector(spectrum.uniquenesses()));
+  }
+  const Vector lengths = (spectrum.values().head(q).array() - 1).max(kFaintStrength).sqrt();
+  const Vector& noise = spectrum.uniquenesses();
+  return {Vector::Zero(noise.size()),
+          noise.asDiagonal() * spectrum.vectors().leftCols(q) * lengths.asDiagonal(), noise};
+}
+
 }  // namespace
 
-Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random) {
+Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random,
+                    const Monitor<Axes>& monitor) {
+  const Stage stage = Stage::unless_in_one("finding principal axes");
   const Index p = covariance.size();
   const Vector ones = Vector::Ones(p);
   factor::Spectrum spectrum(covariance, std::min(factor::spectrum_width(count), p), random);
   Axes axes{{}, {}, Stop::iteration_limit, 0};
-  while (axes.stop != Stop::converged && axes.iterations < rule.max_iterations) {
+  const auto present = [&] {
+    return Axes{spectrum.values().head(count).cwiseMax(0.0), spectrum.vectors().leftCols(count),
+                axes.stop, axes.iterations};
+  };
+  while (axes.stop == Stop::iteration_limit && axes.iterations < rule.max_iterations) {
+    check_interrupt();
     if (++axes.iterations == 10) spectrum.widen(factor::spectrum_width(count) + 6);
     spectrum.move_to(ones);
     const Vector& values = spectrum.values();
@@ -42,10 +68,9 @@ Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& ru
       const double allowed = rule.tolerance * values[k] + 1e-13 * values[0];
       if (spectrum.squared_residual(k) > allowed * allowed) axes.stop = Stop::iteration_limit;
     }
+    if (monitor && values.size() >= count && monitor(present)) axes.stop = Stop::requested;
   }
-  axes.values = spectrum.values().head(count).cwiseMax(0.0);
-  axes.vectors = spectrum.vectors().leftCols(count);
-  return axes;
+  return present();
 }
 
 Parameters principal_start(ScaledData& data, Index factors, Random random) {
@@ -58,33 +83,22 @@ Parameters principal_start(ScaledData& data, Index factors, Random random) {
   return {Vector::Zero(p), axes.vectors * lengths.asDiagonal(), Vector::Constant(p, noise)};
 }
 
-Parameters factor_start(ScaledData& data, std::optional<Index> factors, Index spare, Index most,
-                        Random random) {
-  const Index p = data.size();
-  Correlation& correlation = data.correlation();
-  const Index first = std::min(factors.value_or(1), p);
-  const double start = factor::Spectrum::solves_whole(p, factor::spectrum_width(first)) ? 0.5 : 1;
-  factor::Ascent ascent =
-      factor::start_at(Vector::Constant(p, start), correlation, first, 0.005, random);
-  if (!factors) select_factors(ascent, correlation, random, most);
-  if (spare == 0) {
-    const StoppingRule rule{1e-5, 100};
-    ascent.convergence = {};
-    ascent.climb(rule);
-    const Vector& found = ascent.spectrum.uniquenesses();
-    restart(ascent, correlation, found.cwiseMax(0.1 * found.mean()), {{}, rule}, random, {});
-  }
+Parameters factor_start(ScaledData& data, Index factors, Random random) {
+  const Stage stage = Stage::unless_in_one("starting");
+  const Index q = std::min(factors, data.size());
+  factor::Ascent ascent = first_ascent(data, q, random);
+  const StoppingRule rule{1e-5, 100};
+  ascent.climb(rule);
+  const Vector& found = ascent.spectrum.uniquenesses();
+  restart(ascent, data.correlation(), found.cwiseMax(0.1 * found.mean()), {{}, rule}, random, {});
+  return leading_factors(ascent.spectrum, q);
+}
 
-  factor::Spectrum& spectrum = ascent.spectrum;
-  const Index q = std::min(ascent.factors + spare, most);
-  spectrum.widen(q);
-  for (int step = 0; spectrum.values().size() < q || (step > 0 && step < 3); ++step) {
-    spectrum.move_to(Vector(spectrum.uniquenesses()));
-  }
-  const Vector lengths = (spectrum.values().head(q).array() - 1).max(kFaintStrength).sqrt();
-  const Vector& noise = spectrum.uniquenesses();
-  return {Vector::Zero(p),
-          noise.asDiagonal() * spectrum.vectors().leftCols(q) * lengths.asDiagonal(), noise};
+Parameters generous_start(ScaledData& data, Index spare, Index most, Random random) {
+  const Stage stage = Stage::unless_in_one("starting");
+  factor::Ascent ascent = first_ascent(data, 1, random);
+  select_factors(ascent, data.correlation(), random, most);
+  return leading_factors(ascent.spectrum, std::min(ascent.factors + spare, most));
 }
 
 Matrix varimax_axes(const Matrix& loadings, Random& random) {
@@ -97,16 +111,15 @@ Matrix varimax_axes(const Matrix& loadings, Random& random) {
 }
 
 Fit fit_pooled(ScaledData& data, Index factors, const Indices& groups, const StoppingRule& rule,
-               Random random) {
-  const Indices own = [&] {
-    Indices kept;
-    for (Index j : data.correlation().columns()) kept.push_back(groups.at(j));
-    return kept;
-  }();
-  PooledEm em{data, own};
+               Random random, const Monitor<Fit>& monitor) {
+  Indices varying_groups;
+  for (Index j : data.correlation().columns()) varying_groups.push_back(groups.at(j));
+  PooledEm em{data, varying_groups};
   Fit fit{principal_start(data, std::min(factors, data.size()), random), {}};
-  Squarem<PooledEm, Parameters> squarem(em);
-  fit.convergence = run_em(squarem, fit.parameters, rule);
+  const Stage stage = Stage::unless_in_one("fitting");
+  fit.convergence = run_squarem(em, fit.parameters, rule, [&](const Convergence& so_far) {
+    return monitor && monitor([&] { return Fit{fit.parameters, so_far}; });
+  });
   return fit;
 }
 

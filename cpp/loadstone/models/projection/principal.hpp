@@ -15,16 +15,18 @@ struct Axes {
 
 // By the block iteration of factor/spectrum.hpp, from random vectors. They have converged when each
 // one's residual is below the tolerance times its value.
-Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random);
+Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random,
+                    const Monitor<Axes>& monitor = {});
 
 // Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
 Parameters principal_start(ScaledData& data, Index factors, Random random);
 
-// Loadings by maximum likelihood; factor/selection.hpp counts them if `factors` is not given.
-// `spare` further ones lie along what those leave. With any, the maximum is only a rough one. There
-// are no more than `most` in all, which is at most the sample's size.
-Parameters factor_start(ScaledData& data, std::optional<Index> factors, Index spare, Index most,
-                        Random random);
+// Loadings by maximum likelihood.
+Parameters factor_start(ScaledData& data, Index factors, Random random);
+
+// A rough maximum for the factors that stand out in the correlations, with `spare` further ones
+// along what those leave. There are no more than `most` in all, which is at most the data's size.
+Parameters generous_start(ScaledData& data, Index spare, Index most, Random random);
 
 // The varimax rotation, as a matrix to multiply the loadings by.
 Matrix varimax_axes(const Matrix& loadings, Random& random);
@@ -34,8 +36,8 @@ struct Fit {
   Convergence convergence;
 };
 
-// By parameter-expanded EM. `groups` has a number for each column of the sample.
+// By parameter-expanded EM. `groups` has a number for each column of the data.
 Fit fit_pooled(ScaledData& data, Index factors, const Indices& groups, const StoppingRule& rule,
-               Random random);
+               Random random, const Monitor<Fit>& monitor = {});
 
 }  // namespace loadstone::projection

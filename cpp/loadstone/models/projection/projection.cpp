@@ -23,34 +23,34 @@ struct Projecting {
 // Each of these leaves its results with a column for each row.
 
 void project_entries(const SparseReader& reader, Range rows, const Matrix& directions,
-                     Projecting& own) {
+                     Projecting& scratch) {
   for (Index i = 0; i < rows.size; ++i) {
-    reader.read(rows.first + i, own.row);
-    add_gathered(own.results.col(i).data(), directions, own.row.columns.data(),
-                 own.row.values.data(), own.row.size);
+    reader.read(rows.first + i, scratch.row);
+    add_gathered(scratch.results.col(i).data(), directions, scratch.row.columns.data(),
+                 scratch.row.values.data(), scratch.row.size);
   }
 }
 
 void project_cells(const Table& table, Range rows, const Standardiser& centring,
-                   const Matrix& weights, const Matrix& directions, Projecting& own) {
+                   const Matrix& weights, const Matrix& directions, Projecting& scratch) {
   const Index p = table.columns, q = weights.cols();
   for (Index strip = 0; strip < divide_up(p, kStrip); ++strip) {
     const Range columns = piece(strip, kStrip, p);
     const auto by_rows = directions.middleCols(columns.first, columns.size);
     if (!table.stored_by_rows()) {
-      auto lanes = own.tile.shaped(rows.size, columns.size);
+      auto lanes = scratch.tile.shaped(rows.size, columns.size);
       read_lanes(table, rows, columns, centring, lanes);
-      add_product(own.results, by_rows, lanes.transpose());
+      add_product(scratch.results, by_rows, lanes.transpose());
       continue;
     }
-    auto block = own.tile.shaped(columns.size, rows.size);
+    auto block = scratch.tile.shaped(columns.size, rows.size);
     read_block(table, rows, columns, centring, block);
     // Vectors lie along the longer side.
     if (q < 8 && p >= 24) {
-      add_inner_products(own.results.topRows(q), weights.middleRows(columns.first, columns.size),
-                         block);
+      add_inner_products(scratch.results.topRows(q),
+                         weights.middleRows(columns.first, columns.size), block);
     } else {
-      add_product(own.results, by_rows, block);
+      add_product(scratch.results, by_rows, block);
     }
   }
 }
@@ -75,16 +75,16 @@ bool project(const Table& table, const Vector& centre, const Matrix& weights, co
   const SparseReader reader(table, {});
   const Index height = table.stored_by_rows() && p + q > 64 ? 24 : 128;
   std::atomic<bool> finite{true};
-  map<Projecting>(table, {height, (2.0 + kReadWork / p) * q}, [&](Range rows, Projecting& own) {
-    own.results.resize(start.size(), rows.size);
-    own.results.colwise() = start;
+  map<Projecting>(table, {height, (2.0 + kReadWork / p) * q}, [&](Range rows, Projecting& scratch) {
+    scratch.results.resize(start.size(), rows.size);
+    scratch.results.colwise() = start;
     if (table.is_sparse()) {
-      project_entries(reader, rows, directions, own);
+      project_entries(reader, rows, directions, scratch);
     } else {
-      project_cells(table, rows, centring, weights, directions, own);
+      project_cells(table, rows, centring, weights, directions, scratch);
     }
-    if (!std::isfinite(own.results.row(0).sum())) finite = false;
-    output.write_block(rows, own.results.topRows(q));
+    if (!std::isfinite(scratch.results.row(0).sum())) finite = false;
+    output.write_block(rows, scratch.results.topRows(q));
   });
   return finite;
 }

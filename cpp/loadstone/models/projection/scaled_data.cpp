@@ -1,7 +1,9 @@
 #include "loadstone/models/projection/scaled_data.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/tall.hpp"
 #include "loadstone/models/factor/em.hpp"
+#include "loadstone/models/factor/fit.hpp"
 #include "loadstone/models/factor/row_em.hpp"
 
 namespace loadstone::projection {
@@ -11,8 +13,10 @@ Vector Sums::residuals(const Matrix& loadings) const {
          diagonal_of_product(loadings, second, loadings);
 }
 
-ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> moments,
-                       Scaling scaling, Index width, const Vector& emphasis) {
+ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> moments, ScaleBy rule,
+                       Index width, const Vector& emphasis)
+    : source_(source) {
+  const Stage stage = Stage::unless_in_one("computing moments");
   const auto second = [&] {
     return worth_storing(*source, width) ? Second::full : Second::diagonal;
   };
@@ -27,17 +31,16 @@ ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> mome
     shares_ = observed.shares;
     source = rows_->filled(moments_.mean);
   }
-  standardiser_ = standardiser_of(moments_);
-  if (scaling == Scaling::uncentred) standardiser_.centre.setZero();
-  const double variance =
-      (moments_.variance + (moments_.mean - standardiser_.centre).cwiseAbs2()).mean();
-  if (scaling == Scaling::uncentred ? variance == 0 : standardiser_.scale.isZero(0)) {
+  Standardiser chosen = standardiser_of(moments_);
+  if (rule == ScaleBy::uncentred) chosen.centre.setZero();
+  const double variance = (moments_.variance + (moments_.mean - chosen.centre).cwiseAbs2()).mean();
+  if (rule == ScaleBy::uncentred ? variance == 0 : chosen.scale.isZero(0)) {
     throw std::invalid_argument("Every column of X is constant.");
   }
-  if (scaling != Scaling::each) standardiser_.scale.setConstant(1 / std::sqrt(variance));
-  if (emphasis.size() > 0) standardiser_.scale.array() *= emphasis.array();
-  correlation_.emplace(rows_ ? compute_moments(*source, second()) : moments_, source,
-                       standardiser_);
+  if (rule != ScaleBy::each) chosen.scale.setConstant(1 / std::sqrt(variance));
+  if (emphasis.size() > 0) chosen.scale.array() *= emphasis.array();
+  scaling_ = factor::Scaling(chosen);
+  correlation_.emplace(rows_ ? compute_moments(*source, second()) : moments_, source, chosen);
 }
 
 Sums ScaledData::expect(const Parameters& model) {
@@ -50,8 +53,9 @@ Sums ScaledData::expect(const Parameters& model) {
 
 Sums ScaledData::expect_through_holes(const Parameters& model) const {
   const Index q = model.factors();
-  const Parameters whole{padded(model.mean), padded(model.loadings), padded(model.noise_variance)};
-  const auto [evaluation, sums] = factor::RowEm{*rows_, standardiser_, 0, {}}.accumulate(whole);
+  const Parameters whole{scaling_.padded(model.mean), scaling_.padded(model.loadings),
+                         scaling_.padded(model.noise_variance)};
+  const auto [evaluation, sums] = factor::RowEm{*rows_, standardiser(), 0, {}}.accumulate(whole);
   const Parameters slopes = gradient(whole, sums);
   const Indices& columns = correlation_->columns();
   const Matrix whitener = factor::Posterior(whole, whole.mean).whitener();
@@ -73,22 +77,8 @@ Sums ScaledData::expect_through_holes(const Parameters& model) const {
           second - factor_mean * factor_mean.transpose(), squares - shift.cwiseAbs2()};
 }
 
-Matrix ScaledData::padded(const Matrix& values) const {
-  Matrix whole = Matrix::Zero(moments_.mean.size(), values.cols());
-  whole(correlation_->columns(), Eigen::all) = values;
-  return whole;
-}
-
-Parameters ScaledData::on_data_scale(const Parameters& model) const {
-  const Vector units = padded(standardiser_.scale(correlation_->columns()).cwiseInverse());
-  return {standardiser_.centre + units.cwiseProduct(padded(model.mean)),
-          units.asDiagonal() * padded(model.loadings),
-          units.cwiseAbs2().cwiseProduct(padded(model.noise_variance))};
-}
-
-double ScaledData::log_jacobian() const {
-  const Indices& columns = correlation_->columns();
-  return shares_(columns).dot(standardiser_.scale(columns).array().log().matrix());
+Index ScaledData::count_factors(Random random) const {
+  return factor::count_factors(moments_, source_, random.below(1 << 30));
 }
 
 Vector pooled_noise(const Vector& residuals, const Vector& squares, const Indices& groups,

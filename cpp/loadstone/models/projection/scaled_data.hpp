@@ -9,13 +9,14 @@
 #include "loadstone/data/correlation.hpp"
 #include "loadstone/data/holes.hpp"
 #include "loadstone/emission/factor/parameters.hpp"
+#include "loadstone/models/factor/scaling.hpp"
 #include "loadstone/solver/em.hpp"
 
 namespace loadstone::projection {
 
 using factor::Parameters;
 
-enum class Scaling {
+enum class ScaleBy {
   each,       // every column to unit variance; constant ones are left out
   common,     // all by one number, to a mean variance of 1
   uncentred,  // the same about zero
@@ -37,7 +38,7 @@ class ScaledData {
  public:
   // One of the two must be given. `width` is about that of the products to come. The scaled columns
   // are further multiplied by `emphasis`, if that is not empty. Throws NotFinite.
-  ScaledData(std::optional<Source> source, std::optional<Moments> moments, Scaling scaling,
+  ScaledData(std::optional<Source> source, std::optional<Moments> moments, ScaleBy rule,
              Index width, const Vector& emphasis = {});
   ScaledData(const ScaledData&) = delete;
 
@@ -45,24 +46,26 @@ class ScaledData {
   double weight() const { return moments_.weight; }
   bool has_holes() const { return rows_.has_value(); }
   const Moments& moments() const { return moments_; }
-  const Standardiser& standardiser() const { return standardiser_; }
+  const Standardiser& standardiser() const { return scaling_.standardiser(); }
   // With means in any holes.
   Correlation& correlation() { return *correlation_; }
 
   Sums expect(const Parameters& model);
 
-  // With a row for each of the data's columns.
-  Matrix padded(const Matrix& values) const;
-  Parameters on_data_scale(const Parameters& model) const;
-  // What a row's log-likelihood gains on that scale.
-  double log_jacobian() const;
+  // The number that factor analysis takes.
+  Index count_factors(Random random) const;
+
+  const factor::Scaling& scaling() const { return scaling_; }
+  // What a row's log-likelihood gains on the way to the data's scale.
+  double log_jacobian() const { return scaling_.log_jacobian(shares_); }
 
  private:
   Sums expect_through_holes(const Parameters& model) const;
 
+  std::optional<Source> source_;  // as it was given
   Moments moments_;
   Vector shares_;
-  Standardiser standardiser_;
+  factor::Scaling scaling_;
   std::optional<Source> rows_;  // if they have holes
   std::optional<Correlation> correlation_;
 };

@@ -12,10 +12,10 @@ Criterion quartic(double a, double b, double c) {
     const double total = rows.sum();
     gradient.resizeLike(loadings);
     for (Index k = 0; k < loadings.cols(); ++k) {
-      const auto own = loadings.col(k).array();
-      const double column = own.square().sum();
+      const auto pattern = loadings.col(k).array();
+      const double column = pattern.square().sum();
       gradient.col(k) =
-          own * (a * rows - (a + b) * own.square() + b * column + c * (total - column));
+          pattern * (a * rows - (a + b) * pattern.square() + b * column + c * (total - column));
     }
     return gradient.cwiseProduct(loadings).sum() / 4;
   };

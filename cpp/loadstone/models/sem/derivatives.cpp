@@ -46,7 +46,7 @@ class InformationSum {
         sums.information(terms_[a].entry->parameter, column) += with(terms_[a]);
       }
       if (column < t) sums.information(column, column) += 0.5 * with(second);
-      if (column >= t) sums.own[column - t] += with(second);
+      if (column >= t) sums.diagonal[column - t] += with(second);
     }
   }
 
@@ -157,7 +157,7 @@ Derivatives::Derivatives(const Request& request, Index directions) {
   const Index t = request.parameters, outer_size = request.outer ? t : 0;
   score.setZero(t + request.candidates);
   information.setZero(request.information == Information::none ? 0 : t, score.size());
-  own.setZero(request.candidates);
+  diagonal.setZero(request.candidates);
   outer.setZero(outer_size, outer_size);
   balance.setZero(directions, directions);
 }
@@ -165,7 +165,7 @@ Derivatives::Derivatives(const Request& request, Index directions) {
 void Derivatives::operator+=(const Derivatives& more) {
   score += more.score;
   information += more.information;
-  own += more.own;
+  diagonal += more.diagonal;
   outer += more.outer;
   balance += more.balance;
 }

@@ -35,11 +35,11 @@ struct Derivatives {
   Derivatives() = default;
   Derivatives(const Request& request, Index directions);
   void operator+=(const Derivatives& more);
-  void fields(Archive& archive) { archive(score, information, own, outer, balance); }
+  void fields(Archive& archive) { archive(score, information, diagonal, outer, balance); }
 
   Vector score;
   Matrix information;  // parameters x (parameters + candidates)
-  Vector own;          // each candidate's information on itself
+  Vector diagonal;     // each candidate's information on itself
   Matrix outer;        // the sum of the rows' scores' outer products
   Matrix balance;      // H - n G
 };

@@ -1,6 +1,6 @@
 #include "loadstone/models/sem/fit.hpp"
 
-#include "loadstone/base/parallel.hpp"
+#include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/models/factor/completion.hpp"
 #include "loadstone/models/sem/derivatives.hpp"
@@ -16,9 +16,10 @@ constexpr double kNear = 0.02;
 
 struct Point {
   Vector parameters;
-  double log_likelihood = -kInfinity;  // per row
-  std::vector<Implied> implied;
-  std::vector<Moments> moments;
+  double value = 0;  // the log-likelihood per row
+  std::vector<Implied> implied = {};
+  std::vector<Moments> moments = {};
+  Vector gradient = {};
 };
 
 Cholesky damped(Matrix information, double damping) {
@@ -31,9 +32,9 @@ Matrix solved(const Cholesky& cholesky, const Matrix& b) {
   return cholesky.solve_right(b.transpose()).transpose();
 }
 
-class Climber {
+class FisherScoring final : Lbfgs<Point> {
  public:
-  explicit Climber(std::vector<Group> groups) : groups_(std::move(groups)) {
+  explicit FisherScoring(std::vector<Group> groups) : groups_(std::move(groups)) {
     for (const Group& group : groups_) n_ += group.moments.weight;
   }
 
@@ -57,99 +58,106 @@ class Climber {
     return parameters;
   }
 
-  Fit climb(const Vector& start, const StoppingRule& rule) {
+  Fit run(const Vector& start, const StoppingRule& rule, const Monitor<Fit>& monitor) {
+    tolerance_ = rule.tolerance;
     Point point = evaluate(start, true);
-    Derivatives at = derivatives(point, Information::expected);
-    Lbfgs curvature;
-    std::optional<Cholesky> metric;
-    double damping = kLeastDamping;
-    Convergence convergence;
-    convergence.log_likelihoods.push_back(point.log_likelihood);
-    while (length(convergence.log_likelihoods) <= rule.max_iterations) {
-      check_interrupt();
-      if (at.information.size() > 0 || !metric) metric = damped(at.information, damping);
-      const auto scoring = [&](const Matrix& score) { return solved(*metric, score); };
-      const Vector step =
-          curvature.empty() ? scoring(at.score) : curvature.inverse_times(at.score, scoring);
-      const double promised = 0.5 * step.dot(at.score);
-      if (std::max(promised, 0.5 * dot(scoring(at.score), at.score)) < rule.tolerance) {
-        if (damping == kLeastDamping)
-          return {point.parameters, ended(convergence, Stop::converged)};
-      }
-
-      double share = 1;
-      std::optional<Point> next = search(point, step, promised, share);
-      if (!next && curvature.empty() && damping >= kMostDamping) {
-        return {point.parameters, ended(convergence, Stop::stalled)};
-      }
-      const bool was_learning = !curvature.empty(), is_short = !next || share < 0.2;
-      if (is_short) curvature.clear();
-      const double before = damping;
-      damping = !is_short      ? (damping > 1e-5 ? damping / 10 : kLeastDamping)
-                : was_learning ? damping
-                               : std::max(10 * damping, 1e-4);
-      const bool learns = !is_short && promised < kNear && damping == before;
-      // Near the maximum the information hardly moves, and factorising it is most of a step.
-      const bool renews = !learns || convergence.log_likelihoods.size() % 4 == 0;
-      if (next) point = std::move(*next);
-      Derivatives now = derivatives(point, renews ? Information::expected : Information::none);
-      if (learns) curvature.learn(share * step, at.score - now.score);
-      at = std::move(now);
-      convergence.log_likelihoods.push_back(point.log_likelihood);
-    }
-    return {point.parameters, convergence};
+    differentiate_at(point, Information::expected);
+    convergence_.log_likelihoods.push_back(point.value);
+    convergence_.stop = climb(point, rule.max_iterations, [&] {
+      convergence_.log_likelihoods.push_back(point.value);
+      return monitor && monitor([&] { return Fit{point.parameters, convergence_}; });
+    });
+    return {point.parameters, convergence_};
   }
 
  private:
-  static Convergence ended(Convergence convergence, Stop stop) {
-    convergence.stop = stop;
-    return convergence;
+  std::optional<Line> propose(const Point& point) override {
+    const auto scoring = [&](const Matrix& score) { return solved(*metric_, score); };
+    Matrix step = memory_.inverse_times(point.gradient, scoring);
+    promised_ = 0.5 * dot(step, point.gradient);
+    if (damping_ == kLeastDamping && promised_ < tolerance_ &&
+        0.5 * dot(scoring(point.gradient), point.gradient) < tolerance_) {
+      return std::nullopt;
+    }
+    // More damping does better than a very short step, or one that gains a tenth of its promise.
+    return Line{std::move(step), 0.05, 0.05};
+  }
+
+  std::optional<Point> move(const Point& from, const Matrix& step) override {
+    try {
+      return evaluate(from.parameters + step, true);
+    } catch (const std::domain_error&) {
+      return std::nullopt;  // the step has left the covariances that are positive definite
+    }
+  }
+
+  double allowance(const Point& from, const Point&) const override {
+    const double rounding = 64 * kEpsilon * (std::abs(from.value) + from.moments[0].mean.size());
+    // A gain too small to see through the rounding of a poorly conditioned model is trusted.
+    return promised_ < 1e-9 ? std::max(rounding, 1e-8) : rounding;
+  }
+
+  void accept(const Point& from, Point& to, const Matrix& step, double share) override {
+    const bool is_short = share < 0.2;
+    const bool learns = !is_short && promised_ < kNear && damping_ == kLeastDamping;
+    if (is_short) {
+      take_more_care();
+    } else {
+      damping_ = damping_ > 1e-5 ? damping_ / 10 : kLeastDamping;
+    }
+    // Near the maximum the information hardly moves, and factorising it is most of a step.
+    const bool renews = !learns || iterations_ % 4 == 3;
+    differentiate_at(to, renews ? Information::expected : Information::none);
+    if (learns) memory_.learn(step, from.gradient - to.gradient);
+  }
+
+  std::optional<Stop> recover(Point& point) override {
+    if (memory_.empty() && damping_ >= kMostDamping) return Stop::stalled;
+    take_more_care();
+    ++iterations_;  // with new information, it costs as much as a step
+    convergence_.log_likelihoods.push_back(point.value);
+    differentiate_at(point, Information::expected);
+    return std::nullopt;
+  }
+
+  // It forgets what it has learnt or, if that is nothing, damps the steps more.
+  void take_more_care() {
+    if (memory_.empty()) damping_ = std::max(10 * damping_, 1e-4);
+    memory_.clear();
+  }
+
+  // Sets the gradient, and the metric too if the information is asked for.
+  void differentiate_at(Point& point, Information information) {
+    Derivatives at = derivatives(point, information);
+    point.gradient = std::move(at.score);
+    if (information != Information::none) metric_ = damped(std::move(at.information), damping_);
   }
 
   Point evaluate(const Vector& parameters, bool by_rows) {
-    Point point{parameters, 0, {}, {}};
+    Point point{parameters};
     for (Group& group : groups_) {
       group.model.set(parameters);
       const Implied& implied = point.implied.emplace_back(group.model);
       if (by_rows && group.rows) {
         Expectation expected =
             expect(*group.rows, group.observed, implied.observed_mean, implied.observed_covariance);
-        point.log_likelihood += expected.log_likelihood * group.observed.weight / n_;
+        point.value += expected.log_likelihood * group.observed.weight / n_;
         point.moments.push_back(std::move(expected.moments));
       } else {
-        point.log_likelihood += log_likelihood(implied, group.moments) / n_;
+        point.value += log_likelihood(implied, group.moments) / n_;
         point.moments.push_back(group.moments);
       }
     }
     return point;
   }
 
-  std::optional<Point> search(const Point& from, const Vector& step, double promised,
-                              double& share) {
-    const double rounding =
-        64 * kEpsilon * (std::abs(from.log_likelihood) + from.moments[0].mean.size());
-    for (; share > 0.02; share /= 3) {
-      try {
-        Point next = evaluate(from.parameters + share * step, true);
-        const double gain = next.log_likelihood - from.log_likelihood;
-        // A gain too small to see through the rounding of a poorly conditioned model is trusted.
-        if (gain > 0.1 * share * promised - rounding || (promised < 1e-9 && gain > -1e-8)) {
-          return next;
-        }
-      } catch (const std::domain_error&) {
-        // The step has left the covariances that are positive definite.
-      }
-    }
-    return std::nullopt;
-  }
-
   // Per row.
   Derivatives derivatives(const Point& point, Information information) const {
     Derivatives sum;
     for (Index g = 0; g < length(groups_); ++g) {
-      Derivatives own = differentiate(groups_[g].model, point.implied[g], point.moments[g],
-                                      {information, point.parameters.size()});
-      g == 0 ? void(sum = std::move(own)) : sum += own;
+      Derivatives part = differentiate(groups_[g].model, point.implied[g], point.moments[g],
+                                       {information, point.parameters.size()});
+      g == 0 ? void(sum = std::move(part)) : sum += part;
     }
     sum.score /= n_;
     sum.information /= n_;
@@ -158,6 +166,11 @@ class Climber {
 
   std::vector<Group> groups_;
   double n_ = 0;
+  double tolerance_ = 0;
+  double damping_ = kLeastDamping;
+  std::optional<Cholesky> metric_;  // of the damped information
+  double promised_ = 0;             // the gain that the last step proposed should bring
+  Convergence convergence_;
 };
 
 }  // namespace
@@ -168,9 +181,11 @@ Vector column_log_likelihoods(const Group& group) {
   return group.rows ? each.cwiseProduct(group.observed.shares) : each;
 }
 
-Fit fit(std::vector<Group> groups, Vector start, const StoppingRule& rule) {
-  Climber climber(std::move(groups));
-  return climber.climb(climber.with_best_intercepts(std::move(start)), rule);
+Fit fit(std::vector<Group> groups, Vector start, const StoppingRule& rule,
+        const Monitor<Fit>& monitor) {
+  const Stage stage = Stage::unless_in_one("fitting");
+  FisherScoring scoring(std::move(groups));
+  return scoring.run(scoring.with_best_intercepts(std::move(start)), rule, monitor);
 }
 
 }  // namespace loadstone::sem

@@ -30,6 +30,7 @@ struct Fit {
 
 // The intercepts of the start are replaced by the best for the rest of it. Throws std::domain_error
 // if it implies a covariance that is not positive definite.
-Fit fit(std::vector<Group> groups, Vector start, const StoppingRule& rule);
+Fit fit(std::vector<Group> groups, Vector start, const StoppingRule& rule,
+        const Monitor<Fit>& monitor = {});
 
 }  // namespace loadstone::sem
