@@ -29,12 +29,20 @@ if(LOADSTONE_PYTHON)
   return()
 endif()
 
+if(LOADSTONE_TESTS)
+  add_subdirectory(tests)
+  return()
+endif()
+
 list(GET LOADSTONE_INSTRUCTION_SETS 0 instruction_set)
 add_core(core ${instruction_set})
 add_library(loadstone::core ALIAS core)
 set_target_properties(core PROPERTIES OUTPUT_NAME loadstone)
 # Eigen's allocator and layouts follow the CPU flags, which a program need not share with us.
 target_compile_definitions(core PUBLIC EIGEN_MAX_ALIGN_BYTES=64 EIGEN_MAX_STATIC_ALIGN_BYTES=64)
+
+add_executable(benchmark_eigensystem EXCLUDE_FROM_ALL benchmarks/eigensystem.cpp)
+target_link_libraries(benchmark_eigensystem PRIVATE core)
 
 include(CMakePackageConfigHelpers)
 set(package ${CMAKE_INSTALL_LIBDIR}/cmake/loadstone)
