@@ -76,8 +76,6 @@ class Emission {
 
   // The multiply-adds that one component's density takes for a cell, about.
   virtual double work_per_cell() const = 0;
-  // Of one component, about.
-  virtual double parameter_count() const = 0;
 
   // The rest serves a search that splits and replaces components.
 

@@ -8,6 +8,14 @@
 namespace loadstone::emission {
 namespace {
 
+// The component for standardised columns, as the shrinkage needs it.
+factor::Parameters in_units_of(const Vector& variance, const factor::Parameters& component) {
+  const Vector precision = (variance.array() > 0).select(variance.cwiseInverse(), 0.0);
+  return {{},
+          precision.cwiseSqrt().asDiagonal() * component.loadings,
+          precision.cwiseProduct(component.noise_variance)};
+}
+
 class FactorUpdater {
  public:
   FactorUpdater(FactorEmission& emission, const GaussianStatistics& statistics)
@@ -35,7 +43,9 @@ class FactorUpdater {
  private:
   void fit_mean_and_loadings(Index k) {
     const factor::Statistics& sums = statistics_.components[k];
-    factor::Regression regression = regress(next_.components[k], sums);
+    factor::Regression regression = settings_.shrinkage.empty()
+                                        ? regress(next_.components[k], sums)
+                                        : regress_shrunk(next_.components[k], sums);
     // Loadings that no cell bears out would only add to the cost of the blur.
     if (sums.has_holes() && settings_.ties.any())
       regression.loadings.array().colwise() *= regression.counts.array().sign().abs();
@@ -45,13 +55,28 @@ class FactorUpdater {
     counts_[k] = std::move(regression.counts);
   }
 
+  factor::Regression regress_shrunk(const factor::Parameters& component,
+                                    const factor::Statistics& sums) const {
+    const Vector& within = settings_.prior.within;
+    const factor::Parameters standardised = in_units_of(within, component);
+    const Vector ridges = settings_.shrinkage.ridges(standardised.noise_variance);
+    factor::Regression regression =
+        regress_with_ridges(component, sums, settings_.row_weight * ridges);
+    factor::Regression pseudo{{}, {}, Vector::Zero(within.size()), {}, Vector::Zero(within.size())};
+    settings_.shrinkage.add_pseudo_cells(standardised, pseudo);
+    regression.residual += settings_.row_weight * pseudo.residual.cwiseProduct(within);
+    regression.counts += settings_.row_weight * pseudo.counts;
+    return regression;
+  }
+
   // For components that have one noise between them.
   void finish(const Indices& members) {
     const bool held = settings_.noise == Noise::held;
     const Vector noise = held ? next_.components[members[0]].noise_variance
                               : Vector(fit_noise(members).array() + settings_.ridge * varying_);
     const bool gaussian = std::isinf(next_.degrees_of_freedom[members[0]]);
-    const double scale = held || gaussian ? 1 : fit_mean_scale(members, noise);
+    const bool is_plain = held || gaussian || !settings_.shrinkage.empty();
+    const double scale = is_plain ? 1 : fit_mean_scale(members, noise);
     for (Index k : members) {
       next_.components[k].noise_variance = noise / scale;
       next_.components[k].loadings /= std::sqrt(scale);
@@ -117,6 +142,16 @@ Boxed<Emission> FactorEmission::copies_of(Index k, Index count) const {
   FactorEmission copies;
   copies.copy_component(*this, k, count);
   return copies;
+}
+
+double FactorEmission::log_prior(const Indices& active) const {
+  double total = GaussianEmission::log_prior(active);
+  if (settings->shrinkage.empty()) return total;
+  for (Index k : active) {
+    total += settings->row_weight *
+             settings->shrinkage.penalty(in_units_of(settings->prior.within, components[k]));
+  }
+  return total;
 }
 
 void FactorEmission::start(Index factors, Random& random) {

@@ -5,6 +5,9 @@
 // the noise, its prior, and the degrees of freedom. Under heavy tails it also frees the mean a of
 // the scales u, and divides the covariances by it; without that, scale and u would trade places at
 // the slow rate p / (nu + p).
+//
+// If some columns have few observed cells, each component has the penalty of factor/shrinkage.hpp.
+// Freeing a, or the factors' covariance, would change that penalty, so the steps are then plain EM.
 
 #pragma once
 
@@ -17,7 +20,7 @@ class FactorEmission final : public GaussianEmission {
   std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active) const override;
   void update(const Statistics& statistics, const Indices& active) override;
   Boxed<Emission> copies_of(Index k, Index count) const override;
-  double parameter_count() const override { return features() * (factors() + 2.0); }
+  double log_prior(const Indices& active) const override;
   // Thirty rows for each parameter of a feature.
   Index rows_wanted() const override { return 30 * (factors() + 2); }
 
@@ -26,6 +29,7 @@ class FactorEmission final : public GaussianEmission {
   void orient() override;
 
  private:
+  double parameters_per_feature() const override { return factors() + 2; }
   Vector noise_of(Index k) const override { return components[k].noise_variance; }
   ComponentFit fit_of(Index k, const factor::Statistics& statistics) const override;
 };

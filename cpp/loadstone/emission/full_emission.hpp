@@ -17,7 +17,6 @@ class FullEmission final : public GaussianEmission {
   std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active) const override;
   void update(const Statistics& statistics, const Indices& active) override;
   Boxed<Emission> copies_of(Index k, Index count) const override;
-  double parameter_count() const override { return features() * (features() + 2.0) / 2; }
   Index rows_wanted() const override { return 100 + 6 * features(); }
   double optimism(Index k, double weight, bool on_sample) const override;
 
@@ -25,6 +24,7 @@ class FullEmission final : public GaussianEmission {
   void conform(Random& random) override;
 
  private:
+  double parameters_per_feature() const override { return (features() + 2) / 2.0; }
   Vector noise_of(Index k) const override;
   ComponentFit fit_of(Index k, const factor::Statistics& statistics) const override;
 };

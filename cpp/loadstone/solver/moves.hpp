@@ -33,6 +33,8 @@ struct MoveRule {
   Index first_batch = 8;
   // Failures count only once a move vacates no more than one in this many.
   Index last_batch = 32;
+  // A move gets further steps of EM, so it must beat what this many would gain anyway.
+  double drift_steps = 3;
 };
 
 // Two components that share a cluster both look spare, so a victim's heir is left alone.
@@ -50,13 +52,12 @@ Indices choose_victims(const Search& search, Index count, std::vector<bool> spar
   return victims;
 }
 
-// A move gets further steps of EM, so it must beat what about three would gain anyway. This takes
-// one.
+// Takes a step, and returns its gain.
 template <class Search>
 double measure_drift(Search& search) {
   const double before = search.merit();
   search.step();
-  return 3 * std::max(search.merit() - before, 0.0);
+  return std::max(search.merit() - before, 0.0);
 }
 
 // Makes the move if it raises the merit by more than rounding, and returns the gain.
@@ -81,7 +82,7 @@ void move_components(Search& search, const MoveRule& rule) {
   for (Index move = 0; move < rule.most_moves && failures < rule.patience; ++move) {
     if (failures == 0 && search.is_plainly_best()) return;
     search.before_move();
-    const double drift = measure_drift(search);
+    const double drift = rule.drift_steps * measure_drift(search);
     Indices victims = choose_victims(search, at_once, spared);
     if (victims.empty()) {
       spared.assign(count, false);

@@ -57,7 +57,7 @@ double GaussianEmission::optimism(Index k, double weight, bool on_sample) const 
   const double most = 0.5 * weight * (noise > 0).select(per_cell, 0.0).sum();
   if (!on_sample) return share * most;
   // The sample stands in for other rows, so AIC's correction for small samples applies as well.
-  const double parameters = (noise > 0).count() * (parameter_count() / features());
+  const double parameters = (noise > 0).count() * parameters_per_feature();
   const double correction = parameters * (q + 3) / std::max(rows - q - 3, 1e-9);
   return std::min(most, settings->row_weight * correction);
 }

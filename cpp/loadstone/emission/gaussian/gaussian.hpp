@@ -8,6 +8,7 @@
 #pragma once
 
 #include "loadstone/emission/emission.hpp"
+#include "loadstone/emission/factor/shrinkage.hpp"
 #include "loadstone/emission/gaussian/prior.hpp"
 #include "loadstone/emission/gaussian/ties.hpp"
 
@@ -30,6 +31,8 @@ struct GaussianSettings {
   bool fits_degrees = false;
   Prior prior;
   Ties ties;
+  // For the columns of which a factor component sees few cells, in units of `prior.within`.
+  factor::Shrinkage shrinkage{{}, 0, 1};
 };
 
 struct GaussianStatistics final : Statistics {
@@ -71,6 +74,8 @@ class GaussianEmission : public Emission {
   Vector degrees_of_freedom;  // infinite for a Gaussian
 
  protected:
+  // The parameters that one component has for each feature, about.
+  virtual double parameters_per_feature() const = 0;
   // Each feature's variance that the rest of component k does not explain. The prior is on this.
   virtual Vector noise_of(Index k) const = 0;
   // How one component fits its rows, for `estimate_prior`.

@@ -72,25 +72,26 @@ ColumnTies ties_of(Entries entries, double row_weight) {
   std::stable_sort(common.begin(), common.end(),
                    [&](Index a, Index b) { return entries[a].weight > entries[b].weight; });
   for (Index i : common) {
-    const double own = entries[i].weight, near = std::min(own, kNearestShare * (total - own));
+    const double weight = entries[i].weight,
+                 near = std::min(weight, kNearestShare * (total - weight));
     const double extra = kBlur * mean_squared_distance(entries, i, near) - ties.grid;
     if (!(extra > 0.499 * ties.grid)) continue;
     ties.listed.emplace_back(entries[i].value, extra);
-    ties.mean_variance += extra * own / total;
+    ties.mean_variance += extra * weight / total;
     if (length(ties.listed) == kMostListed) break;
   }
   return ties;
 }
 
-void set_column(Ties& ties, Index j, const ColumnTies& own) {
-  if (length(own.listed) > ties.values.rows()) {
-    const Matrix blank = Matrix::Zero(length(own.listed), ties.grid.size());
+void set_column(Ties& ties, Index j, const ColumnTies& column) {
+  if (length(column.listed) > ties.values.rows()) {
+    const Matrix blank = Matrix::Zero(length(column.listed), ties.grid.size());
     ties.values.conservativeResizeLike(blank);
     ties.extra.conservativeResizeLike(blank);
   }
-  ties.grid[j] = own.grid;
-  for (Index a = 0; a < length(own.listed); ++a) {
-    std::tie(ties.values(a, j), ties.extra(a, j)) = own.listed[a];
+  ties.grid[j] = column.grid;
+  for (Index a = 0; a < length(column.listed); ++a) {
+    std::tie(ties.values(a, j), ties.extra(a, j)) = column.listed[a];
   }
 }
 
@@ -153,9 +154,9 @@ MeasuredTies measure_ties(const Source& source, const Table& sample, const Indic
     }
   }
   for (Index c = 0; c < length(suspects); ++c) {
-    const ColumnTies own = ties_of(tallies[c].entries(), row_weight);
-    set_column(measured.ties, suspects[c], own);
-    measured.mean_variance[suspects[c]] = own.mean_variance;
+    const ColumnTies column = ties_of(tallies[c].entries(), row_weight);
+    set_column(measured.ties, suspects[c], column);
+    measured.mean_variance[suspects[c]] = column.mean_variance;
   }
   return measured;
 }

@@ -54,11 +54,12 @@ class Accumulator {
       for (Support& support : supports_) support.keep_occupied(mixture_.weights);
     }
     const Grouping grouping(supports_, mixture_.size());
-    const Index extra = std::clamp<Index>(length(occupied_) / 16, 2, 6);
+    const Index extra =
+        std::max(length(occupied_) / kPolicy.components_per_runner_up, kPolicy.fewest_runners_up);
     const double work = Blocking{kLanes, work_per_cell(2 * extra)}.work(table_);
     return parallel_sum(length(grouping.blocks), work, sum_size(2 * extra), zero(),
                         [&](Index index, Sums& sums) {
-                          const Rows rows = grouping.rows(grouping.blocks[index]);
+                          const RowIndices rows = grouping.rows(grouping.blocks[index]);
                           const Index best = supports_[rows[0]].best();
                           if (best == Support::kNone) {
                             sums.block->candidates = occupied_;
@@ -88,7 +89,7 @@ class Accumulator {
     return 2.0 * (candidates + 3) * mixture_.emission->work_per_cell();
   }
 
-  void add(Rows rows, Sums& sums) const {
+  void add(RowIndices rows, Sums& sums) const {
     emission::Block& block = *sums.block;
     Softmax& softmax = sums.softmax;
     Em::Statistics& statistics = sums.statistics;
@@ -142,8 +143,7 @@ struct MixtureJob {
 
   Result run(const Part& part) const {
     // Rows whose supports were lost meet every component.
-    if (part.cache.type() != typeid(Supports)) part.cache = Supports();
-    Supports& supports = std::any_cast<Supports&>(part.cache);
+    Supports& supports = part.cached<Supports>();
     supports.resize(pass == Pass::exact ? 0 : part.table.rows);
     return Accumulator(part.table, problem, mixture, pass, supports).run();
   }

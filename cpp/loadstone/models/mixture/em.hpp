@@ -6,6 +6,7 @@
 
 #include "loadstone/data/source.hpp"
 #include "loadstone/models/mixture/parameters.hpp"
+#include "loadstone/models/mixture/policy.hpp"
 #include "loadstone/models/mixture/pruning.hpp"
 #include "loadstone/models/mixture/strays.hpp"
 #include "loadstone/solver/em.hpp"
@@ -85,10 +86,6 @@ struct Em {
   Supports supports;
 };
 
-// Spare components drift for thousands of steps, with gains that are tiny but do not shrink, so
-// the forecast of EM's gain always has a horizon.
-constexpr double kShortHorizon = 10;
-
 // A fit in progress. The statistics belong to the mixture.
 struct State {
   void evaluate(Pass pass) {
@@ -100,7 +97,7 @@ struct State {
     evaluate(pass);
   }
   Convergence climb(Pass pass, StoppingRule rule, const Monitor<Mixture>& monitor = {}) {
-    if (std::isinf(rule.horizon)) rule.horizon = kShortHorizon;
+    if (std::isinf(rule.horizon)) rule.horizon = kPolicy.short_horizon;
     em.pass = pass;
     return continue_em(em, mixture, statistics, rule, monitor);
   }

@@ -1,5 +1,6 @@
 #include "loadstone/models/mixture/fit.hpp"
 
+#include "loadstone/base/progress.hpp"
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/distinct.hpp"
 #include "loadstone/data/holes.hpp"
@@ -10,22 +11,6 @@
 
 namespace loadstone::mixture {
 namespace {
-
-constexpr double kFirstDegrees = 8;
-constexpr int kLabelledSteps = 3;
-constexpr Index kStepsBeforeMoves = 10;
-constexpr Index kFewestPrunedComponents = 12;
-// Where supports miss more of a row's log-likelihood than this, components overlap too much.
-constexpr double kLargestTruncation = 5e-3;
-constexpr Index kStepsBetweenSearches = 40;
-constexpr int kRecoveries = 3;
-constexpr int kMostPriorRounds = 6;
-constexpr Index kFewestGuidedColumns = 48;
-constexpr Index kGuideFactors = 8;
-constexpr double kMostCopiedCells = 8e6;
-// With fewer rows, splits see every row of their component.
-constexpr Index kFewestRowsForStrays = 2000;
-constexpr Index kStepsWithNewcomer = 4;
 
 class MixtureFitter {
  public:
@@ -54,8 +39,10 @@ class MixtureFitter {
 
   Fit run() {
     const auto attempt = [&](Index) {
+      settings_->shrinkage = {{}, 0, 1};
       State state = options_.initial ? resume(*options_.initial) : search();
       prior_is_fixed_ = true;
+      shrink_scarce_columns(state);
       return finish(state);
     };
     Fit best = best_of_starts(
@@ -85,7 +72,7 @@ class MixtureFitter {
     std::optional<Moments> complete = moments_if_complete(source_, Second::diagonal);
     has_holes_ = !complete;
     if (has_holes_) source_ = source_.keeping(Keep::observed);
-    moments_ = complete ? std::move(*complete) : Moments(observed_moments({source_}));
+    moments_ = complete ? ObservedMoments{std::move(*complete), {}} : observed_moments({source_});
     rows_ = source_.counted_rows();
   }
 
@@ -94,6 +81,7 @@ class MixtureFitter {
     if (settings_->ties.grid.size() > 0) return;
     settings_->ties = Ties::none(source_.columns());
     if (options_.noise_prior == 0) return;
+    const Stage stage("finding tied values");
     emission::MeasuredTies measured =
         emission::measure_ties(source_, sample(), varying_columns(moments_), problem_.row_weight);
     settings_->ties = std::move(measured.ties);
@@ -111,12 +99,14 @@ class MixtureFitter {
 
   Indices ranks_at_hand() const {
     Random random(options_.seed + 1);
-    const auto most = static_cast<Index>(kMostCopiedCells / source_.columns());
-    return sample_ranks(rows_, std::max(search_size(), std::min(2 * search_size(), most)), 1,
-                        random);
+    const auto most = static_cast<Index>(kPolicy.copied_cells / source_.columns());
+    return sample_ranks(
+        rows_, std::max(search_size(), std::min(kPolicy.review_samples * search_size(), most)), 1,
+        random);
   }
 
   std::vector<Indices> find_dependence() {
+    const Stage stage("checking columns");
     if (!has_holes_) return dependent_columns(rows_at_hand(), source_);
     const Table complete = RowFilter{Keep::complete, {}}.of(rows_at_hand());
     if (counted_rows(complete) <= complete.columns) return {};
@@ -124,9 +114,9 @@ class MixtureFitter {
   }
 
   bool may_prune(const Source& source) const {
-    return options_.pruning.value_or(options_.components >= kFewestPrunedComponents &&
-                                     source.columns() * (options_.factors + 2) >= 64 &&
-                                     source.counted_rows() >= 1000);
+    return options_.pruning.value_or(options_.components >= kPolicy.pruned_components &&
+                                     source.columns() * (options_.factors + 2) >=
+                                         kPolicy.pruned_work);
   }
 
   // Evaluates every component, and returns the kind of pass to go on with.
@@ -136,7 +126,7 @@ class MixtureFitter {
       state.evaluate(Pass::searching);
       const Em::Statistics& found = state.statistics;
       const double missed = found.exact_log_likelihood - found.evaluation.log_likelihood;
-      if (options_.pruning || missed < kLargestTruncation) return Pass::pruned;
+      if (options_.pruning || missed < kPolicy.largest_truncation) return Pass::pruned;
     }
     state.evaluate(Pass::exact);
     return Pass::exact;
@@ -151,15 +141,27 @@ class MixtureFitter {
 
   // Tight components shed other rows as the prior lets them narrow, which lowers it further.
   void settle_prior(State& state) {
-    for (int round = 0; round < kMostPriorRounds; ++round) {
+    const Stage stage("fitting");
+    for (int round = 0; round < kPolicy.prior_rounds; ++round) {
       const Vector before = settings_->prior.pseudo_squares();
       renew_prior(state, true);
-      if (!(settings_->prior.pseudo_squares().array() < 0.5 * before.array()).any()) return;
-      state.climb(pass_, {tolerance_, 3});
+      if (!(settings_->prior.pseudo_squares().array() < kPolicy.prior_drop * before.array()).any())
+        return;
+      state.climb(pass_, {tolerance_, kPolicy.prior_steps});
     }
   }
 
+  // Only for the last climb, since it slows EM down. Each component is taken to have an equal share
+  // of the rows, so that the penalty does not depend on the labels.
+  void shrink_scarce_columns(State& state) {
+    if (!has_factors() || options_.factors == 0 || options_.noise_prior == 0) return;
+    const double rows_each = moments_.weight / problem_.row_weight / options_.components;
+    settings_->shrinkage = {moments_.shares, rows_each, options_.factors};
+    state.em.apply_prior(state.mixture, state.statistics);
+  }
+
   State resume(Parameters parameters) {
+    const Stage stage("choosing a start");
     find_ties([&] { return source_.table() ? source_.take(ranks_at_hand()) : rows_at_hand(); });
     // Which columns are constant is for these rows to say.
     const auto varying = settings_->centring.scale.array();
@@ -170,7 +172,8 @@ class MixtureFitter {
       component.mean = (varying > 0).select(component.mean, moments_.mean);
     }
     for (double& degrees : parameters.degrees_of_freedom) {
-      degrees = options_.degrees_of_freedom.value_or(std::isinf(degrees) ? kFirstDegrees : degrees);
+      degrees = options_.degrees_of_freedom.value_or(std::isinf(degrees) ? kPolicy.first_degrees
+                                                                         : degrees);
     }
     const auto within = settings_->prior.within.array();
     const bool foreign =
@@ -196,8 +199,9 @@ class MixtureFitter {
     const factor::Parameters shape{{}, Matrix::Zero(source_.columns(), options_.factors), {}};
     const Index each = with_emission({{}, {shape}, {}}).emission->rows_wanted();
     const Index wanted =
-        std::max(each * options_.components, std::min<Index>(8000, 2'000'000 / source_.columns()));
-    return 2 * wanted > rows_ ? rows_ : wanted;
+        std::max(each * options_.components,
+                 std::min<Index>(kPolicy.sample_rows, kPolicy.sample_cells / source_.columns()));
+    return kPolicy.least_thinning * wanted > rows_ ? rows_ : wanted;
   }
 
   static Indices joined(const Indices& a, const Indices& b) {
@@ -233,6 +237,7 @@ class MixtureFitter {
 
   // Moves need the rows and their supports in memory.
   void with_rows_at_hand(State& state, const std::function<void(Pass)>& move) {
+    const Stage stage("moving components");
     const Table& rows = rows_at_hand();
     state.em = {rows, &problem_, Pass::exact, Supports(rows.rows)};
     pass_ = survey(state);
@@ -245,6 +250,7 @@ class MixtureFitter {
   }
 
   void turn_to_all_rows(State& state) {
+    const Stage stage("fitting");
     state.em = {source_, &problem_, Pass::exact, {}};
     pass_ = survey(state);
   }
@@ -254,12 +260,12 @@ class MixtureFitter {
   Parameters guide_for(const Table& sample) {
     const Parameters centres = kmeans_guide(sample, *settings_, options_.components, random_);
     if (has_factors() || !options_.moves || options_.components == 1 ||
-        sample.columns < kFewestGuidedColumns)
+        sample.columns < kPolicy.guided_columns)
       return centres;
     Options few;
     few.components = options_.components;
-    few.factors = kGuideFactors;
-    few.max_iterations = 3;
+    few.factors = kPolicy.guide_factors;
+    few.max_iterations = 1;
     few.seed = random_.below(Index{1} << 62);
     try {
       return fit(sample, few).parameters;
@@ -269,14 +275,16 @@ class MixtureFitter {
   }
 
   State search() {
-    const double degrees = options_.degrees_of_freedom.value_or(kFirstDegrees);
+    const double degrees = options_.degrees_of_freedom.value_or(kPolicy.first_degrees);
     if (options_.components == 1 && options_.factors > 0 && std::isinf(degrees) &&
         options_.noise != Noise::isotropic && has_factors()) {
       return one_gaussian();
     }
+    const Stage stage("choosing a start");
     Table sample = search_rows();
     // Scattered rows of a table that is stored by columns are slow to read again and again.
-    if (!sample.stored_by_rows() && sample.size() <= kMostCopiedCells) sample = copy_table(sample);
+    if (!sample.stored_by_rows() && sample.size() <= kPolicy.copied_cells)
+      sample = copy_table(sample);
     find_ties([&] { return sample; });
     problem_.reports_likelihood = false;
     Parameters guide = guide_for(sample);
@@ -286,24 +294,27 @@ class MixtureFitter {
     State state = start_from(std::move(first),
                              mixture_of<emission::FactorEmission>(std::move(guide), settings_),
                              sample, problem_);
-    for (int step = 1; step < kLabelledSteps; ++step) {
+    for (int step = 1; step < kPolicy.labelled_steps; ++step) {
       renew_prior(state);
       state.step(Pass::labelled);
     }
     renew_prior(state);
     state.mixture = state.em.update(state.mixture, state.statistics);
     const Pass pass = survey(state);
-    const double rough = 3 * tolerance_;
-    state.climb(pass, {rough, kStepsBeforeMoves});
+    const double rough = kPolicy.roughness * tolerance_;
+    state.climb(pass, {rough, kPolicy.steps_before_moves});
     replace_collapsed(state, pass, random_);
     const bool moves = options_.moves && options_.components > 1;
     const bool sampled = sample.rows < rows_;
     problem_.on_sample = sampled;
-    if (moves) make_moves(state, pass, rough, random_, [&](State& now) { renew_prior(now); });
+    if (moves) {
+      const Stage moving("moving components");
+      make_moves(state, pass, rough, random_, [&](State& now) { renew_prior(now); });
+    }
     problem_.on_sample = false;
     renew_prior(state);
 
-    problem_.seeks_strays = moves && rows_ >= kFewestRowsForStrays;
+    problem_.seeks_strays = moves;
     if (moves && sampled) {
       with_rows_at_hand(state, [&](Pass kind) { review_moves(state, kind, tolerance_, random_); });
     } else {
@@ -322,6 +333,7 @@ class MixtureFitter {
   bool adopt_strays(State& state) {
     Newcomer newcomer = fit_strays(state);
     if (newcomer.gain <= tolerance_ * moments_.weight) return false;
+    const Stage stage("placing distant rows");
     State trial = state;
     if (trial.statistics.margins.isZero(0)) {
       if (source_.table()) trial.em.supports.resize(source_.table()->rows);
@@ -330,7 +342,7 @@ class MixtureFitter {
     if (!make_room(trial, std::move(newcomer))) return false;
     trial.em.supports = {};
     const Pass pass = survey(trial);
-    trial.climb(pass, {tolerance_, kStepsWithNewcomer});
+    trial.step(pass);
     // The present fit gets a step too. A stream's supports are the trial's until they are renewed.
     state.step(source_.table() || pass_ == Pass::exact ? pass_ : Pass::searching);
     if (trial.merit() < state.merit() + tolerance_) return false;
@@ -339,16 +351,16 @@ class MixtureFitter {
     return true;
   }
 
-  // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead, though not
-  // for gains of less than a thousandth in the total.
+  // Overlapping clusters move slowly but far. Where steps are cheap, look further ahead.
   double horizon() const {
     const double per_component = 2.0 * source_.columns() * (options_.factors + 2) + 100;
     const double step_work = rows_ * (options_.components + 3) * per_component;
-    const double useful = 1e3 * tolerance_ * moments_.weight / problem_.row_weight;
-    return std::clamp(std::min(6e9 / step_work, useful), kShortHorizon, 200.0);
+    return std::clamp(kPolicy.horizon_work / step_work, kPolicy.short_horizon,
+                      kPolicy.long_horizon);
   }
 
   Fit finish(State& state) {
+    const Stage stage("fitting");
     Fit fit;
     std::vector<double>& history = fit.convergence.log_likelihoods;
     const Monitor<Mixture> record = [&](const std::function<Mixture()>& current) {
@@ -358,21 +370,16 @@ class MixtureFitter {
     Stop& stop = fit.convergence.stop;
     for (int recoveries = 0;;) {
       Index steps = options_.max_iterations - length(history);
-      if (pass_ == Pass::pruned) steps = std::min(steps, kStepsBetweenSearches);
+      if (pass_ == Pass::pruned) steps = std::min(steps, kPolicy.steps_between_searches);
       const Convergence part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
       history.insert(history.end(), part.log_likelihoods.begin(), part.log_likelihoods.end());
       stop = part.stop;
-      if (pass_ == Pass::pruned) {
-        // Rows may have better components than those that they have met.
-        const double bound = state.objective();
-        pass_ = survey(state);
-        const bool found_better = state.objective() - bound > 2 * tolerance_ + 4 * kSmallestShare;
-        if (stop == Stop::converged && found_better) stop = Stop::iteration_limit;
-      }
+      // Rows may have better components than those that they have met.
+      if (pass_ == Pass::pruned) pass_ = survey(state);
       if (stop == Stop::requested || length(history) == options_.max_iterations) break;
       // The start may have been outside the present constraints, which the first step imposes.
       if (stop == Stop::iteration_limit || (stop == Stop::stalled && history.size() == 1)) continue;
-      if (!has_collapsed(state) || recoveries++ == kRecoveries) break;
+      if (!has_collapsed(state) || recoveries++ == kPolicy.recoveries) break;
       with_rows_at_hand(state, [&](Pass kind) { replace_collapsed(state, kind, random_); });
     }
     const Em::Statistics& last = state.statistics;
@@ -387,7 +394,7 @@ class MixtureFitter {
   bool has_holes_;
   std::optional<Table> at_hand_;
   const Options& options_;
-  Moments moments_;
+  ObservedMoments moments_;  // with no shares if there are no holes
   Random random_;
   Problem problem_;
   SharedSettings settings_ = std::make_shared<emission::GaussianSettings>();

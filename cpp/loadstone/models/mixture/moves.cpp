@@ -6,12 +6,6 @@
 namespace loadstone::mixture {
 namespace {
 
-constexpr Index kMostMoves = 40;
-// What splitting two merged clusters gains, about.
-constexpr double kLargestGainPerCell = 0.2;
-// In log-likelihood per row. Two halves of one cluster have less than 3.
-constexpr double kClearMargin = 10;
-
 // What splitting each component gained when it was last tried. Trying them all anew for every move
 // would cost more than the rest of the fit.
 struct Prospects {
@@ -22,7 +16,7 @@ struct Prospects {
   Indices worth_trying(const Mixture& mixture, Index count) {
     Indices order = mixture.occupied();
     for (Index k : order) {
-      if (std::abs(mixture.weights[k] - weights[k]) < 0.2 * weights[k]) continue;
+      if (std::abs(mixture.weights[k] - weights[k]) < kPolicy.stale_change * weights[k]) continue;
       gains[k] = kInfinity;
       ++count;
     }
@@ -89,7 +83,7 @@ Index fill_vacancies(State& state, Pass pass, Prospects& prospects, Random& rand
       mixture.emission->replace(place, *children.emission, child);
       prospects.weights[place] = 0;
     }
-    const Rows rows = grouping.rows(grouping.groups[k]);
+    const RowIndices rows = grouping.rows(grouping.groups[k]);
     for (Index i = 0; i < rows.size; ++i) state.em.supports[rows[i]].insert_second(vacancy);
     splits[k].gain = -kInfinity;
     ++filled;
@@ -108,12 +102,9 @@ Vector losses(const State& state) {
   return loss;
 }
 
-// Whether its rows would do far worse in any other component, beyond what fitting them explains.
+// Whether its rows would do far worse in any other component.
 bool stands_apart(const State& state, Index k) {
-  const Problem& problem = *state.em.problem;
-  const double weight = state.statistics.sizes[k];
-  const double parameters = state.mixture.emission->parameter_count();
-  return state.statistics.margins[k] > kClearMargin * weight + 2 * parameters * problem.row_weight;
+  return state.statistics.margins[k] > kPolicy.clear_margin * state.statistics.sizes[k];
 }
 
 // A move needs a component to spare, or much to gain by a split. Here there is neither.
@@ -128,8 +119,9 @@ bool is_plainly_best(const State& state) {
 
 Indices collapsed(const State& state) {
   Indices indices;
-  const double least = std::min(0.5 * state.em.problem->row_weight,
-                                0.5 * state.statistics.weight / state.mixture.size());
+  // With more components than rows, they must not all count as collapsed.
+  const double mean_size = state.statistics.weight / state.mixture.size();
+  const double least = kPolicy.collapsed_rows * std::min(state.em.problem->row_weight, mean_size);
   for (Index k = 0; k < state.mixture.size(); ++k) {
     if (state.statistics.sizes[k] < least) indices.push_back(k);
   }
@@ -174,10 +166,13 @@ void make_moves(State& state, Pass pass, double tolerance, Random& random,
   // Small problems can afford to fail more often.
   const double step_work =
       state.em.table().size() * (count + 3) * state.mixture.emission->work_per_cell();
-  const bool small = step_work < 2e7;
+  const bool small = step_work < kPolicy.small_work;
   Prospects prospects(count);
   MixtureSearch search{std::move(state), pass, &prospects, &random, before_move};
-  move_components(search, {tolerance, small ? 4 : 2, small ? 10 : 2});
+  move_components(
+      search, {tolerance, small ? kPolicy.small_patience : kPolicy.patience,
+               small ? kPolicy.small_steps_after_move : kPolicy.steps_after_move,
+               kPolicy.most_moves, kPolicy.first_batch, kPolicy.last_batch, kPolicy.drift_steps});
   state = std::move(search.state);
 }
 
@@ -188,11 +183,12 @@ void review_moves(State& reviewed, Pass pass, double tolerance, Random& random) 
   State& state = search.state;
   std::vector<bool> spared(count);
   state.step(pass);
-  for (Index move = 0, failures = 0; move < kMostMoves && failures < 2; ++move) {
+  for (Index move = 0, failures = 0;
+       move < kPolicy.most_moves && failures < kPolicy.review_patience; ++move) {
     if (failures == 0 && is_plainly_best(state)) break;
     Indices tried;
     for (Index k : prospects.worth_trying(state.mixture, 0)) {
-      if (kLargestGainPerCell * state.mixture.weights[k] * state.em.table().columns > tolerance) {
+      if (kPolicy.gain_per_cell * state.mixture.weights[k] * state.em.table().columns > tolerance) {
         tried.push_back(k);
       } else {
         prospects.record(k, 0, state.mixture);
@@ -203,7 +199,7 @@ void review_moves(State& reviewed, Pass pass, double tolerance, Random& random) 
     for (Index k : state.mixture.occupied()) promise = std::max(promise, prospects.gains[k]);
     if (promise < tolerance * state.statistics.weight) break;
 
-    const double drift = measure_drift(search);
+    const double drift = kPolicy.drift_steps * measure_drift(search);
     const Indices victims = choose_victims(search, 1, spared);
     if (victims.empty()) break;
     const bool paid = try_move(search, victims, {tolerance, 1}) > drift + tolerance;
@@ -233,9 +229,7 @@ void replace_collapsed(State& state, Pass pass, Random& random) {
   if (!has_collapsed(state)) return;
   vacate(state, collapsed(state), pass);
   Prospects prospects(state.mixture.size());
-  for (int round = 0; round < 16; ++round) {
-    if (fill_vacancies(state, pass, prospects, random) == 0) break;
-  }
+  while (fill_vacancies(state, pass, prospects, random) > 0) continue;
 }
 
 }  // namespace loadstone::mixture

@@ -21,7 +21,7 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random);
 // cannot pay. It needs the margins, and leaves the statistics out of date.
 bool make_room(State& state, Newcomer newcomer);
 
-// Whether a component has less than half a row.
+// Whether a component has too few rows to fit.
 bool has_collapsed(const State& state);
 
 // Puts such components to use elsewhere, as far as others can be split.

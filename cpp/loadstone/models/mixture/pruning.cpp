@@ -41,7 +41,7 @@ Grouping::Grouping(const Supports& supports, Index components)
   }
 }
 
-void list_candidates(const Supports& supports, Rows rows, Index extra, Indices& candidates) {
+void list_candidates(const Supports& supports, RowIndices rows, Index extra, Indices& candidates) {
   candidates.clear();
   const auto add = [&](Index k) {
     if (k == Support::kNone) return;
@@ -61,8 +61,8 @@ void list_candidates(const Supports& supports, Rows rows, Index extra, Indices& 
   }
 }
 
-Choice choose_supports(const Indices& candidates, Softmax& softmax, Rows rows, int most_responsible,
-                       bool truncate, Supports& supports) {
+Choice choose_supports(const Indices& candidates, Softmax& softmax, RowIndices rows,
+                       int most_responsible, bool truncate, Supports& supports) {
   constexpr int kSize = Support::kSize;
   const double lowest_gap = std::log(kSmallestShare);
   if (truncate) softmax.responsibilities.leftCols(length(candidates)).setZero();

@@ -37,7 +37,7 @@ using Supports = std::vector<Support>;
 struct Grouping {
   Grouping(const Supports& supports, Index components);
 
-  Rows rows(Range range) const { return {order.data() + range.first, range.size}; }
+  RowIndices rows(Range range) const { return {order.data() + range.first, range.size}; }
 
   Indices order;
   std::vector<Range> groups;  // for each component, and last for the rows that have none
@@ -45,7 +45,7 @@ struct Grouping {
 };
 
 // Lists the supports of the rows, and up to `extra` of their runners-up.
-void list_candidates(const Supports& supports, Rows rows, Index extra, Indices& candidates);
+void list_candidates(const Supports& supports, RowIndices rows, Index extra, Indices& candidates);
 
 // What choosing a support found for each row.
 struct Choice {
@@ -55,7 +55,7 @@ struct Choice {
 
 // Renews the supports from `log_joint`, with at most `most_responsible` components responsible for
 // a row. With `truncate`, it confines the responsibilities to those.
-Choice choose_supports(const Indices& candidates, Softmax& softmax, Rows rows, int most_responsible,
-                       bool truncate, Supports& supports);
+Choice choose_supports(const Indices& candidates, Softmax& softmax, RowIndices rows,
+                       int most_responsible, bool truncate, Supports& supports);
 
 }  // namespace loadstone::mixture

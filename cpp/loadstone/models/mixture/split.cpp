@@ -6,15 +6,10 @@
 namespace loadstone::mixture {
 namespace {
 
-constexpr int kTrialSteps = 2;
-// With fewer rows, two groups three deviations apart could pass for one.
-constexpr Index kFewestJudgedRows = 150;
-constexpr StoppingRule kWinnersSteps{1e-2, 6};
-
 // The columns' coordinates along roughly their main axis.
 Vector along_main_axis(const Matrix& points, Random& random) {
   Vector coordinates = Vector::NullaryExpr(points.cols(), [&] { return random.uniform() - 0.5; });
-  for (int step = 0; step < 3; ++step) {
+  for (int step = 0; step < kPolicy.axis_steps; ++step) {
     coordinates = inner_products(points, product(points, coordinates).normalized());
   }
   return coordinates;
@@ -63,27 +58,28 @@ std::vector<Vector> cuts_of(const Views& views) {
     cuts.push_back(views.of_rest);
   }
   cuts.push_back(less_median(views.distances));
-  cuts.push_back(views.distances.array() - (2 * views.distances.mean() + 20));
+  cuts.push_back(views.distances.array() -
+                 (kPolicy.stranger_ratio * views.distances.mean() + kPolicy.stranger_offset));
   return cuts;
 }
 
-// By their skewness and kurtosis, each in units of its standard error. Two groups lower the latter.
+// By their excess kurtosis, in units of its standard error. Two groups lower it.
 bool look_gaussian(const Vector& values) {
   if (values.size() == 0) return true;
   const double n = values.size();
   Eigen::ArrayXd z = values.array() - values.mean();
   z /= std::sqrt(z.square().mean());
   const double kurtosis = (z.square().square().mean() - 3) * std::sqrt(n / 24);
-  return std::abs(z.cube().mean()) * std::sqrt(n / 6) < 3.5 && kurtosis > -2.5 && kurtosis < 4.5;
+  return kurtosis > kPolicy.least_kurtosis;
 }
 
 // Every stride-th row, for as many as a split needs.
-Index stride_of(const State& state, Rows rows) {
+Index stride_of(const State& state, RowIndices rows) {
   return 1 + std::max<Index>(rows.size - 1, 0) /
-                 std::max<Index>(600, state.mixture.emission->rows_wanted());
+                 std::max<Index>(kPolicy.split_rows, state.mixture.emission->rows_wanted());
 }
 
-Indices every(Index stride, Index first, Rows rows, const Table& table) {
+Indices every(Index stride, Index first, RowIndices rows, const Table& table) {
   Indices chosen;
   for (Index i = first; i < rows.size; i += stride) {
     if (table.weight(rows[i]) > 0) chosen.push_back(rows[i]);
@@ -93,25 +89,22 @@ Indices every(Index stride, Index first, Rows rows, const Table& table) {
 
 }  // namespace
 
-bool looks_whole(const State& state, Index k, Rows rows) {
+bool looks_whole(const State& state, Index k, RowIndices rows) {
   const Table& whole = state.em.table();
   const Table table = select_rows(whole, every(stride_of(state, rows), 0, rows, whole));
   const factor::Parameters component = state.mixture.emission->normal_approximation(k);
   const double n = table.rows, p = (component.noise_variance.array() > 0).count();
-  if (n < kFewestJudgedRows || !state.mixture.emission->is_normal(k)) return false;
+  if (n < kPolicy.judged_rows || !state.mixture.emission->is_normal(k)) return false;
   if (!row_weights(table).isConstant(table.weight(0), 0)) return false;
   Random random(k);
   const Views views = views_of(table, component, random);
-  // Noise alone has no axis with more variance than this.
-  const double edge = 1.1 * n * std::pow(1 + std::sqrt(p / n), 2);
-  const Vector& outside = component.factors() > 0 ? views.of_rest : views.main;
   const Eigen::ArrayXd gaps = views.distances.array() - views.distances.mean();
   return look_gaussian(views.main) && look_gaussian(views.of_factors) &&
-         look_gaussian(views.of_rest) && outside.squaredNorm() < edge &&
-         gaps.square().mean() < 2 * p * (1 + 3 * std::sqrt((2 + 12 / p) / n));
+         look_gaussian(views.of_rest) &&
+         gaps.square().mean() < 2 * p * (1 + kPolicy.distance_spread * std::sqrt((2 + 12 / p) / n));
 }
 
-Split split_component(const State& state, Index k, Rows rows, Random random) {
+Split split_component(const State& state, Index k, RowIndices rows, Random random) {
   const Table& whole = state.em.table();
   const Index stride = stride_of(state, rows);
   Indices chosen = every(stride, 0, rows, whole);
@@ -135,12 +128,13 @@ Split split_component(const State& state, Index k, Rows rows, Random random) {
     for (Index i = 0; i < table.rows; ++i) trial.em.supports[i].components[0] = cut[i] > 0;
     trial.evaluate(Pass::labelled);
     trial.em.supports.clear();
-    for (int step = 0; step < kTrialSteps; ++step) trial.step(Pass::exact);
+    for (int step = 0; step < kPolicy.trial_steps; ++step) trial.step(Pass::exact);
     if (!best || trial.merit() > best->merit() + 1e-6) best = std::move(trial);
   }
   if (!best) return {};
-  best->climb(Pass::exact, kWinnersSteps);
-  if (best->mixture.weights.minCoeff() * best->statistics.weight < 0.5 * problem.row_weight)
+  best->climb(Pass::exact, {kPolicy.winner_tolerance, kPolicy.winner_steps});
+  if (best->mixture.weights.minCoeff() * best->statistics.weight <
+      kPolicy.collapsed_rows * problem.row_weight)
     return {};
   if (stride > 1) {
     // Rows that the fits have not seen tell a real gain from one of fitting noise.

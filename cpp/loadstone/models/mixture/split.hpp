@@ -15,11 +15,11 @@ struct Split {
   Mixture children;
 };
 
-// Whether the rows look like draws from the component in each of those ways, so that no split can
-// gain much.
-bool looks_whole(const State& state, Index k, Rows rows);
+// Whether the rows look like draws from the component, along its axes and in their distances from
+// it, so that no split can gain much.
+bool looks_whole(const State& state, Index k, RowIndices rows);
 
 // `rows` are those of the table whose best component is k.
-Split split_component(const State& state, Index k, Rows rows, Random random);
+Split split_component(const State& state, Index k, RowIndices rows, Random random);
 
 }  // namespace loadstone::mixture

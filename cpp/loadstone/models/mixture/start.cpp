@@ -7,7 +7,7 @@ namespace loadstone::mixture {
 Parameters kmeans_guide(const Table& table, const emission::GaussianSettings& settings, Index count,
                         Random& random) {
   const Index p = table.columns;
-  const Index wanted = std::max(10 * count, std::min<Index>(2000, 2'000'000 / p));
+  const Index wanted = std::max(kPolicy.kmeans_rows_per_centre * count, kPolicy.kmeans_rows);
   const Table few = sample_rows(table, wanted, 1, random);
   const Eigen::ArrayXd deviations = settings.variance.cwiseSqrt();
   const Standardiser scaling{settings.centring.centre,
@@ -16,7 +16,9 @@ Parameters kmeans_guide(const Table& table, const emission::GaussianSettings& se
   read_block(filled(few, scaling.centre), Range{0, few.rows}, {0, p}, scaling, points);
   Vector weights(few.rows);
   for (Index i = 0; i < few.rows; ++i) weights[i] = few.weight(i);
-  const Matrix centres = rough_kmeans(points, weights, count, count <= 12 ? 3 : 1, 4, random);
+  const Matrix centres = rough_kmeans(
+      points, weights, count, count <= kPolicy.retried_centres ? kPolicy.kmeans_attempts : 1,
+      kPolicy.lloyd_steps, random);
 
   Parameters guide{Vector::Constant(count, 1.0 / count), {}, Vector::Constant(count, kInfinity)};
   for (Index k = 0; k < count; ++k) {

@@ -7,11 +7,6 @@
 namespace loadstone::mixture {
 namespace {
 
-constexpr Index kMostStrays = 96;
-// A Gaussian row counts as a stray with probability below exp(-this).
-constexpr double kSurprise = 12;
-constexpr int kSeeds = 4, kRounds = 2;
-
 struct Scored {
   Vector log_density, labels;
 };
@@ -34,8 +29,9 @@ Newcomer grow_from(const State& state, const Table& strays, const Scored& before
   Vector& mean = gaussians_of(alone.mixture).components[0].mean;
   mean = cells_of(filled(select_rows(strays, {seed}), mean));
 
+  // Returns the strays that the component wins, at the weight that it has so far.
   double weight = strays.weight(seed), gain = 0;
-  for (int round = 0;; ++round) {
+  const auto compete = [&] {
     const Eigen::ArrayXd gains =
         (scored(alone.mixture, strays).log_density - before.log_density).array() +
         std::log(weight / state.statistics.weight);
@@ -45,34 +41,36 @@ Newcomer grow_from(const State& state, const Table& strays, const Scored& before
       members.push_back(i);
       won[i] = true;
     }
-    if (members.empty()) return {};
     const Vector weights = row_weights(strays)(members);
     weight = weights.sum();
     gain = weights.dot(gains(members).matrix());
-    if (round == kRounds) break;
-    alone.em.source = select_rows(strays, std::move(members));
-    alone.evaluate(Pass::exact);
-    alone.step(Pass::exact);
-  }
+    return members;
+  };
+  Indices members = compete();
+  if (members.empty()) return {};
+  alone.em.source = select_rows(strays, std::move(members));
+  alone.evaluate(Pass::exact);
+  alone.step(Pass::exact);
+  if (compete().empty()) return {};
   const double owed = alone.statistics.evaluation.log_likelihood - alone.merit();
   return {gain - weight * (1 + owed), weight, std::move(alone.mixture.emission)};
 }
 
 }  // namespace
 
-void Strays::note(const emission::Block& block, const Softmax& softmax, Rows rows,
+void Strays::note(const emission::Block& block, const Softmax& softmax, RowIndices rows,
                   const Lane& weights) {
   const auto& inferences = dynamic_cast<const emission::GaussianBlock&>(block).inferences;
   // The bound of Laurent and Massart on a chi-square.
   const Lane& features = inferences[0].features;
-  Lane excess = -(features + 2 * (kSurprise * features).sqrt() + 2 * kSurprise);
+  Lane excess = -(features + 2 * (kPolicy.surprise * features).sqrt() + 2 * kPolicy.surprise);
   for (Index c = 0; c < block.count(); ++c) {
     excess += softmax.responsibilities.col(c).array() * inferences[c].distance;
   }
   for (Index i = 0; i < rows.size; ++i) {
     if (excess[i] > 0 && weights[i] > 0) rows_.push_back({excess[i], weights[i], rows[i], {}});
   }
-  if (length(rows_) > 8 * kMostStrays) keep_farthest();
+  if (length(rows_) > 8 * kPolicy.most_strays) keep_farthest();
 }
 
 void Strays::finish(const Table& table) {
@@ -88,7 +86,7 @@ void Strays::operator+=(const Strays& more) {
 void Strays::keep_farthest() {
   std::stable_sort(rows_.begin(), rows_.end(),
                    [](const Row& a, const Row& b) { return a.excess > b.excess; });
-  rows_.resize(std::min(length(rows_), kMostStrays));
+  rows_.resize(std::min(length(rows_), kPolicy.most_strays));
 }
 
 Table Strays::table() const {
@@ -107,12 +105,12 @@ Newcomer fit_strays(const State& state) {
   const Scored before = scored(state.mixture, strays);
   std::vector<bool> won(strays.rows);
   Newcomer best;
-  for (Index seed = 0, tried = 0; seed < strays.rows && tried < kSeeds; ++seed) {
+  for (Index seed = 0, tried = 0; seed < strays.rows && tried < kPolicy.stray_seeds; ++seed) {
     if (won[seed]) continue;
     Newcomer newcomer = grow_from(state, strays, before, seed, won);
     if (newcomer.gain > best.gain) best = std::move(newcomer);
     // Lone outliers may fill the first places, so the seeds are spread over the list.
-    seed += ++tried * strays.rows / 12;
+    seed += ++tried * strays.rows / kPolicy.seed_spacing;
   }
   return best;
 }

@@ -12,7 +12,8 @@ namespace loadstone::mixture {
 class Strays {
  public:
   // Notes the rows of a block that no Gaussian component would give. It must be a GaussianBlock.
-  void note(const emission::Block& block, const Softmax& softmax, Rows rows, const Lane& weights);
+  void note(const emission::Block& block, const Softmax& softmax, RowIndices rows,
+            const Lane& weights);
   // Ends a pass over one table, by copying the rows that were noted.
   void finish(const Table& table);
   void operator+=(const Strays& more);
