@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from loadstone._common.checks import Floats, Names
 from loadstone._common.messages import name_columns
-from loadstone._data.frames import as_frame, is_frame, text_of_label
+from loadstone._data.frames import as_frame, is_frame, is_pandas, text_of_label
 
 Categories = NDArray[Any]  # in order; float64, or objects for text
 
@@ -20,7 +20,7 @@ def is_text(categories: Categories | None) -> TypeGuard[Categories]:
 
 def as_pandas(X: Any) -> Any:
     """Another library's data frame as one of pandas, with its categories. Other input stays."""
-    if not is_frame(X) or hasattr(X, "iloc"):
+    if not is_frame(X) or is_pandas(X):
         return X
     import pandas as pd
 
@@ -37,7 +37,7 @@ def as_pandas(X: Any) -> Any:
 def declared_categories(X: Any) -> dict[int, Categories]:
     """Of the ordered columns of a pandas frame, by position."""
     declared = {}
-    for j, kind in enumerate(X.dtypes if hasattr(X, "iloc") else []):
+    for j, kind in enumerate(X.dtypes if is_pandas(X) else []):
         if getattr(kind, "ordered", False):
             numbers = kind.categories.dtype.kind in "biuf"
             labels = kind.categories if numbers else map(str, kind.categories)
@@ -47,7 +47,7 @@ def declared_categories(X: Any) -> dict[int, Categories]:
 
 def require_declared_order(X: Any) -> None:
     """Text has no order of its own, and that of the alphabet is seldom meant."""
-    for j, kind in enumerate(X.dtypes if hasattr(X, "iloc") else []):
+    for j, kind in enumerate(X.dtypes if is_pandas(X) else []):
         if kind.kind != "O" or getattr(kind, "ordered", False):
             continue
         if words := [value for value in X.iloc[:, j].unique() if isinstance(value, str)]:
@@ -64,16 +64,18 @@ def with_numbers(X: Any, categories: dict[int, Categories]) -> Any:
 
     has_names = isinstance(X, pd.DataFrame)
     frame = X.copy(deep=False) if has_names else pd.DataFrame(np.asarray(X, object))
-    for j, own in categories.items():
-        known = {text_of_label(label): k if is_text(own) else label for k, label in enumerate(own)}
+    for j, levels in categories.items():
+        known = {
+            text_of_label(label): k if is_text(levels) else label for k, label in enumerate(levels)
+        }
         codes, labels = pd.factorize(frame.iloc[:, j])
         numbers = np.full(len(labels) + 1, np.nan)  # the last is for holes
         for k, label in enumerate(labels):
             text = text_of_label(
-                int(label) if isinstance(label, bool | np.bool_) and not is_text(own) else label
+                int(label) if isinstance(label, bool | np.bool_) and not is_text(levels) else label
             )
             if text not in known:
-                raise _unknown(label, X.columns if has_names else None, j, own)
+                raise _unknown(label, X.columns if has_names else None, j, levels)
             numbers[k] = known[text]
         frame.isetitem(j, numbers[codes])
     return frame if has_names else frame.to_numpy()
@@ -93,17 +95,17 @@ def ranks(column: Floats, categories: Categories, names: Names, j: int) -> Float
 
 def with_labels(cells: Floats, categories: Sequence[Categories | None], names: Any) -> Any:
     """Undoes `ranks`. If any categories are text, the result is a data frame."""
-    for j, own in enumerate(categories):
-        if own is not None and not is_text(own):
-            cells[:, j] = own[cells[:, j].astype(int)]
+    for j, levels in enumerate(categories):
+        if levels is not None and not is_text(levels):
+            cells[:, j] = levels[cells[:, j].astype(int)]
     if not any(map(is_text, categories)):
         return cells
     import pandas as pd
 
     frame = pd.DataFrame(cells, columns=names)
-    for j, own in enumerate(categories):
-        if is_text(own):
-            frame.isetitem(j, pd.Categorical.from_codes(cells[:, j].astype(int), own, True))
+    for j, levels in enumerate(categories):
+        if is_text(levels):
+            frame.isetitem(j, pd.Categorical.from_codes(cells[:, j].astype(int), levels, True))
     return frame
 
 

@@ -24,6 +24,11 @@ def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and is_into_dataframe(unwrapped(X))
 
 
+def is_pandas(X: Any) -> bool:
+    """A data frame or a Series, of pandas or of a library that copies its interface."""
+    return hasattr(X, "iloc")
+
+
 def as_frame(X: Any) -> nw.DataFrame[Any]:
     return nw.from_native(unwrapped(X), eager_only=True)
 

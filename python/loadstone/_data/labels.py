@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone._data.frames import column_labels, savable_label, text_of_label
+from loadstone._data.frames import column_labels, is_pandas, savable_label, text_of_label
 
 Labels = Sequence[Any] | NDArray[Any] | None
 
 
 def labels_of(values: Any, axis: int = 0) -> list[Any] | None:
     """Those of a Series or a data frame along an axis. Only pandas labels its rows."""
-    if not hasattr(values, "iloc"):
+    if not is_pandas(values):
         return column_labels(values) if axis else None
     return list(map(savable_label, values.axes[axis])) if axis < values.ndim else None
 
 
 def first_names(*candidates: list[Any] | None) -> list[Any] | None:
     """The first labels that are more than row numbers, in whatever order."""
-    return next((own for own in candidates if own and set(own) != set(range(len(own)))), None)
+    return next(
+        (found for found in candidates if found and set(found) != set(range(len(found)))), None
+    )
 
 
 def by_label(name: str, values: Any, wanted: Labels, axis: int = 0, given: Labels = None) -> Any:

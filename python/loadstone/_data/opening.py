@@ -98,9 +98,9 @@ def map_rows(X: Any, function: Callable[[Any], Any], example_cell: float, names:
 
 def weighted_after(rows: Rows, earlier: WeightSums) -> tuple[Rows, WeightSums]:
     """A further batch with its weights on the scale of all the batches, and their sums."""
-    own = rows.weight_sums or rows.sum_weights()
-    both = earlier + own
-    return rows.with_scaled_weights(both.scale / (own.scale if own.total else 1)), both
+    added = rows.weight_sums or rows.sum_weights()
+    both = earlier + added
+    return rows.with_scaled_weights(both.scale / (added.scale if added.total else 1)), both
 
 
 def _is_dask(X: Any) -> bool:

@@ -46,5 +46,5 @@ class WeightSums(Value):
         if not (self.total and other.total):
             return self if self.total else other
         total = self.total + other.total
-        squares = sum((own.total / total) ** 2 / own.effective_rows for own in (self, other))
+        squares = sum((sums.total / total) ** 2 / sums.effective_rows for sums in (self, other))
         return WeightSums(total, 1 / squares, self.are_counts and other.are_counts)

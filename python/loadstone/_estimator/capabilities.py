@@ -45,7 +45,7 @@ def per_row(method: Method) -> Method:
     def dispatch(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
         if not is_lazy(X):
             return method(self, X, *args, **kwargs)
-        if takes_y and any(own is not None for own in (*args, *kwargs.values())):
+        if takes_y and any(given is not None for given in (*args, *kwargs.values())):
             raise TypeError(
                 f"{name} cannot pair y with rows that are read in parts. Pass X in memory, or "
                 "leave y out."
@@ -198,10 +198,10 @@ class Imputes(Mixin):
         generator = self._generator(random_state)
         if random_state is None:
             # Models that share a seed, such as bootstrap refits, must not share their noise.
-            fingerprint = zlib.crc32(b"".join(own.tobytes() for own in mixture[2:4]))
+            fingerprint = zlib.crc32(b"".join(array.tobytes() for array in mixture[2:4]))
             generator = np.random.default_rng([int(generator.integers(2**62)), fingerprint])
         return [
-            labelled_like(X, own) for own in imputation.draw(table, mixture, n_draws, generator)
+            labelled_like(X, rows) for rows in imputation.draw(table, mixture, n_draws, generator)
         ]
 
     @per_row

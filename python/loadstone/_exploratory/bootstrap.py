@@ -62,12 +62,10 @@ def resample(
             converged = converged and rotated.converged
         # Order and signs are arbitrary, so each factor is matched with the estimate's nearest.
         overlap = pattern.T @ loadings
-        own, order = linear_sum_assignment(-np.abs(overlap))
-        signs = np.where(overlap[own, order] < 0, -1, 1)
-        patterns[i], correlations[i] = (
-            loadings[:, order] * signs,
-            phi[order][:, order] * signs * signs[:, None],
-        )
+        estimated, order = linear_sum_assignment(-np.abs(overlap))
+        signs = np.where(overlap[estimated, order] < 0, -1, 1)
+        patterns[i] = loadings[:, order] * signs
+        correlations[i] = phi[order][:, order] * signs * signs[:, None]
         unconverged += not converged
 
     return Bootstrap(

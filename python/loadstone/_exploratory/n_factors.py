@@ -257,10 +257,8 @@ def _noise_eigenvalues(
             # Its bidiagonal form, whose corner fixes the leading eigenvalues. At this size those of
             # correlations and covariances hardly differ.
             steps = np.arange(min(rank, 200 + 5 * count))
-            main, below = (
-                generator.chisquare(larger - steps),
-                generator.chisquare(rank - 1 - steps[:-1]),
-            )
+            main = generator.chisquare(larger - steps)
+            below = generator.chisquare(rank - 1 - steps[:-1])
             values = eigvalsh_tridiagonal(
                 main + np.r_[0, below], np.sqrt(main[:-1] * below), lapack_driver="sterf"
             )

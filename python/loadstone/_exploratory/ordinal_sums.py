@@ -21,10 +21,12 @@ class Answers:
         self._signs = np.outer(signs, signs)
         self._coefficients = np.zeros((len(signs), _TERMS + 1))
         self._coefficients[:, 0] = moments.spreads
-        for j, (own, cuts) in enumerate(zip(moments.categories, moments.thresholds, strict=True)):
-            if own is not None and cuts is not None:
-                ascends = not is_text(own) and (np.diff(own) > 0).all()
-                scores = np.array(own if ascends else range(len(own)), float)
+        for j, (levels, cuts) in enumerate(
+            zip(moments.categories, moments.thresholds, strict=True)
+        ):
+            if levels is not None and cuts is not None:
+                ascends = not is_text(levels) and (np.diff(levels) > 0).all()
+                scores = np.array(levels if ascends else range(len(levels)), float)
                 self._coefficients[j] = _hermite(scores, cuts)
         self.deviations = np.linalg.norm(self._coefficients, axis=1)
 

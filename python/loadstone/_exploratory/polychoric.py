@@ -19,6 +19,7 @@ from loadstone._data.categories import (
     require_declared_order,
     with_numbers,
 )
+from loadstone._data.frames import is_pandas
 from loadstone._data.inspection import inspect_rows
 from loadstone._data.moments import Moments, require_few_features, to_correlation
 from loadstone._data.opening import open_table
@@ -52,8 +53,8 @@ class PolychoricMoments(Moments):
     keeps_labels: bool = True  # in files of formats 1 and 2, `categories` has ranks for text
 
     def require_valid(self) -> None:
-        for own, cuts in zip(self.categories, self.thresholds, strict=True):
-            if (0 if own is None else len(own)) != (0 if cuts is None else len(cuts) + 1):
+        for levels, cuts in zip(self.categories, self.thresholds, strict=True):
+            if (0 if levels is None else len(levels)) != (0 if cuts is None else len(cuts) + 1):
                 raise ValueError("its thresholds do not lie between its categories.")
 
     def with_numbers(self, X: Any) -> Any:
@@ -63,11 +64,11 @@ class PolychoricMoments(Moments):
         """
         if not self.keeps_labels:
             return _by_position(X)
-        kinds = X.dtypes if hasattr(X, "iloc") else [np.dtype(float)] * len(self.categories)
+        kinds = X.dtypes if is_pandas(X) else [np.dtype(float)] * len(self.categories)
         labelled = {
-            j: own
-            for j, (own, kind) in enumerate(zip(self.categories, kinds, strict=True))
-            if own is not None and (is_text(own) or kind.kind == "O")
+            j: levels
+            for j, (levels, kind) in enumerate(zip(self.categories, kinds, strict=True))
+            if levels is not None and (is_text(levels) or kind.kind == "O")
         }
         return with_numbers(X, labelled) if labelled else X
 
@@ -77,9 +78,9 @@ class PolychoricMoments(Moments):
         :meta private:
         """
         ranked = (cells - self.centres) / self.spreads
-        for j, own in enumerate(self.categories):
-            if own is not None:
-                ranked[:, j] = ranks(ranked[:, j], own, names, j)
+        for j, levels in enumerate(self.categories):
+            if levels is not None:
+                ranked[:, j] = ranks(ranked[:, j], levels, names, j)
         return ranked
 
     def to_latent(self, table: Table) -> Table:
@@ -141,9 +142,9 @@ def polychoric(X: ArrayLike, ordinal: Iterable[Any] | None = None) -> Polychoric
 def _by_position(X: Any) -> Any:
     """For a model without labels: ordered categories as ranks, unless they are rising numbers."""
     unmatched = {
-        j: own.astype(object)
-        for j, own in declared_categories(X).items()
-        if is_text(own) or (np.diff(own) < 0).any()
+        j: levels.astype(object)
+        for j, levels in declared_categories(X).items()
+        if is_text(levels) or (np.diff(levels) < 0).any()
     }
     if not unmatched:
         return X
@@ -178,18 +179,18 @@ def estimate_polychoric(
         if len(values) < 2 or np.isinf(values).any():
             fault = "contains infinity" if np.isinf(values).any() else "has fewer than two values"
             raise ValueError(f"X {fault} in {where}. Correct or drop the column.")
-        own = (declared or {}).get(j)
-        by_default = own is not None or _looks_ordinal(values, counts)
-        if is_text(own) or (by_default if chosen is None else j in chosen):
+        levels = (declared or {}).get(j)
+        by_default = levels is not None or _looks_ordinal(values, counts)
+        if is_text(levels) or (by_default if chosen is None else j in chosen):
             if len(values) > _MOST_CATEGORIES:
                 raise ValueError(
                     f"X has {len(values)} values in {where}, and an ordinal column has at most "
                     f"{_MOST_CATEGORIES}. Make it numbers, and leave it out of ordinal=."
                 )
             order = np.arange(len(values))
-            if own is not None:
-                order = np.argsort(ranks(values, own, table.names, j))
-            categories[j] = own[values.astype(int)] if is_text(own) else values[order]
+            if levels is not None:
+                order = np.argsort(ranks(values, levels, table.names, j))
+            categories[j] = levels[values.astype(int)] if is_text(levels) else values[order]
             thresholds[j] = ndtri(np.cumsum(counts[order][:-1]) / counts.sum())
             code_of = np.r_[np.argsort(order), len(values)].astype(np.uint8)  # a hole is last
             codes.append(code_of[np.searchsorted(values, column)])

@@ -98,8 +98,8 @@ def _report_keying(correlation: Floats, signs: Floats, n: float, names: Names) -
     """Warns if the scale would agree better with other items reversed. `signs` are the present."""
     starts = np.ones(len(signs)), np.where(np.linalg.eigh(correlation)[1][:, -1] < 0, -1.0, 1.0)
     best = max(
-        (_agreeing_signs(correlation, own) for own in starts),
-        key=lambda own: own @ correlation @ own,
+        (_agreeing_signs(correlation, keys) for keys in starts),
+        key=lambda keys: keys @ correlation @ keys,
     )
     # Reversing the others instead gives the same scale, so the smaller set is named.
     against = best * np.sign(best.sum() or best[0]) < 0
@@ -147,8 +147,6 @@ def congruence(first: Any, second: Any) -> Floats:
 def _labelled(solution: Any) -> tuple[Any, Any]:
     if not isinstance(solution, Estimator):
         return solution, labels_of(solution)
-    loadings, labels = (
-        outputs.labelled_loadings(value_of(solution), solution)[0],
-        fitted_of(solution).columns.labels,
-    )
+    loadings = outputs.labelled_loadings(value_of(solution), solution)[0]
+    labels = fitted_of(solution).columns.labels
     return loadings, list(labels) if labels is not None and len(labels) == len(loadings) else None

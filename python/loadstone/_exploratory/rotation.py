@@ -88,9 +88,9 @@ class Rotation(Value):
 
     def __post_init__(self) -> None:
         check_choice("rotation", self.name, _KINDS)
-        oblique, either, own = _KINDS[self.name]
+        oblique, either, parameter = _KINDS[self.name]
         for setting in ("kappa", "power", "gamma", "delta", "n_small", "target"):
-            if setting != own and getattr(self, setting) is not None:
+            if setting != parameter and getattr(self, setting) is not None:
                 raise ValueError(f"{setting} does not apply to the {self.name} rotation.")
         for setting, default in [
             ("normalize", self.name in ("varimax", "promax")),
@@ -106,15 +106,20 @@ class Rotation(Value):
         if labels := labels_of(self.target):
             object.__setattr__(self, "target_labels", labels)
             object.__setattr__(self, "target", self.target.astype(float))
-        if own in _RANGES and getattr(self, own) is not None:
-            check_number(own, getattr(self, own), _RANGES[own][0], most=_RANGES[own][1])
+        if parameter in _RANGES and getattr(self, parameter) is not None:
+            check_number(
+                parameter,
+                getattr(self, parameter),
+                _RANGES[parameter][0],
+                most=_RANGES[parameter][1],
+            )
         check_count("n_small", self.n_small, also=[None])
         check_count("n_starts", self.n_starts, also=[None])
 
     def __repr__(self) -> str:
-        own = _KINDS[self.name][2]
-        shown = own not in (None, "target") and getattr(self, str(own)) is not None
-        setting = f", {own}={getattr(self, str(own))}" if shown else ""
+        parameter = _KINDS[self.name][2]
+        shown = parameter not in (None, "target") and getattr(self, str(parameter)) is not None
+        setting = f", {parameter}={getattr(self, str(parameter))}" if shown else ""
         return (
             f"Rotation({self.name!r}, oblique={self.oblique}, normalize={self.normalize}{setting})"
         )

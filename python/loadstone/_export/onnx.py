@@ -120,7 +120,9 @@ def to_onnx(model: Any, dtype: DTypeLike = np.float64) -> Any:
     if not isinstance(last, Estimator):
         raise TypeError(f"to_onnx cannot export a {type(last).__name__}.")
     value_of(last)  # which refuses one that is not fitted
-    earlier = [] if last is model else [own for own in model.steps[:-1] if hasattr(own[1], "fit")]
+    earlier = (
+        [] if last is model else [step for step in model.steps[:-1] if hasattr(step[1], "fit")]
+    )
     if earlier:
         import skl2onnx
 

@@ -69,13 +69,11 @@ def _drawn(model: Any, name: str) -> str:
     style: Any = {"svg.fonttype": "none", "text.usetex": False, "svg.hashsalt": name}
     with matplotlib.rc_context(style), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure, picture = (
-            Figure(
-                (7.5, 3 if name in ("convergence", "spectrum", "path") else 5.5),
-                layout="constrained",
-            ),
-            io.BytesIO(),
+        figure = Figure(
+            (7.5, 3 if name in ("convergence", "spectrum", "path") else 5.5),
+            layout="constrained",
         )
+        picture = io.BytesIO()
         getattr(plot, name)(model, ax=figure.subplots())
         figure.savefig(picture, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     return "data:image/svg+xml;base64," + base64.b64encode(picture.getvalue()).decode()

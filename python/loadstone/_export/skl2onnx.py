@@ -73,12 +73,12 @@ def convert_step(scope: Any, operator: Any, container: Any) -> None:
     model = operator.raw_operator
     if container.target_opset < 13:
         raise ValueError(f"target_opset must be 13 or more; got {container.target_opset}.")
-    names = [own.raw_name for own in operator.inputs]
+    names = [given.raw_name for given in operator.inputs]
     fitted = list(getattr(model, "feature_names_in_", []))
     if len(names) > 1 and fitted and names != fitted:
         raise ValueError(f"The model was fitted to the columns {fitted}; got {names}.")
     graph = Graph(lambda: scope.get_unique_variable_name("loadstone"))
-    columns = [graph("Cast", own.full_name, to=DOUBLE) for own in operator.inputs]
+    columns = [graph("Cast", given.full_name, to=DOUBLE) for given in operator.inputs]
     results = guarded_outputs(graph, graph("Concat", *columns, axis=1), model)
     for output in operator.outputs:
         kind = output.type.to_onnx_type().tensor_type.elem_type
@@ -88,8 +88,8 @@ def convert_step(scope: Any, operator: Any, container: Any) -> None:
         needed.update(inputs if output in needed else [])
     for name, value in graph.constants.items():
         if name in needed:
-            own = DOUBLE if value.dtype == float else INTEGER
-            container.add_initializer(name, own, value.shape, value.ravel())
+            element = DOUBLE if value.dtype == float else INTEGER
+            container.add_initializer(name, element, value.shape, value.ravel())
     for op_type, inputs, output, attributes in graph.nodes:
         if output in needed:
             container.add_node(op_type, inputs, output, op_version=13, name=output, **attributes)

@@ -76,7 +76,7 @@ def index_table(indices: Any, notes: list[str]) -> "DataFrame":
     import pandas as pd
 
     for reason in dict.fromkeys(indices.withheld.values()):
-        keys = ", ".join(key for key, own in indices.withheld.items() if own == reason)
+        keys = ", ".join(key for key, why in indices.withheld.items() if why == reason)
         notes.append(f"Withheld ({keys}): {reason}")
     return pd.DataFrame({"value": pd.Series(dict(indices), dtype=float)})
 

@@ -147,10 +147,8 @@ class NpyFile(DataFile):
     def batches(
         self, database: Database, columns: list[int], carried: list[int], text: dict[int, bool]
     ) -> Iterator[Batch]:
-        step, whole = (
-            max(8 * _BATCH_CELLS // self.width, 256),
-            list(columns) == list(range(self.width)),
-        )
+        step = max(8 * _BATCH_CELLS // self.width, 256)
+        whole = list(columns) == list(range(self.width))
 
         def fetch(start: int) -> Batch:
             self.require_unchanged()

@@ -22,10 +22,8 @@ def value_of(old: Saved) -> Value:
 def _factors_of(old: Saved) -> RotatedFactors:
     components, turn, extraction = old["components_"], None, None
     if old.get("_unrotated") is not None:
-        components, matrices = (
-            old["_unrotated"],
-            (old["rotation_matrix_"], old["factor_correlation_"]),
-        )
+        components = old["_unrotated"]
+        matrices = old["rotation_matrix_"], old["factor_correlation_"]
         turn = Turn(*matrices, plain(old.get("_rotation")), old.get("_rotation_converged", True))
     if old.get("_method"):
         extraction = Extraction(

@@ -230,10 +230,8 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
             deviations = np.sqrt(np.where(found.model.noise_variance > 0, found.variance, 1))
             return (found.model.components / deviations).T, found.stop == "converged"
 
-        estimates, rotation = (
-            (value.loadings, value.factor_correlation),
-            value.turn and value.turn.rotation,
-        )
+        estimates = value.loadings, value.factor_correlation
+        rotation = value.turn and value.turn.rotation
         labels, generator = fitted.columns.labels, self._generator(random_state)
         return resample(
             refit, table, estimates, rotation, labels, n_resamples, confidence, generator
@@ -277,10 +275,8 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
         if value.is_ordinal:
             raise ValueError("Rows cannot be added to polychoric correlations.")
         options = self._options(data, value.n_scores, value if self.warm_start else None)
-        data, watcher = (
-            _as_moments_if_complete(data) if value.moments else data,
-            monitor.watcher(_unrotated),
-        )
+        data = _as_moments_if_complete(data) if value.moments else data
+        watcher = monitor.watcher(_unrotated)
         if isinstance(data, Moments):
             if not value.moments:
                 raise ValueError("This model holds no moments to add Moments to. Pass the rows.")

@@ -88,10 +88,8 @@ def _onnx_outputs(value: RotatedFactors, model: Any, graph: Graph, rows: str) ->
     if value.is_ordinal:
         raise ValueError("A model of polychoric correlations cannot be exported to ONNX.")
     check_choice("scores", model.scores, KINDS)
-    (mean, components, noise), shared = (
-        value.unrotated.parameters,
-        value.unrotated.factor_covariance,
-    )
+    (mean, components, noise) = value.unrotated.parameters
+    shared = value.unrotated.factor_covariance
     regression = shared @ np.divide(components, noise, out=0 * components, where=noise > 0)
     weights = score_map(model.scores, shared, value.rotation_matrix) @ regression
     densities = mixture_outputs(graph, rows, value.as_mixture)["score_samples"]

@@ -74,10 +74,8 @@ class Factors(Mixin):
                 'Decomposition scores need method="mdfa", and complete, finite, dense rows.'
             )
         rows = (table.cells - table.cells.mean(axis=0, dtype=float)) / value.deviations
-        loadings, seed = (
-            (value.unrotated.components / value.deviations).T,
-            seed_from(self.random_state),
-        )
+        loadings = (value.unrotated.components / value.deviations).T
+        seed = seed_from(self.random_state)
         common, unique = decomposition_scores(rows, loadings, value.uniquenesses, seed)
         return value.to_rotated(common), unique
 

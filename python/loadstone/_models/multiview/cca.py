@@ -194,10 +194,8 @@ def _value_of(
     bases, triangles = zip(*map(np.linalg.qr, variates.weights), strict=True)
     signs, p = signs_of_largest(bases[0] * np.sign(np.diag(triangles[0]))), sizes[0]
     lengths = np.repeat(list(map(np.diag, triangles)), sizes, axis=0)  # a row for each column
-    weights, structures = (
-        np.vstack(variates.weights) * signs,
-        np.vstack(variates.structures) * signs,
-    )
+    weights = np.vstack(variates.weights) * signs
+    structures = np.vstack(variates.structures) * signs
     matrices = (
         np.vstack(bases) * np.sign(lengths) * signs,
         structures * np.abs(lengths),

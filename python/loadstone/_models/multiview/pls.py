@@ -164,10 +164,8 @@ class PLS(CrossDecomposition, Estimator):
     ) -> tuple[_Side, _Side]:
         """Deflating X by a score deflates its covariance with y by one outer product."""
         (p, t), q, canonical = cross.shape, self.n_components, self.mode == "canonical"
-        (weights, rotations, loadings), (y_weights, y_rotations, y_loadings) = (
-            np.zeros((3, p, q)),
-            np.zeros((3, t, q)),
-        )
+        (weights, rotations, loadings) = np.zeros((3, p, q))
+        (y_weights, y_rotations, y_loadings) = np.zeros((3, t, q))
         spreads, y_spreads = np.zeros((2, q))
         # What is left is judged as correlations, so that a column in small units counts too.
         units = np.outer(*np.split(1 / unit_scale(variances), [p]))
@@ -251,10 +249,8 @@ def _value_of(
         views.append(View(mean[part], deviations[part], *side[:3]))
         total = variances[part].sum() or 1
         explained.append(side.spreads * np.square(side.loadings).sum(axis=0) / total)
-    loadings, sizes = (
-        correlations(x.loadings * np.sqrt(x.spreads), variances[:p]),
-        [p, len(y.weights)],
-    )
+    loadings = correlations(x.loadings * np.sqrt(x.spreads), variances[:p])
+    sizes = [p, len(y.weights)]
     return PartialLeastSquares.of(
         views[0], views[1], sizes, y.loadings, covariance, loadings, *explained
     )

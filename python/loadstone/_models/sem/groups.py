@@ -19,6 +19,7 @@ from loadstone._data.frames import (
     column_labels,
     columns_like,
     is_frame,
+    is_pandas,
     require_same_row_order,
     text_of_label,
     unwrapped,
@@ -113,7 +114,7 @@ def select(X: Any, observed: list[str]) -> Any:
         )
     if places == list(range(len(names))):
         return X
-    if is_frame(X) and not hasattr(X, "iloc"):
+    if is_frame(X) and not is_pandas(X):
         return as_frame(X)[observed].to_native()
     return X[observed] if hasattr(X, "columns") else (X.tocsr() if issparse(X) else X)[:, places]
 
@@ -237,7 +238,7 @@ def _checked(keys: list[str | None], group: str) -> list[str | None]:
 
 
 def _where(X: Any, mask: Any) -> Any:
-    if is_frame(X) and not hasattr(X, "iloc"):
+    if is_frame(X) and not is_pandas(X):
         return as_frame(X)[np.flatnonzero(mask)].to_native()
     return (X.tocsr() if issparse(X) else X)[mask]
 
@@ -249,10 +250,8 @@ def _chunks_of(X: Chunks, weights: Any, group: str, key: str | None) -> Chunks:
         start = 0
         for rows, given in rows_and_weights(X):
             codes, keys = group_codes(rows, group)
-            mask, start = (
-                np.array([found == key for found in keys], bool)[codes],
-                start + len(codes),
-            )
+            mask = np.array([found == key for found in keys], bool)[codes]
+            start = start + len(codes)
             if every is not None:
                 given = every[start - len(codes) : start] if every.ndim else every
             yield _where(rows, mask), read_weights(1 if given is None else given, len(codes))[mask]

@@ -163,11 +163,9 @@ def _add_scaled_tests(
     worst_factor = (saturated - Errors(baseline, True).trace) / worst_df
     if min(factor, worst_factor) <= 0:
         return indices.withhold(SCALED + ROBUST, "its scaling factor is not positive.")
-    chisq, worst, n = (
-        indices["chisq"],
-        indices["baseline.chisq"],
-        estimate.n / len(estimate.groups),
-    )
+    chisq = indices["chisq"]
+    worst = indices["baseline.chisq"]
+    n = estimate.n / len(estimate.groups)
     scaled = _fit_indices.tests(chisq / factor, df, worst / worst_factor, worst_df, n)
     indices.update(
         {key: scaled[key.removesuffix(".scaled")] for key in SCALED if key.endswith("d")}

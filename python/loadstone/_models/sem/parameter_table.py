@@ -225,10 +225,8 @@ class _Defaults:
         self._covariates = set(roles.exogenous)
         loadings = [relation for relation in relations if relation.op == "=~"]
         self._markers = {loading.lhs: loading.rhs for loading in reversed(loadings)}
-        sizes, uses = (
-            Counter(loading.lhs for loading in loadings),
-            Counter(loading.rhs for loading in loadings),
-        )
+        sizes = Counter(loading.lhs for loading in loadings)
+        uses = Counter(loading.rhs for loading in loadings)
         self._alone = {
             loading.rhs for loading in loadings if sizes[loading.lhs] == uses[loading.rhs] == 1
         }
