@@ -70,14 +70,14 @@ def plain(value):
         return plain(value.tolist())
     if isinstance(value, np.random.Generator | np.random.RandomState):
         return copy.deepcopy(value).random()
+    if isinstance(value, ls.FactorAnalysis):
+        return plain(value.loadings_)
     if dataclasses.is_dataclass(value):
         return plain(vars(value))
     if isinstance(value, dict):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(plain, value))
-    if isinstance(value, ls.FactorAnalysis):
-        return plain(value.loadings_)
     return float(f"{value:.12g}") if isinstance(value, float) else value
 
 

@@ -255,3 +255,11 @@ def test_parts_add_up_to_the_isolated_values_that_numpy_finds():
         assert (place.count, place.row) == ((column == -99).sum(), (column == -99).argmax())
         assert (place.rest_low, place.rest_high) == (1, 5)
         assert place.rest_deviation == pytest.approx(column[column > 0].std())
+
+
+@pytest.mark.parametrize("gap", [0.0, np.nan])
+def test_a_row_that_recurs_after_empty_rows_is_no_subtotal(gap):
+    X = np.random.default_rng(0).lognormal(size=(200, 8))
+    X[100:105], X[[99, 105]] = gap, 1.5 * X.max(axis=0)
+    X[105] *= 1 + 1e-9
+    assert not Inspection().add_rows(Table(X)).report_totals()

@@ -29,6 +29,8 @@ REWORDED = {
 
 def assert_alike(found, expected, where):
     if isinstance(expected, dict):
+        if where == "get_params":  # a later release may add settings
+            found = {setting: found[setting] for setting in expected}
         assert isinstance(found, dict) and list(found) == list(expected), where
         found, expected = list(found.values()), list(expected.values())
     if isinstance(expected, list):
@@ -53,6 +55,4 @@ def test_every_attribute_and_method_gives_what_it_gave(path):
     for name, expected in pinned.items():
         if name.split()[0] not in CORRECTED.get(path.stem, []):
             found = result_of(calls[name], path)
-            if name == "get_params":  # a later release may add settings
-                found = {setting: found[setting] for setting in expected}
             assert_alike(found, expected, name)

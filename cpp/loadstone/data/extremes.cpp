@@ -314,8 +314,10 @@ TotalRow subtotal_at(const Table& table, const ColumnReader& reader, Index row, 
       const Index j = (pivot + k) % table.columns;
       const Vector cells = reader.column({first, row + 1 - first}, j);
       const auto summed = cells.head(end - first);
-      const double sum = cells[row - first];
-      if (std::abs(summed.sum() - sum) < kRoundingOfSums * std::abs(sum)) {
+      const double sum = cells[row - first], slack = kRoundingOfSums * std::abs(sum);
+      // A cell that repeats one other, among blanks or zeros, is no sum.
+      const bool is_repeat = ((summed.array() - sum).abs() < slack).any();
+      if (!is_repeat && std::abs(summed.sum() - sum) < slack) {
         matches.add(std::abs(sum), summed.cwiseAbs().maxCoeff());
       }
     }

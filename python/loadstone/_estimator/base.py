@@ -171,8 +171,11 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         if not labels:
             fitted.columns.match(None, table.n_features, self)
         fitted.record.require_origin()
-        inspect_scored(table)
+        self._look_for_codes(table)
         return table
+
+    def _look_for_codes(self, table: Table) -> None:
+        inspect_scored(table)
 
     def _read_any(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
         """The same for rows of any kind."""
@@ -205,7 +208,7 @@ def fitted_of(model: Any) -> Fitted:
 def value_of(model: Any, kind: Any = Value, needs: str = "") -> Any:
     """The model's value. One of another kind is refused, since the call `needs` something else."""
     if not isinstance(value := fitted_of(model).value, kind):
-        raise TypeError(f"This call does not take a {type(model).__name__}: it needs {needs}.")
+        raise TypeError(f"This call does not take this {type(model).__name__}: it needs {needs}.")
     return value
 
 

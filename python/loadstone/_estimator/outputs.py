@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 
 def _refuse(model: Any, what: str) -> NoReturn:
-    raise TypeError(f"This call does not take a {type(model).__name__}, which has no {what}.")
+    raise TypeError(f"This call does not take this {type(model).__name__}, which has no {what}.")
 
 
 @singledispatch
@@ -27,7 +27,7 @@ def summarise(value: Any, model: Any, **details: Any) -> Any:
 @singledispatch
 def onnx_outputs(value: Any, model: Any, graph: Any, rows: str) -> dict[str, Any]:
     """Adds nodes to the `Graph`, and gives an `Output` for each method that they compute."""
-    raise TypeError(f"A {type(model).__name__} cannot be exported to ONNX.")
+    raise TypeError(f"{type(model).__name__} cannot be exported to ONNX.")
 
 
 @singledispatch

@@ -284,7 +284,7 @@ def path(model: Any, ax: "Axes | None" = None) -> "Axes":
 def convergence(model: Any, ax: "Axes | None" = None) -> "Axes":
     """How far each iteration's log-likelihood is from the last. It takes a mixture too."""
     if not (history := np.array(fitted_of(model).record.log_likelihoods or [])).size:
-        raise TypeError(f"This {type(model).__name__} has no loglike_ to draw.")
+        raise TypeError(f"This call does not take this {type(model).__name__}: it has no loglike_.")
     ax, gaps = _axes(ax), np.abs(history[-1] - history)
     ax.plot(np.arange(1, len(history) + 1), gaps, "o-", color=_BLUE, markersize=3)
     ax.set_yscale("symlog", linthresh=1e-6 * max(gaps.max(), 1))

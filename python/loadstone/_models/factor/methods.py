@@ -140,6 +140,10 @@ class Factors(Mixin):
                 X = self._value.moments.with_numbers(X)
         return super()._read(X, sample_weight)
 
+    def _look_for_codes(self, table: Table) -> None:
+        if not self._value.is_ordinal:  # an item refuses any answer but its fitted ones
+            super()._look_for_codes(table)
+
     def _read_any(self, X: Any, sample_weight: ArrayLike | None) -> Rows:
         value = self._value
         if is_lazy(X) and value.is_ordinal and any(map(is_text, value.moments.categories)):
