@@ -29,7 +29,7 @@ REWORDED = {
 
 def assert_alike(found, expected, where):
     if isinstance(expected, dict):
-        if where == "get_params":  # a later release may add settings
+        if where in ("get_params", "rotation"):  # a later release may add settings
             found = {setting: found[setting] for setting in expected}
         assert isinstance(found, dict) and list(found) == list(expected), where
         found, expected = list(found.values()), list(expected.values())

@@ -74,7 +74,7 @@ def test_text_of_no_declared_order_is_not_fitted(kind):
 
 
 def test_numbers_that_were_declared_in_another_order_are_matched_by_value():
-    order = np.array([3, 9, 1, 2])
+    order = np.array([3, 5, 1, 2])
     declared = ANSWERS.apply(lambda c: c.cat.rename_categories(order))
     model = ls.FactorAnalysis(1).fit(ls.polychoric(declared))
     for X in declared, declared.astype(float), declared.astype(float).astype("string"):
