@@ -69,6 +69,7 @@ class Spec:
     names_heywood_cases: bool = False
     counts_degrees_of_freedom: bool = False  # and warns of a model that is not identified
     gives_fit_indices: bool = False
+    iterates: bool = True  # at least on rows with holes; a callback can then stop it
     without_search: Mapping[str, Any] = field(default_factory=dict)  # settings for a plain fit
 
     # What scikit-learn's checks, the saved samples and the benchmarks use.

@@ -73,9 +73,9 @@ Input::Input(const py::object& rows, const Weights& weights)
     : stream_(py::hasattr(rows, "can_repeat") ? std::make_unique<PythonStream>(rows) : nullptr),
       source_(stream_ ? Source(*stream_) : Source(to_table(rows, weights))) {}
 
-Output to_output(const py::dict& arrays, const char* name, Index rows, Index width) {
-  if (!arrays.contains(name)) return {};
-  py::array array = arrays[name];
+Output to_output(const Into& given, Index rows, Index width) {
+  if (!given) return {};
+  py::array array = *given;
   if (array.size() != rows * width || !(array.flags() & py::array::c_style)) {
     throw py::value_error("An output array has the wrong shape.");
   }
@@ -94,11 +94,9 @@ Matrix to_transposed_matrix(const Doubles& array) {
   return Eigen::Map<const Matrix>(array.data(), array.shape(1), array.shape(0));
 }
 
-Moments to_moments(const py::tuple& moments) {
-  Moments result{moments[0].cast<double>(),
-                 to_vector(moments[1].cast<Doubles>()),
-                 {},
-                 to_transposed_matrix(moments[2].cast<Doubles>())};
+Moments to_moments(const MomentArrays& moments) {
+  const auto& [weight, mean, covariance] = moments;
+  Moments result{weight, to_vector(mean), {}, to_transposed_matrix(covariance)};
   const Index p = result.mean.size();
   if (p == 0 || result.covariance.rows() != p || result.covariance.cols() != p) {
     throw py::value_error("The mean and covariance of the Moments disagree on their size.");
@@ -111,24 +109,16 @@ Moments to_moments(const py::tuple& moments) {
   return result;
 }
 
-py::tuple from_moments(Moments moments) {
+MomentArrays from_moments(Moments moments) {
   // The matrix is symmetric, so its transpose is the same matrix in C order.
-  return py::make_tuple(moments.weight, std::move(moments.mean),
-                        py::cast(std::move(moments.covariance)).attr("T"));
+  return {moments.weight, Doubles(to_array(std::move(moments.mean))),
+          Doubles(to_array(std::move(moments.covariance)).attr("T"))};
 }
 
-py::tuple from_factor_parameters(factor::Parameters parameters) {
-  return py::make_tuple(std::move(parameters.mean),
-                        py::cast(std::move(parameters.loadings)).attr("T"),
-                        std::move(parameters.noise_variance));
-}
-
-py::dict from_convergence(const Convergence& convergence) {
-  constexpr const char* kStops[] = {"converged", "iteration_limit", "stalled", "requested"};
-  py::dict result;
-  result["stop"] = kStops[static_cast<int>(convergence.stop)];
-  result["log_likelihoods"] = convergence.log_likelihoods;
-  return result;
+FactorArrays from_factor_parameters(factor::Parameters parameters) {
+  return {Doubles(to_array(std::move(parameters.mean))),
+          Doubles(to_array(std::move(parameters.loadings)).attr("T")),
+          Doubles(to_array(std::move(parameters.noise_variance)))};
 }
 
 void raise_on_signal() {

@@ -14,19 +14,23 @@ void tell_python(const char* stage) {
   py::reinterpret_borrow<py::object>(python_listener)(stage);
 }
 
-using Callable = std::optional<py::function>;
+using Listener = py::typing::Callable<void(py::str)>;
 
-Callable listen_from_python(Callable listener) {
+std::optional<Listener> listen_from_python(std::optional<Listener> listener) {
   PyObject* before = std::exchange(python_listener, listener ? listener->release().ptr() : nullptr);
   listen(python_listener ? tell_python : nullptr);
   if (!before) return std::nullopt;
-  return py::reinterpret_steal<py::function>(before);
+  return py::reinterpret_steal<Listener>(before);
 }
 
 }  // namespace
 
 void bind_progress(py::module_& module) {
-  module.def("listen", listen_from_python, py::arg("listener"),
+  // The base of every iterative solver's result.
+  py::class_<Convergence>(module, "Convergence", py::module_local())
+      .def_readonly("stop", &Convergence::stop)
+      .def_readonly("log_likelihoods", &Convergence::log_likelihoods);
+  module.def("listen", listen_from_python, "listener"_a,
              "Calls listener(stage) as this thread computes. Returns the listener before.");
 }
 

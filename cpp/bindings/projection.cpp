@@ -7,27 +7,33 @@
 #include "loadstone/models/projection/independent.hpp"
 #include "loadstone/models/projection/lasso.hpp"
 
+namespace pybind11::detail {
+
+template <>
+struct type_caster<loadstone::projection::ScaleBy> : named_enum<loadstone::projection::ScaleBy> {
+  using ScaleBy = loadstone::projection::ScaleBy;
+  static constexpr auto name = const_name("typing.Literal['each', 'common', 'uncentred']");
+  static constexpr Name kNames[] = {
+      {"each", ScaleBy::each}, {"common", ScaleBy::common}, {"uncentred", ScaleBy::uncentred}};
+};
+
+}  // namespace pybind11::detail
+
 namespace loadstone::bindings {
 namespace {
 
-using namespace py::literals;
-
-// Rows, as (cells, weights), or moments, with all that the core needs to scale them.
+// Rows or moments, with all that the core needs to scale them.
 class HeldScaledData {
  public:
-  HeldScaledData(const py::tuple& given, const std::string& name, Index width,
+  HeldScaledData(const MomentsOrRows& given, projection::ScaleBy scaling, Index width,
                  const std::optional<Doubles>& emphasis) {
     std::optional<Moments> moments;
     std::optional<Source> source;
-    if (given.size() == 3) {
-      moments = to_moments(given);
+    if (const auto* arrays = std::get_if<MomentArrays>(&given)) {
+      moments = to_moments(*arrays);
     } else {
-      source = rows_.emplace(given).input.source();
+      source = rows_.emplace(std::get<CellsAndWeights>(given)).input.source();
     }
-    using projection::ScaleBy;
-    const ScaleBy scaling = name == "each"     ? ScaleBy::each
-                            : name == "common" ? ScaleBy::common
-                                               : ScaleBy::uncentred;
     const Vector further = emphasis ? to_vector(*emphasis) : Vector();
     released([&] { data_.emplace(source, std::move(moments), scaling, width, further); });
   }
@@ -45,109 +51,163 @@ class HeldScaledData {
   std::optional<projection::ScaledData> data_;
 };
 
-StoppingRule to_rule(const py::dict& given) {
-  return {given["tol"].cast<double>(), given["max_iter"].cast<Index>(),
-          given["horizon"].cast<double>()};
+struct SolverOptions {
+  StoppingRule rule() const { return {tol, max_iter, horizon}; }
+
+  double tol;
+  Index max_iter;
+  double horizon;
+  std::uint64_t seed;
+};
+
+struct AxesFit : Convergence {
+  Array values, vectors;
+  Index iterations;
+};
+
+struct LinearFit : Convergence {
+  FactorArrays parameters;
+  double log_jacobian;
+};
+
+struct BayesFit : LinearFit {
+  std::vector<double> bounds;
+  bool has_factors;
+  std::optional<Array> inclusion = {};  // under a spike and slab
+};
+
+struct LassoFit : LinearFit {
+  double alpha;
+  Array path;
+};
+
+struct UnmixingFit : Convergence {
+  Array unmixing, tails;
+  Index iterations;
+};
+
+LinearFit from_linear_fit(const projection::ScaledData& data, const projection::Fit& fit) {
+  return {fit.convergence, from_factor_parameters(data.scaling().on_data_scale(fit.parameters)),
+          data.log_jacobian()};
 }
 
-Random to_random(const py::dict& given) { return Random(given["seed"].cast<std::uint64_t>()); }
-
-py::dict from_linear_fit(const projection::ScaledData& data, const projection::Fit& fit) {
-  py::dict result = from_convergence(fit.convergence);
-  result["parameters"] = from_factor_parameters(data.scaling().on_data_scale(fit.parameters));
-  result["log_jacobian"] = data.log_jacobian();
-  return result;
-}
-
-py::dict principal_axes(HeldScaledData& self, Index count, const py::dict& given,
-                        const py::object& callback) {
-  const StoppingRule rule = to_rule(given);
-  const Random random = to_random(given);
+AxesFit principal_axes(HeldScaledData& self, Index count, SolverOptions options,
+                       const Callback<AxesFit>& callback) {
+  const Random random(options.seed);
   return monitored<projection::Axes>(
       callback,
       [&](const auto& monitor) {
-        return projection::principal_axes((*self).correlation(), count, rule, random, monitor);
+        return projection::principal_axes((*self).correlation(), count, options.rule(), random,
+                                          monitor);
       },
       [&](const projection::Axes& axes) {
-        py::dict result = from_convergence({axes.stop, {}});
-        result["axes"] =
-            py::make_tuple(Vector(axes.values), (*self).scaling().padded(axes.vectors));
-        result["iterations"] = axes.iterations;
-        return result;
+        return AxesFit{{axes.stop, {}},
+                       to_array(axes.values),
+                       to_array((*self).scaling().padded(axes.vectors)),
+                       axes.iterations};
       });
 }
 
-py::dict fit_pooled(HeldScaledData& self, Index factors, const Indices& groups,
-                    const py::dict& given, const py::object& callback) {
-  const StoppingRule rule = to_rule(given);
-  const Random random = to_random(given);
+LinearFit fit_pooled(HeldScaledData& self, Index factors, const Indices& groups,
+                     SolverOptions options, const Callback<LinearFit>& callback) {
+  const Random random(options.seed);
   return monitored<projection::Fit>(
       callback,
       [&](const auto& monitor) {
-        return projection::fit_pooled(*self, factors, groups, rule, random, monitor);
+        return projection::fit_pooled(*self, factors, groups, options.rule(), random, monitor);
       },
       [&](const projection::Fit& fit) { return from_linear_fit(*self, fit); });
 }
 
-py::dict fit_bayes(HeldScaledData& self, std::optional<Index> factors, bool spike, bool isotropic,
-                   const py::dict& given, const py::object& callback) {
-  const projection::BayesOptions options{factors, spike, isotropic, to_rule(given)};
-  const Random random = to_random(given);
+BayesFit fit_bayes(HeldScaledData& self, std::optional<Index> factors, bool spike, bool isotropic,
+                   SolverOptions given, const Callback<BayesFit>& callback) {
+  const projection::BayesOptions options{factors, spike, isotropic, given.rule()};
+  const Random random(given.seed);
   return monitored<projection::BayesFit>(
       callback,
       [&](const auto& monitor) { return projection::fit_bayes(*self, options, random, monitor); },
       [&](const projection::BayesFit& fit) {
-        py::dict result = from_linear_fit(*self, fit);
-        result["bounds"] = fit.bounds;
-        result["has_factors"] = fit.has_factors;
-        if (spike) result["inclusion"] = (*self).scaling().padded(fit.inclusion);
+        BayesFit result{from_linear_fit(*self, fit), fit.bounds, fit.has_factors};
+        if (spike) result.inclusion = to_array((*self).scaling().padded(fit.inclusion));
         return result;
       });
 }
 
 // Without a uniqueness, it is sparse PCA.
-py::dict fit_lasso(HeldScaledData& self, std::optional<Index> factors, std::optional<double> alpha,
-                   double l1_ratio, std::optional<double> min_uniqueness, const py::dict& given,
-                   const py::object& callback) {
+LassoFit fit_lasso(HeldScaledData& self, std::optional<Index> factors, std::optional<double> alpha,
+                   double l1_ratio, std::optional<double> min_uniqueness, SolverOptions given,
+                   const Callback<LassoFit>& callback) {
   const projection::LassoOptions options{factors, alpha, l1_ratio, min_uniqueness.value_or(0),
-                                         to_rule(given)};
-  const Random random = to_random(given);
+                                         given.rule()};
+  const Random random(given.seed);
   const auto solve =
       min_uniqueness ? projection::fit_sparse_factors : projection::fit_sparse_components;
   return monitored<projection::LassoFit>(
       callback, [&](const auto& monitor) { return solve(*self, options, random, monitor); },
       [&](const projection::LassoFit& fit) {
-        py::dict result = from_linear_fit(*self, fit);
-        result["alpha"] = fit.alpha;
-        result["path"] = Matrix(fit.path);
-        return result;
+        return LassoFit{from_linear_fit(*self, fit), fit.alpha, to_array(fit.path)};
       });
 }
 
-py::dict fit_ica(const py::tuple& data, const Vector& centre, const Matrix& whitening,
-                 bool by_likelihood, const py::dict& given, const py::object& callback) {
+UnmixingFit fit_ica(const CellsAndWeights& data, const Vector& centre, const Matrix& whitening,
+                    bool by_likelihood, SolverOptions options,
+                    const Callback<UnmixingFit>& callback) {
   const HeldRows rows(data);
-  const StoppingRule rule = to_rule(given);
-  const Random random = to_random(given);
+  const Random random(options.seed);
   return monitored<projection::Unmixing>(
       callback,
       [&](const auto& monitor) {
-        return projection::fit_ica(rows.input.source(), centre, whitening, by_likelihood, rule,
-                                   random, monitor);
+        return projection::fit_ica(rows.input.source(), centre, whitening, by_likelihood,
+                                   options.rule(), random, monitor);
       },
-      [](projection::Unmixing found) {
-        py::dict result = from_convergence({found.stop, {}});
-        result["unmixing"] = std::move(found.matrix);
-        result["tails"] = std::move(found.tails);
-        result["iterations"] = found.iterations;
-        return result;
+      [](const projection::Unmixing& found) {
+        return UnmixingFit{
+            {found.stop, {}}, to_array(found.matrix), to_array(found.tails), found.iterations};
       });
 }
 
+// Weights come as (q, p). Returns whether every result is finite.
+bool project_rows(const py::object& cells, const Doubles& centre, const Doubles& weights,
+                  const py::array& into, const std::optional<Doubles>& offset) {
+  const Table table = to_table(cells);
+  const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
+  const Matrix by_column = to_transposed_matrix(weights);
+  const Output output = to_output(into, table.rows, by_column.cols());
+  return released([&] { return projection::project(table, before, by_column, after, output); });
+}
+
+void bind_options_and_results(py::module_& module) {
+  py::class_<SolverOptions>(module, "SolverOptions", py::module_local())
+      .def(py::init<double, Index, double, std::uint64_t>(), "tol"_a, "max_iter"_a,
+           py::arg_v("horizon", kInfinity, "..."), "seed"_a = 0)
+      .def_readwrite("tol", &SolverOptions::tol)
+      .def_readwrite("max_iter", &SolverOptions::max_iter)
+      .def_readonly("seed", &SolverOptions::seed);
+  py::class_<AxesFit, Convergence>(module, "AxesFit", py::module_local())
+      .def_readonly("values", &AxesFit::values)
+      .def_readonly("vectors", &AxesFit::vectors)
+      .def_readonly("iterations", &AxesFit::iterations);
+  py::class_<LinearFit, Convergence>(module, "LinearFit", py::module_local())
+      .def_readonly("parameters", &LinearFit::parameters)
+      .def_readonly("log_jacobian", &LinearFit::log_jacobian);
+  py::class_<BayesFit, LinearFit>(module, "BayesFit", py::module_local())
+      .def_readonly("bounds", &BayesFit::bounds)
+      .def_readonly("has_factors", &BayesFit::has_factors)
+      .def_readonly("inclusion", &BayesFit::inclusion);
+  py::class_<LassoFit, LinearFit>(module, "LassoFit", py::module_local())
+      .def_readonly("alpha", &LassoFit::alpha)
+      .def_readonly("path", &LassoFit::path);
+  py::class_<UnmixingFit, Convergence>(module, "UnmixingFit", py::module_local())
+      .def_readonly("unmixing", &UnmixingFit::unmixing)
+      .def_readonly("tails", &UnmixingFit::tails)
+      .def_readonly("iterations", &UnmixingFit::iterations);
+}
+
 void bind_scaled_data(py::module_& module) {
-  py::class_<HeldScaledData>(module, "Sample", py::module_local())
-      .def(py::init<const py::tuple&, const std::string&, Index, const std::optional<Doubles>&>(),
-           py::keep_alive<1, 2>())
+  py::class_<HeldScaledData>(module, "ScaledData", py::module_local())
+      .def(py::init<const MomentsOrRows&, projection::ScaleBy, Index,
+                    const std::optional<Doubles>&>(),
+           "data"_a, "scaling"_a, "width"_a, "emphasis"_a = py::none())
       .def_property_readonly("has_holes", [](HeldScaledData& self) { return (*self).has_holes(); })
       .def_property_readonly("scale",
                              [](HeldScaledData& self) { return (*self).standardiser().scale; })
@@ -163,22 +223,26 @@ void bind_scaled_data(py::module_& module) {
              auto found = released([&] { return analyse_dependence(correlation); });
              return in_columns_of(correlation, found ? found->sets : std::vector<Indices>());
            })
-      .def("multiply",
-           [](HeldScaledData& self, const Matrix& b) {
-             Correlation& covariance = (*self).correlation();
-             const Matrix varying = b(covariance.columns(), Eigen::all);
-             Matrix result(varying.rows(), varying.cols());
-             released([&] { covariance.apply(varying, result); });
-             return (*self).scaling().padded(std::move(result));
-           })
-      .def("combine_rows",
-           [](HeldScaledData& self, const Matrix& weights) {
-             const Table& table = self.table();
-             require_columns(weights.rows(), table.rows);
-             Matrix result(table.columns, weights.cols());
-             released([&] { combine_rows(table, (*self).standardiser(), weights, result); });
-             return result;
-           })
+      .def(
+          "multiply",
+          [](HeldScaledData& self, const Matrix& b) {
+            Correlation& covariance = (*self).correlation();
+            const Matrix varying = b(covariance.columns(), Eigen::all);
+            Matrix result(varying.rows(), varying.cols());
+            released([&] { covariance.apply(varying, result); });
+            return (*self).scaling().padded(std::move(result));
+          },
+          "vectors"_a)
+      .def(
+          "combine_rows",
+          [](HeldScaledData& self, const Matrix& weights) {
+            const Table& table = self.table();
+            require_columns(weights.rows(), table.rows);
+            Matrix result(table.columns, weights.cols());
+            released([&] { combine_rows(table, (*self).standardiser(), weights, result); });
+            return result;
+          },
+          "weights"_a)
       .def("products_of_rows",
            [](HeldScaledData& self) {
              const Table& table = self.table();
@@ -196,22 +260,17 @@ void bind_scaled_data(py::module_& module) {
 }  // namespace
 
 void bind_projection(py::module_& module) {
+  bind_options_and_results(module);
   bind_scaled_data(module);
-  module.def("eigensystem", [](Matrix symmetric, Index count) {
-    Eigensystem found = released([&] { return eigensystem(std::move(symmetric), count); });
-    return std::pair(Vector(found.values.head(found.vectors.cols())), std::move(found.vectors));
-  });
-  // Weights come as (q, p).
-  const auto project = [](const py::object& cells, const Doubles& centre, const Doubles& weights,
-                          const py::dict& arrays, const std::optional<Doubles>& offset) {
-    const Table table = to_table(cells);
-    const Vector before = to_vector(centre), after = offset ? to_vector(*offset) : Vector();
-    const Matrix by_column = to_transposed_matrix(weights);
-    const Output output = to_output(arrays, "results", table.rows, by_column.cols());
-    return released([&] { return projection::project(table, before, by_column, after, output); });
-  };
-  module.def("project", project, py::arg("cells"), py::arg("centre"), py::arg("weights"),
-             py::arg("arrays"), py::arg("offset") = py::none());
+  module.def(
+      "eigensystem",
+      [](Matrix symmetric, Index count) {
+        Eigensystem found = released([&] { return eigensystem(std::move(symmetric), count); });
+        return std::pair(Vector(found.values.head(found.vectors.cols())), std::move(found.vectors));
+      },
+      "symmetric"_a, "count"_a);
+  module.def("project", project_rows, "cells"_a, "centre"_a, "weights"_a, "into"_a,
+             "offset"_a = py::none());
   module.def("separate", fit_ica, "rows"_a, "centre"_a, "whitening"_a, "by_likelihood"_a,
              "options"_a, "callback"_a = py::none());
 }

@@ -7,13 +7,24 @@
 namespace loadstone::bindings {
 namespace {
 
-// A model travels as (variables, offset, places, values). Each row of `places` is an entry's kind,
-// row, column and parameter.
-sem::Model to_structural_model(const py::tuple& given) {
-  sem::Model model{given[0].cast<Index>(), to_vector(given[1].cast<Doubles>()), {}};
-  const auto table = given[2].cast<py::array_t<std::int64_t>>();
+// The number of variables, the offset, the entries' places and their values. Each row of the places
+// is an entry's kind, row, column and parameter.
+using StructureArrays = std::tuple<Index, Doubles, py::array_t<std::int64_t>, Doubles>;
+// The rows are given if they have holes.
+using GroupArrays = std::tuple<StructureArrays, MomentArrays, std::optional<CellsAndWeights>>;
+
+struct StructureFit : Convergence {
+  Array parameters, column_log_likelihoods;
+};
+
+struct StructuralDerivatives {
+  Array score, information, diagonal, outer;
+};
+
+sem::Model to_structural_model(const StructureArrays& given) {
+  const auto& [variables, offset, table, values] = given;
+  sem::Model model{variables, to_vector(offset), {}};
   const auto places = table.unchecked<2>();
-  const auto values = given[3].cast<Doubles>();
   if (model.observed() > model.variables || places.shape(1) != 4) {
     throw py::value_error("The model's arrays disagree on its size.");
   }
@@ -28,15 +39,15 @@ sem::Model to_structural_model(const py::tuple& given) {
   return model;
 }
 
-// Each group is (model, moments, rows or None).
-py::dict fit_structure(const std::vector<py::tuple>& given, const Doubles& start, double tolerance,
-                       Index max_iterations, const py::object& callback) {
+StructureFit fit_structure(const std::vector<GroupArrays>& given, const Doubles& start,
+                           double tolerance, Index max_iterations,
+                           const Callback<StructureFit>& callback) {
   std::vector<sem::Group> groups;
   std::list<HeldRows> held;
-  for (const py::tuple& group : given) {
-    groups.push_back({to_structural_model(group[0]), to_moments(group[1]), {}, {}});
+  for (const auto& [model, moments, rows] : given) {
+    groups.push_back({to_structural_model(model), to_moments(moments), {}, {}});
     require_columns(groups.back().moments.mean.size(), groups.back().model.observed());
-    if (!group[2].is_none()) groups.back().rows = held.emplace_back(group[2]).input.source();
+    if (rows) groups.back().rows = held.emplace_back(*rows).input.source();
   }
   const Vector first = to_vector(start);
   Vector columns = Vector::Zero(groups.at(0).model.observed());
@@ -51,53 +62,65 @@ py::dict fit_structure(const std::vector<py::tuple>& given, const Doubles& start
     return sem::fit(groups, first, {tolerance, max_iterations}, monitor);
   };
   return monitored<sem::Fit>(callback, solve, [&](const sem::Fit& fit) {
-    py::dict result = from_convergence(fit.convergence);
-    result["parameters"] = Vector(fit.parameters);
-    result["columns"] = Vector(columns);
-    return result;
+    return StructureFit{fit.convergence, to_array(fit.parameters), to_array(columns)};
   });
+}
+
+StructuralDerivatives structural_derivatives(const StructureArrays& given,
+                                             const MomentsOrRows& data, bool observed,
+                                             Index parameters, Index candidates, bool outer) {
+  const sem::Model model = to_structural_model(given);
+  const sem::Request request{observed ? sem::Information::observed : sem::Information::expected,
+                             parameters, candidates, outer};
+  sem::Derivatives found;
+  if (const auto* arrays = std::get_if<MomentArrays>(&data)) {
+    const Moments moments = to_moments(*arrays);
+    require_columns(moments.mean.size(), model.observed());
+    found = released([&] { return differentiate(model, sem::Implied(model), moments, request); });
+  } else {
+    const HeldRows rows(std::get<CellsAndWeights>(data));
+    const Source& source = rows.input.source();
+    require_columns(source.columns(), model.observed());
+    found = released(
+        [&] { return differentiate(model, outer ? source : Condensed(source).rows(), request); });
+  }
+  return {to_array(std::move(found.score)), to_array(std::move(found.information)),
+          to_array(std::move(found.diagonal)), to_array(std::move(found.outer))};
+}
+
+std::pair<Vector, Matrix> implied_moments(const StructureArrays& given) {
+  sem::Implied implied(to_structural_model(given));
+  return {std::move(implied.means), std::move(implied.covariance)};
+}
+
+void score_structure(const StructureArrays& given, const py::object& cells, const Into& latents,
+                     const Into& log_density, const Into& distances) {
+  const sem::Model model = to_structural_model(given);
+  const Table table = to_table(cells);
+  const sem::Outputs outputs{to_output(distances, table.rows, 1),
+                             to_output(log_density, table.rows, 1),
+                             to_output(latents, table.rows, model.variables - model.observed())};
+  released([&] { sem::score(model, table, outputs); });
 }
 
 }  // namespace
 
 void bind_sem(py::module_& module) {
-  module.def("fit_structure", fit_structure, py::arg("groups"), py::arg("start"),
-             py::arg("tolerance"), py::arg("max_iterations"), py::arg("callback") = py::none());
-  module.def("structural_derivatives", [](const py::tuple& given, const py::tuple& data,
-                                          bool observed, Index parameters, Index candidates,
-                                          bool outer) {
-    const sem::Model model = to_structural_model(given);
-    const sem::Request request{observed ? sem::Information::observed : sem::Information::expected,
-                               parameters, candidates, outer};
-    sem::Derivatives found;
-    if (data.size() == 3) {
-      const Moments moments = to_moments(data);
-      require_columns(moments.mean.size(), model.observed());
-      found = released([&] { return differentiate(model, sem::Implied(model), moments, request); });
-    } else {
-      const HeldRows rows(data);
-      const Source& source = rows.input.source();
-      require_columns(source.columns(), model.observed());
-      found = released(
-          [&] { return differentiate(model, outer ? source : Condensed(source).rows(), request); });
-    }
-    return py::make_tuple(std::move(found.score), std::move(found.information),
-                          std::move(found.diagonal), std::move(found.outer));
-  });
-  module.def("implied_moments", [](const py::tuple& given) {
-    sem::Implied implied(to_structural_model(given));
-    return py::make_tuple(std::move(implied.means), std::move(implied.covariance));
-  });
-  module.def("score_structure",
-             [](const py::tuple& given, const py::object& cells, const py::dict& arrays) {
-               const sem::Model model = to_structural_model(given);
-               const Table table = to_table(cells);
-               const Output distances = to_output(arrays, "distances", table.rows, 1);
-               const Output latents =
-                   to_output(arrays, "latents", table.rows, model.variables - model.observed());
-               const Output densities = to_output(arrays, "log_density", table.rows, 1);
-               released([&] { sem::score(model, table, {distances, densities, latents}); });
-             });
+  py::class_<StructureFit, Convergence>(module, "StructureFit", py::module_local())
+      .def_readonly("parameters", &StructureFit::parameters)
+      .def_readonly("column_log_likelihoods", &StructureFit::column_log_likelihoods);
+  py::class_<StructuralDerivatives>(module, "StructuralDerivatives", py::module_local())
+      .def_readonly("score", &StructuralDerivatives::score)
+      .def_readonly("information", &StructuralDerivatives::information)
+      .def_readonly("diagonal", &StructuralDerivatives::diagonal)
+      .def_readonly("outer", &StructuralDerivatives::outer);
+  module.def("fit_structure", fit_structure, "groups"_a, "start"_a, "tol"_a, "max_iter"_a,
+             "callback"_a = py::none());
+  module.def("structural_derivatives", structural_derivatives, "model"_a, "data"_a, "observed"_a,
+             "parameters"_a, "candidates"_a = 0, "outer"_a = false);
+  module.def("implied_moments", implied_moments, "model"_a);
+  module.def("score_structure", score_structure, "model"_a, "cells"_a, "latents"_a = py::none(),
+             "log_density"_a = py::none(), "distances"_a = py::none());
 }
 
 }  // namespace loadstone::bindings

@@ -2,7 +2,7 @@
 
 import os
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from joblib import cpu_count
 
@@ -14,7 +14,10 @@ if instruction_set not in RUNNABLE:
         f"LOADSTONE_INSTRUCTION_SET is {instruction_set!r}, but this CPU runs only {RUNNABLE}."
     )
 
-core: Any = import_module(f"loadstone._core_{instruction_set}")
+if TYPE_CHECKING:
+    from loadstone import _core as core  # the stub, which describes every build
+else:
+    core = import_module(f"loadstone._core_{instruction_set}")
 # OpenMP does not see a container's CPU quota.
 core.cap_threads(cpu_count())
 

@@ -21,7 +21,7 @@ EDITS = {
     "long": lambda values: np.concatenate([values] * 40),
     "wide": lambda values: np.concatenate([values] * 40, axis=-1),
     "middle": lambda values: values[:, :-1] if values.ndim == 3 else values.T,
-    "lower rank": lambda values: values[0],
+    "lower rank": lambda values: values[0] if len(values) else values.ravel(),
     "higher rank": lambda values: values[..., None],
     "hollow": lambda values: np.empty((*values.shape, 0)),
     "integers": lambda values: values.astype("i1"),

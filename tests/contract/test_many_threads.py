@@ -41,7 +41,7 @@ def test_products_with_the_rows_equal_numpys(count, order, shape):
     X, b = simulate(*shape, 2).copy(order), np.random.default_rng(0).normal(size=(shape[1], 5))
     Z = (X - X.mean(axis=0)) / X.std(axis=0)
     with threads(count):
-        sample = core.Sample((X, None), "each", 1, None)
+        sample = core.ScaledData((X, None), "each", 1)
         assert_allclose(sample.multiply(b), Z.T @ (Z @ b) / len(Z), atol=1e-10)
         assert_allclose(sample.combine_rows(Z[:, :3]), Z.T @ Z[:, :3], atol=1e-9)
 

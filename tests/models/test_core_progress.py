@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 import loadstone as ls
 from loadstone._native import core
 
-OPTIONS = {"tol": 1e-9, "max_iter": 200, "horizon": np.inf, "seed": 0}
+OPTIONS = core.SolverOptions(tol=1e-9, max_iter=200)
 
 
 def factor_rows(missing=0.0):
@@ -22,7 +22,7 @@ def factor_rows(missing=0.0):
 
 
 def scaled(X, scaling="each"):
-    return core.Sample((X, None), scaling, 8, None)
+    return core.ScaledData((X, None), scaling, 8)
 
 
 @contextmanager
@@ -120,15 +120,19 @@ def structure(callback):
 SOLVERS = [principal_axes, pooled, bayes, sparse_factors, sparse_components, infomax, structure]
 
 
+def fields(result):
+    return {name: getattr(result, name) for name in dir(result) if not name.startswith("_")}
+
+
 def assert_same_but_for_the_stop(first, second):
-    np.testing.assert_equal(first | {"stop": None}, second | {"stop": None})
+    np.testing.assert_equal(fields(first) | {"stop": None}, fields(second) | {"stop": None})
 
 
 @pytest.mark.parametrize("solve", SOLVERS)
 def test_a_callback_that_only_looks_changes_nothing(solve):
     seen = []
     watched = solve(lambda present: bool(seen.append(present())))
-    np.testing.assert_equal(watched, solve(None))
+    np.testing.assert_equal(fields(watched), fields(solve(None)))
     assert_same_but_for_the_stop(seen[-1], watched)
 
 
@@ -139,7 +143,7 @@ def test_a_callback_stops_the_solver_with_what_it_saw(solve):
     for last in {1, 2, len(calls) // 2 + 1, len(calls)}:
         seen = []
         stopped = solve(lambda present: seen.append(present()) or len(seen) == last)  # noqa: B023
-        assert (stopped["stop"], len(seen)) == ("requested", last)
+        assert (stopped.stop, len(seen)) == ("requested", last)
         assert_same_but_for_the_stop(seen[-1], stopped)
 
 
@@ -151,4 +155,4 @@ def test_the_core_alone_counts_no_factor_for_outlying_rows(missing):
         scaled(X).fit_lasso(None, 0.01, 1.0, 0.005, OPTIONS),
         scaled(X).fit_bayes(None, False, False, OPTIONS),
     ]
-    assert_array_equal([len(result["parameters"][1]) for result in results], 3)
+    assert_array_equal([len(result.parameters[1]) for result in results], 3)

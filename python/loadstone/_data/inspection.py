@@ -29,7 +29,7 @@ _FEWEST_SCORED = 100  # fewer rows are scored so quickly that a look at them wou
 class Inspection:
     """What a first pass learns of the rows, a part at a time."""
 
-    extremes: Any = field(default_factory=core.Extremes)
+    extremes: core.Extremes = field(default_factory=core.Extremes)
     weight_sums: WeightSums = field(default_factory=WeightSums)
     n_rows: int = 0
 

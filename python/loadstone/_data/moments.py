@@ -199,7 +199,7 @@ def moments_through_holes(rows: Rows) -> Moments:
     with rows:
         result = core.complete_moments(*rows.native, _MOST_ITERATIONS)
     inspect_rows(rows)
-    moments = Moments.from_native(result["moments"], rows.names, rows.weight_sums)
+    moments = Moments.from_native(result.moments, rows.names, rows.weight_sums)
     if (unpaired := unpaired_columns(rows)).any():
         moments = moments.but(unpaired=unpaired)
         pair = name_columns(rows.names, np.argwhere(unpaired)[0].tolist())
@@ -209,25 +209,25 @@ def moments_through_holes(rows: Rows) -> Moments:
             IdentificationWarning,
         )
     # The likelihood has no maximum if a column is seen too seldom to regress on the others.
-    sound = result["stop"] == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
+    sound = result.stop == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
     if not sound:
         warn(
             "The moments did not converge: too few cells are observed, or columns are nearly "
             "dependent. A model that is fitted to the rows themselves needs no such estimate.",
             ConvergenceWarning,
         )
-    if result["observed_share"] > 1 - 1e-13:
+    if result.observed_share > 1 - 1e-13:
         return moments  # the only holes are blank rows, which do not count
-    saturated = moments.n_samples * result["log_likelihoods"][-1] if sound else np.inf
-    likelihoods = saturated, moments.n_samples * result["independent"]
+    saturated = moments.n_samples * result.log_likelihoods[-1] if sound else np.inf
+    likelihoods = saturated, moments.n_samples * result.independent_log_likelihood
     return moments.but(
-        kind="missing", efficiency=result["observed_share"] ** 2, log_likelihoods=likelihoods
+        kind="missing", efficiency=result.observed_share**2, log_likelihoods=likelihoods
     )
 
 
 def dependent_columns(moments: Moments) -> list[list[int]]:
     """Each set is a column and those that determine it. It needs more rows than columns."""
-    return core.Sample(moments.native(), "each", 0, None).dependent_columns()
+    return core.ScaledData(moments.native(), "each", 0).dependent_columns()
 
 
 def _seen_together(table: Table) -> Any:

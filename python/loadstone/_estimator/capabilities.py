@@ -110,7 +110,7 @@ class Inverts(Mixin):
             if set(labels) == set(names) and (fault := label_mismatch(names, labels)):
                 raise ValueError(f"X has {fault}. Put them in the order that transform gives.")
         rows, origin = scores.result(patterns.shape[1]), np.zeros(len(patterns))
-        if not core.project(scores.cells, origin, patterns.T, {"results": rows}, self._value.mean):
+        if not core.project(scores.cells, origin, patterns.T, rows, self._value.mean):
             raise ValueError("X contains NaN or infinity, which no factor can be.")
         return rows
 

@@ -24,7 +24,7 @@ class Monitor:
         self.is_watched = False
         self._estimator, self._context, self._task = estimator, context, task
         self._show: Callable[[str], None] | None = None
-        self._stops, self._iterations = False, 0
+        self._stops, self._stage, self._iterations = False, "fitting", 0
 
     def watcher(self, value_of: Callable[[Any], Any]) -> Watcher | None:
         """What to give the core. `value_of` makes a model's value from the core's parameters."""
@@ -46,8 +46,10 @@ class Monitor:
             yield
 
     def _end_task(self, name: str, state: Callable[[], dict[str, Any]] | None = None) -> None:
+        if state is None and name != self._stage:
+            self._stage, self._iterations = name, 0
         if self._show:
-            self._show(f"iteration {self._iterations:,}" if self._iterations else name)
+            self._show(self._stage + f", iteration {self._iterations:,}" * (self._iterations > 0))
         task, known = self._context.subcontext(task_name=name), {"estimator": self._estimator}
         task.call_on_fit_task_begin(**known, **self._task)
         ended = task.call_on_fit_task_end(reconstruction_attributes=state, **known, **self._task)

@@ -236,7 +236,7 @@ def find_rotation(
         rows / lengths,
         name,
         parameter / lengths if name == "target" else parameter,
-        rotation.oblique and rotation.name != "promax",
+        bool(rotation.oblique) and rotation.name != "promax",
         first,
         starts if near is None else 1,
         seed_from(rotation.random_state),

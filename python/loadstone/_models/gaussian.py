@@ -46,7 +46,7 @@ class FactorGaussian(Value):
     def score(self, table: Table, **outputs: Floats) -> None:
         """Fills those given of `log_density`, `factor_means` and `factor_covariances`."""
         with table:
-            core.score_factors(self.parameters, table.cells, outputs)
+            core.score_factors(self.parameters, table.cells, **outputs)
 
     def posterior(self, table: Table) -> tuple[Floats, Floats]:
         """The factors' means and covariances. Complete rows get one covariance between them."""

@@ -24,7 +24,7 @@ def _estimate(table: Table, model: MixtureParameters, *names: str) -> list[Float
         require_memory(cells, "A dense result", "Pass the rows in parts, as ls.Chunks.")
     outputs = {name: table.result(table.n_features) for name in names}
     with table:
-        core.estimate_signal(model, table.cells, outputs)
+        core.estimate_signal(model, table.cells, **outputs)
     return list(outputs.values())
 
 
@@ -62,7 +62,7 @@ def draw(
     weights, means, components, noise_variance, degrees = model
     shares = np.zeros((table.n_rows, len(weights)))
     with table:
-        core.score_mixture(model, table.cells, {"responsibilities": shares})
+        core.score_mixture(model, table.cells, responsibilities=shares)
     incomplete = table.incomplete_rows()
     cumulative = np.cumsum(shares[incomplete], axis=1)
     for _ in range(n_draws):
@@ -84,7 +84,7 @@ def draw_rows(
     scales: ArrayLike = (),
 ) -> Floats:
     """From a Gaussian factor model. `scales` multiply the deviations from its mean."""
-    core.draw_rows(component, rows, scales, int(generator.integers(2**63)), {"rows": into})
+    core.draw_rows(component, rows, scales, int(generator.integers(2**63)), into)
     return into
 
 
@@ -101,8 +101,8 @@ def _draw_from(
     scales: ArrayLike = ()
     if np.isfinite(degrees):
         at_rows, at_mean = np.empty((2, len(cells)))
-        core.score_mixture(gaussian, cells, {"log_density": at_rows})
-        core.score_mixture(gaussian, np.where(missing, np.nan, mean), {"log_density": at_mean})
+        core.score_mixture(gaussian, cells, log_density=at_rows)
+        core.score_mixture(gaussian, np.where(missing, np.nan, mean), log_density=at_mean)
         observed = np.count_nonzero(~missing & (noise_variance > 0), axis=1)
         spreads = degrees + 2 * (at_mean - at_rows)
         scales = np.sqrt(spreads / generator.chisquare(degrees + observed))

@@ -22,7 +22,7 @@ class LinearMap(Value):
     def apply(self, table: Table, completed: Callable[[Table], Floats]) -> Floats:
         """`completed` fills the holes of the rows that have any."""
         results = table.result(len(self.weights))
-        if core.project(table.cells, self.centre, self.weights, {"results": results}):
+        if core.project(table.cells, self.centre, self.weights, results):
             return results
         for rows, cells in table.dense_pieces(np.flatnonzero(~np.isfinite(results[:, 0]))):
             for _, column in np.argwhere(np.isinf(cells))[:1]:
@@ -61,7 +61,7 @@ class LinearScores(Value):
 def project(cells: Any, centre: Floats, weights: Floats) -> Floats:
     """(cells - centre) @ weights.T, in float64."""
     results = np.empty((cells.shape[0], len(weights)))
-    core.project(cells, centre, weights, {"results": results})
+    core.project(cells, centre, weights, results)
     return results
 
 

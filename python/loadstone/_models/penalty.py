@@ -1,10 +1,11 @@
 """The path of penalties that a model with a lasso went along."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Self
 
 from loadstone._common.checks import Floats
 from loadstone._common.messages import IdentificationWarning, warn
 from loadstone._common.value import Value
+from loadstone._native import core
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -15,8 +16,8 @@ class PenaltyPath(Value):
     steps: Annotated[Floats, "__"]  # each one's alpha, number of loadings, and BIC less the lowest
 
     @classmethod
-    def of(cls, result: dict[str, Any], unit: float = 1.0) -> Self:
-        return cls(unit * result["alpha"], result["path"] * [unit, 1, 1])
+    def of(cls, result: core.LassoFit, unit: float = 1.0) -> Self:
+        return cls(unit * result.alpha, result.path * [unit, 1, 1])
 
     @property
     def table(self) -> "DataFrame":

@@ -9,7 +9,7 @@ from loadstone._data.inspection import inspect_rows
 from loadstone._data.moments import Moments, dependent_columns, moments_of
 from loadstone._data.stream import Rows
 from loadstone._data.table import Table
-from loadstone._models.factor.solver import ROUGH, count_factors, solve_factors
+from loadstone._models.factor.solver import count_factors, solve_factors
 from loadstone._native import core
 
 Scaling = Literal["each", "common", "uncentred"]
@@ -25,13 +25,13 @@ class ScaledData:
     ) -> None:
         self.data, self.names, self.scaling, self._width = data, data.names, scaling, width
         if isinstance(data, Moments):
-            self.native = core.Sample(data.native(), scaling, width, emphasis)
+            self.native = core.ScaledData(data.native(), scaling, width, emphasis)
         else:
             # The least that any solver holds. The core would try for it before a solver could ask.
             p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
             require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
             with data:
-                self.native = core.Sample(data.native, scaling, width, emphasis)
+                self.native = core.ScaledData(data.native, scaling, width, emphasis)
         native = self.native.moments
         self.n, self.mean, self.p = native[0], native[1], len(native[1])
         self.variance, self.scale = self.native.variance, self.native.scale
@@ -83,7 +83,7 @@ class ScaledData:
         """Those that `FactorAnalysis` would name."""
         if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
             return dependent_columns(self.moments)
-        options = ROUGH | {"factors": 1, "solver": "em", "max_iter": 1}
+        options = core.FactorOptions(1, solver="em", starts=1, tol=1e-3, max_iter=1)
         return solve_factors(self.moments or self.data, options).dependent_columns
 
     def whole(self) -> Floats:
@@ -104,6 +104,5 @@ class ScaledData:
         return products * self.scale[:, None]
 
 
-def solver_options(model: Any, horizon: float = np.inf) -> dict[str, Any]:
-    seed = seed_from(model.random_state)
-    return {"tol": model.tol, "max_iter": model.max_iter, "horizon": horizon, "seed": seed}
+def solver_options(model: Any, horizon: float = np.inf) -> core.SolverOptions:
+    return core.SolverOptions(model.tol, model.max_iter, horizon, seed_from(model.random_state))

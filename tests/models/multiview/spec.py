@@ -67,6 +67,7 @@ CANONICAL = TwoViews(
     settings=names("n_components ridge views"),
     plots=_PLOTS,
     holes="moments",
+    iterates=False,
     holds_full_covariance=True,
     checked=[ls.CCA(1)],
     saved={"cca": lambda: ls.CCA(2).fit(SAVED_ROWS, (SAVED_ROWS**2).iloc[:, :3])},
@@ -80,6 +81,7 @@ LEAST_SQUARES = TwoViews(
     settings=names("n_components mode scale views"),
     plots=_PLOTS,
     holes="moments",
+    iterates=False,
     names_dependence=False,
     checked=[ls.PLS(1), ls.PLS(1, mode="probabilistic")],
     saved={"pls": lambda: ls.PLS(2).fit(SAVED_HOLES, SAVED_ROWS.v0**2)},
@@ -90,6 +92,6 @@ SPECS = [
     CANONICAL,
     LEAST_SQUARES,
     LEAST_SQUARES.variant(
-        "supervised", lambda q: ls.PLS(q, mode="probabilistic"), holes="likelihood"
+        "supervised", lambda q: ls.PLS(q, mode="probabilistic"), holes="likelihood", iterates=True
     ),
 ]

@@ -102,6 +102,7 @@ CORRESPONDENCE = Spec(
     settings=_SETTINGS | {"multiple"},
     plots=_PLOTS,
     free_of="nothing",
+    iterates=False,
     holes="refused",
     names_dependence=False,
     checked=[ls.CorrespondenceAnalysis(1)],

@@ -50,6 +50,7 @@ from loadstone._models.factor.scores import KINDS
 from loadstone._models.factor.solver import Solution, solve_factors
 from loadstone._models.factor.value import Extraction, RotatedFactors, Turn, with_bound
 from loadstone._models.gaussian import FactorGaussian, Parameters
+from loadstone._native import core
 
 _MOST_DECOMPOSED_FEATURES = 500
 
@@ -217,7 +218,8 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
         warn_unless_fitted_to(fitted, total_log_likelihood(value, table)[1])
         require_memory(2 * n_resamples * value.patterns.size, "The bootstrap", "Lower n_resamples.")
         options = self._options(table, value.n_scores, value)
-        options |= {"method": value.extraction.method, "starts": 1, "tol": max(self.tol, 1e-7)}
+        options.method, options.starts = value.extraction.method, 1
+        options.tol = max(self.tol, 1e-7)
         cells = value.moments.ranked(table.cells, table.names) if value.is_ordinal else table.cells
 
         def refit(counts: Floats) -> tuple[Floats, bool]:
@@ -288,11 +290,11 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
             raise ValueError("Rows cannot be added to Moments that have no mean.")
         rows, sums = weighted_after(data, record.all_weights)
         earlier = value.extraction.evidence * (sums.scale / record.all_weights.scale)
-        options |= {"past": value.unrotated.parameters, "past_weight": earlier}
-        value, record = self._conclude(rows, solve_factors(rows, options, watcher), earlier)
+        found = solve_factors(rows, options, watcher, (value.unrotated.parameters, earlier))
+        value, record = self._conclude(rows, found, earlier)
         return value, record.but(is_online=True, weight_sums=sums)
 
-    def _options(self, data: Rows | Moments, count: Any, start: Any) -> dict[str, Any]:
+    def _options(self, data: Rows | Moments, count: Any, start: Any) -> core.FactorOptions:
         """`start` is a fitted model to go on from, if there is one."""
         p = data.n_features
         factors = p if count is None else count
@@ -304,26 +306,25 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
                 f'method="mdfa" takes at most {_MOST_DECOMPOSED_FEATURES} features, since each '
                 f'of its steps costs p cubed; X has {p:,}. Use "ml" or "minres".'
             )
-        mean = components = noise = None
+        model = noise = None
         if start:
-            mean, components, noise = start.unrotated.parameters
+            model, noise = start.unrotated.parameters, start.unrotated.noise_variance
         elif self.noise_variance_init is not None:
             given = by_label("noise_variance_init", self.noise_variance_init, data.names)
             if (noise := finite_array("noise_variance_init", given, (p,))).min() <= 0:
                 raise ValueError("noise_variance_init must be positive.")
-        return {
-            "factors": None if factors == "auto" else factors,
-            "method": self.method,
-            "solver": self.solver,
-            "min_uniqueness": self.min_uniqueness,
-            "starts": None if self.n_init == "auto" else self.n_init,
-            "tol": self.tol,
-            "max_iter": self.max_iter,
-            "seed": seed_from(self.random_state),
-            "noise_variance": noise,
-            "components": components if start and factors == start.n_scores else None,
-            "mean": mean,
-        }
+        return core.FactorOptions(
+            None if factors == "auto" else factors,
+            method=self.method,
+            solver=self.solver,
+            min_uniqueness=self.min_uniqueness,
+            starts=None if self.n_init == "auto" else self.n_init,
+            tol=self.tol,
+            max_iter=self.max_iter,
+            seed=seed_from(self.random_state),
+            noise_variance=noise,
+            start=model if start and factors == start.n_scores else None,
+        )
 
     def _conclude(self, data: Rows | Moments, found: Solution, earlier: float) -> Learnt:
         """Warns of what needs attention, and rotates. `earlier` is the weight of any stand-in."""

@@ -27,6 +27,7 @@ from loadstone._models.factor.value import (
 from loadstone._models.gaussian import FactorGaussian
 from loadstone._models.penalty import PenaltyPath, report_if_empty
 from loadstone._models.scaled_data import ScaledData, Scaling, solver_options
+from loadstone._native import core
 
 # The gain that EM forecasts is for at most this many steps.
 _HORIZON = 30
@@ -91,15 +92,17 @@ class BayesianFactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Impu
     def _fit(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
         spike, isotropic = self.prior != "ard", self.noise == "isotropic"
         scaled, most, has_factors = _scale_and_count(self, data, "common" if isotropic else "each")
-        result = scaled.native.fit_bayes(most, spike, isotropic, solver_options(self, _HORIZON))
-        has_factors &= result["has_factors"]
+        watcher = monitor.watcher(lambda fit: BayesianFactors(FactorGaussian(*fit.parameters)))
+        options = solver_options(self, _HORIZON)
+        result = scaled.native.fit_bayes(most, spike, isotropic, options, watcher)
+        has_factors &= result.has_factors
         value, record, order = _conclude(
             self, scaled, result, ("bayes", 0.0 if isotropic else 1e-6, has_factors)
         )
         if not has_factors:
             messages.report_no_factors()
-        bounds = [bound + result["log_jacobian"] for bound in result["bounds"]]
-        inclusion = result["inclusion"][:, order] if spike else None
+        bounds = [bound + result.log_jacobian for bound in result.bounds]
+        inclusion = None if result.inclusion is None else result.inclusion[:, order]
         return value.but(lower_bounds=bounds, inclusion=inclusion, is_isotropic=isotropic), record
 
 
@@ -157,7 +160,8 @@ class SparseFactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Impute
     def _fit(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
         scaled, count, has_factors = _scale_and_count(self, data, "each")
         penalty = self.alpha, self.l1_ratio, self.min_uniqueness
-        result = scaled.native.fit_lasso(count, *penalty, solver_options(self, _HORIZON))
+        watcher = monitor.watcher(lambda fit: SparseFactors(FactorGaussian(*fit.parameters)))
+        result = scaled.native.fit_lasso(count, *penalty, solver_options(self, _HORIZON), watcher)
         value, record, _ = _conclude(
             self, scaled, result, ("lasso", self.min_uniqueness, has_factors)
         )
@@ -192,10 +196,10 @@ def _scale_and_count(
 
 
 def _conclude(
-    settings: Any, scaled: ScaledData, result: dict[str, Any], facts: Any
+    settings: Any, scaled: ScaledData, result: core.LinearFit, facts: Any
 ) -> tuple[Any, Record, Any]:
     """`facts` are the method, its bound and whether there are factors. Last, the factors' order."""
-    model = FactorGaussian(*result["parameters"])
+    model = FactorGaussian(*result.parameters)
     variance = model.variance if scaled.has_partial_rows else scaled.variance
     model, order = in_order(model, variance)
     messages.report_constant_columns(model.noise_variance, scaled.names)
@@ -206,6 +210,6 @@ def _conclude(
     extraction = Extraction(method, variance, bound, has_factors, dependent)
     value = kind(model, None, extraction, scaled.moments)
     value = with_bound(value, scaled.variance, scaled.names)
-    messages.report_stop(result["stop"], settings.max_iter)
-    history = [step + result["log_jacobian"] for step in result["log_likelihoods"]]
-    return value, Record.of(scaled.n, result["stop"], history), order
+    messages.report_stop(result.stop, settings.max_iter)
+    history = [step + result.log_jacobian for step in result.log_likelihoods]
+    return value, Record.of(scaled.n, result.stop, history), order

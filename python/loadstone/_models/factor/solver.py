@@ -13,22 +13,8 @@ from loadstone._data.table import Table
 from loadstone._estimator.progress import Watcher
 from loadstone._exploratory.polychoric import PolychoricMoments
 from loadstone._models.factor.value import in_order
-from loadstone._models.gaussian import FactorGaussian
+from loadstone._models.gaussian import FactorGaussian, Parameters
 from loadstone._native import core
-
-# The options of a fit that is made only for what it finds out on the way.
-ROUGH: dict[str, Any] = {
-    "factors": None,
-    "method": "ml",
-    "solver": "auto",
-    "min_uniqueness": 1e-6,
-    "starts": 1,
-    "tol": 1e-3,
-    "max_iter": 1000,
-    "seed": 0,
-    "noise_variance": None,
-    "components": None,
-}
 
 
 @dataclass(frozen=True)
@@ -48,48 +34,53 @@ class Solution:
 
 
 def solve_factors(
-    data: Rows | Moments, options: dict[str, Any], watcher: Watcher | None = None
+    data: Rows | Moments,
+    options: core.FactorOptions,
+    watcher: Watcher | None = None,
+    earlier: tuple[Parameters, float] | None = None,
 ) -> Solution:
-    if not isinstance(data, Moments) and options["method"] != "ml":
+    """`earlier` is a model that stands in for earlier rows, and their weight."""
+    if not isinstance(data, Moments) and options.method != "ml":
         if not isinstance(data, Table) and data.n_features <= MOST_FEATURES:
             data = moments_of(data)  # in one pass, where a look for holes would take another
         elif data.has_holes():
             data = moments_through_holes(data)
     if isinstance(data, Moments):
-        if options["factors"] is None and data.efficiency < 1:
-            options = options | {"reliabilities": reliabilities(data)}
-        result, moments = core.fit_factors_to_moments(data.native(), options, watcher), data
+        kept = reliabilities(data) if options.factors is None and data.efficiency < 1 else None
+        result = core.fit_factors_to_moments(data.native(), options, kept, watcher)
+        moments: Moments | None = data
     else:
         with data:
-            result = core.fit_factors_to_rows(*data.native, options, watcher)
-        inspect_rows(data, result["variance"])
-        formed = result["moments"]
+            result = core.fit_factors_to_rows(*data.native, options, earlier, watcher)
+        inspect_rows(data, result.variance)
+        formed = result.moments
         moments = formed and Moments.from_native(formed, data.names, data.weight_sums)
-    model, variance = FactorGaussian(*result["parameters"]), result["variance"]
-    if result["observed_share"] < 1 - 1e-13:
+    model = FactorGaussian(*result.parameters)
+    variance: Floats = result.variance
+    if result.observed_share < 1 - 1e-13:
         model, variance = in_order(model, model.variance)[0], model.variance
     return Solution(
         model,
         variance,
-        result["variance"],
+        result.variance,
         moments,
-        result["weight"],
-        result["stop"],
-        result["log_likelihoods"],
-        result["observed_share"],
-        options["factors"] is None,
-        result["beats_independence"],
-        result["dependent_columns"],
-        result["scarce_columns"],
+        result.weight,
+        result.stop,
+        result.log_likelihoods,
+        result.observed_share,
+        options.factors is None,
+        result.beats_independence,
+        result.dependent_columns,
+        result.scarce_columns,
     )
 
 
 def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, Moments | None]:
     """The number that `FactorAnalysis` takes, whether the data support any, and any moments."""
     # The fit that follows has wide products, and so gains more from the moments than this one does.
-    found = solve_factors(
-        data, ROUGH | {"seed": seed_from(random_state), "max_iter": 1, "width": 64}
-    )
+    seed = seed_from(random_state)
+    options = core.FactorOptions(None, starts=1, tol=1e-3, max_iter=1, seed=seed, unknown_width=64)
+    found = solve_factors(data, options)
     return len(found.model.components), found.beats_independence, found.moments
 
 

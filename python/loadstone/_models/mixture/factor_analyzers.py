@@ -201,22 +201,15 @@ class MixtureOfFactorAnalyzers(
         weight = seen * (first / seen) ** _FORGETTING
         forgotten = 1 - weight / (change * past.held_weight) if record.is_online else 0
         ties = past.ties and tuple(past.ties.fields().values())
-        options = options_of(self, form, last) | {"memory": (weight, forgotten), "ties": ties}
+        options = options_of(self, form, last)
         with rows:
-            result = core.fit_mixture(*rows.native, options, None)
-        if not (added := result["weight"]):
+            result = core.step_mixture(*rows.native, options, ties, weight, forgotten)
+        if not (added := result.weight):
             return last, record
         shows_ties = self.noise_prior > 0 and (past.ties or added >= _ROWS_TO_SHOW_TIES)
-        ties = Ties(*result["ties"]) if shows_ties else past.ties
-        training = Training(
-            result["objectives"],
-            result["prior"][0],
-            result["prior"][1],
-            ties,
-            first,
-            weight + added,
-        )
-        record = Record.of(added, result["stop"], result["log_likelihoods"], sums)
-        return form.value_of(result["parameters"], training), record.but(
+        ties = Ties(*result.ties) if shows_ties else past.ties
+        training = Training(result.objectives, *result.prior, ties, first, weight + added)
+        record = Record.of(added, result.stop, result.log_likelihoods, sums)
+        return form.value_of(result.parameters, training), record.but(
             n_samples=added + seen, is_online=True
         )

@@ -93,10 +93,10 @@ class GaussianMixture(Components, Clusters, Density, Imputes, Estimator):
         p, last = rows.n_features, self._resumed()
         noise, letters = _KINDS[self.covariance_type]
         form = Form(Gaussians, p * letters.endswith("pp"), noise, ridge=self.reg_covar)
-        options = options_of(self, form, last and last.value)
-        if self.means_init is not None and not last:
-            options["initial"] = self._initial(p, form.factors)
-        return fit_mixture(rows, form, options, monitor)
+        initial = None if self.means_init is None or last else self._initial(p, form.factors)
+        return fit_mixture(
+            rows, form, options_of(self, form, last and last.value, initial), monitor
+        )
 
     def _initial(self, p: int, q: int) -> MixtureParameters:
         """The core gives a component with no noise the variances of the data."""

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from loadstone._common.checks import check_choice, check_number, seed_from
 from loadstone._common.messages import silencing, warn
 from loadstone._data.opening import Accepts, open_data, open_table
+from loadstone._data.stream import Rows
 from loadstone._estimator.base import fitted_of, require_valid_settings, value_of
 from loadstone._models.mixture.factor_analyzers import MixtureOfFactorAnalyzers
 from loadstone._models.mixture.solver import require_room
@@ -100,9 +101,9 @@ def select_mixture(
             and (found := mixture.training.ties)
             and (found.blur.any() or found.further_blur.any())
         ):
-            ties, deciding = tuple(found.fields().values()), f"blurred_{criterion}"
+            ties, deciding = (found.blur, found.values, found.further_blur), f"blurred_{criterion}"
         if ties:
-            judged = rows if criterion == "bic" else open_data(X, held_out, _ROWS)
+            judged: Rows = rows if criterion == "bic" else open_data(X, held_out, _ROWS)
             with judged:
                 cost = core.blur_cost(*judged.native, mixture.as_mixture, ties)
             values[deciding] = value + cost * (2 * n if criterion == "bic" else -1)

@@ -47,59 +47,54 @@ def require_room(count: int, q: int, rows: Rows) -> None:
     require_memory(size, "A model of this size", "Ask for a smaller one.")
 
 
-def options_of(settings: Any, form: Form, last: Any) -> dict[str, Any]:
-    """`last` is the model to go on from, if there is one."""
+def options_of(
+    settings: Any, form: Form, last: Any, initial: MixtureParameters | None = None
+) -> core.MixtureOptions:
+    """`last` is the model to go on from, if there is one, or else `initial` its parameters."""
     shape = settings.n_components, form.factors
     if last and last.components.shape[:2] != shape:
         raise ValueError(
             "warm_start needs the number and kind of components of the last fit, as partial_fit "
             f"does: {last.components.shape[:2]}; got {shape}."
         )
-    return {
-        "components": settings.n_components,
-        "factors": form.factors,
-        "noise": form.noise,
-        "is_full": form.kind is Gaussians and form.factors > 0,
-        "ridge": form.ridge,
-        "noise_prior": settings.noise_prior,
-        "degrees_of_freedom": form.degrees_of_freedom,
-        "starts": settings.n_init,
-        "moves": settings.moves,
-        "pruning": None if settings.pruning == "auto" else settings.pruning,
-        "tol": None if settings.tol == "auto" else settings.tol,
-        "max_iter": settings.max_iter,
-        "seed": seed_from(settings.random_state),
-        "initial": last and last.as_mixture,
-        "prior": last and last.training and (last.training.within, last.training.quiet_share),
-        "ties": None,
-        "memory": None,
-    }
+    return core.MixtureOptions(
+        *shape,
+        noise=form.noise,
+        is_full=form.kind is Gaussians and form.factors > 0,
+        ridge=form.ridge,
+        noise_prior=settings.noise_prior,
+        degrees_of_freedom=form.degrees_of_freedom,
+        starts=settings.n_init,
+        moves=settings.moves,
+        pruning=None if settings.pruning == "auto" else settings.pruning,
+        tol=None if settings.tol == "auto" else settings.tol,
+        max_iter=settings.max_iter,
+        seed=seed_from(settings.random_state),
+        initial=last.as_mixture if last else initial,
+        prior=last and last.training and (last.training.within, last.training.quiet_share),
+    )
 
 
 def fit_mixture(
-    rows: Rows, form: Form, options: dict[str, Any], monitor: Monitor
+    rows: Rows, form: Form, options: core.MixtureOptions, monitor: Monitor
 ) -> tuple[Mixture, Record]:
-    require_room(options["components"], form.factors, rows)
+    require_room(options.components, form.factors, rows)
     inspect_rows(rows)
     with rows:
         result = core.fit_mixture(*rows.native, options, monitor.watcher(form.value_of))
-    ties = Ties(*result["ties"]) if options["noise_prior"] > 0 else None
-    training = Training(
-        result["objectives"], result["prior"][0], result["prior"][1], ties, result["weight"]
-    )
-    value = form.value_of(result["parameters"], training)
+    ties = Ties(*result.ties) if options.noise_prior > 0 else None
+    training = Training(result.objectives, *result.prior, ties, result.weight)
+    value = form.value_of(result.parameters, training)
     messages.report_constant_columns(value.noise_variance[0], rows.names)
-    messages.report_dependent_columns(result["dependent_columns"], rows.names)
+    messages.report_dependent_columns(result.dependent_columns, rows.names)
     if unused := np.count_nonzero(value.weights == 0):
         messages.warn(
             f"The data have no use for {unused} of the {len(value.weights)} components, whose "
             f"weight is zero. Lower {spell('n_components')}.",
             messages.IdentificationWarning,
         )
-    messages.report_stop(result["stop"], options["max_iter"])
-    return value, Record.of(
-        result["weight"], result["stop"], result["log_likelihoods"], rows.weight_sums
-    )
+    messages.report_stop(result.stop, options.max_iter)
+    return value, Record.of(result.weight, result.stop, result.log_likelihoods, rows.weight_sums)
 
 
 def checked_weights(name: str, values: ArrayLike, count: int | None) -> Floats:

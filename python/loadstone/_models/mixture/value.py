@@ -83,7 +83,7 @@ class Mixture(Value):
     def score(self, table: Table, **outputs: Floats) -> None:
         """Has the core fill the named arrays."""
         with table:
-            core.score_mixture(self.as_mixture, table.cells, outputs)
+            core.score_mixture(self.as_mixture, table.cells, **outputs)
 
     def log_density(self, table: Table, into: Floats) -> None:
         self.score(table, log_density=into)

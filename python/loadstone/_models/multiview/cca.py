@@ -16,6 +16,7 @@ from loadstone._data.stream import Rows
 from loadstone._data.table import Table
 from loadstone._estimator.base import Attribute, Estimator, Learnt
 from loadstone._estimator.capabilities import per_row
+from loadstone._estimator.progress import Monitor
 from loadstone._estimator.record import Record
 from loadstone._estimator.settings import bounded
 from loadstone._models.linear_map import project
@@ -32,6 +33,7 @@ from loadstone._models.multiview.views import (
 from loadstone._models.multiview.wilks import wilks_tests
 from loadstone._models.projection import faint
 from loadstone._models.projection.axes import principal_axes, signs_of_largest
+from loadstone._native import core
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -125,7 +127,7 @@ class CCA(CrossDecomposition, Estimator):
             raise AttributeError(NO_TESTS)
         return pd.DataFrame(tests, range(1, len(tests) + 1), WILKS_COLUMNS, copy=True)
 
-    def _relate(self, data: Views | Rows | Moments, sizes: list[int]) -> Learnt:
+    def _relate(self, data: Views | Rows | Moments, sizes: list[int], monitor: Monitor) -> Learnt:
         p, q, axes, solved = sizes[0], self.n_components, None, sizes
         require_at_most(q, min(sizes), "feature(s) of the smallest view")
         is_short = (
@@ -134,7 +136,7 @@ class CCA(CrossDecomposition, Estimator):
         if is_short and (wide := scaled_if_wide(data, 200)) and isinstance(data, Views):
             # A wide X is replaced by its principal components, of which there are fewer than rows.
             scaled, table = wide
-            found = principal_axes(scaled, table.n_rows, {}, whole=True)
+            found = principal_axes(scaled, table.n_rows, core.SolverOptions(1e-6, 1000), whole=True)
             axes = found.vectors[:, : np.count_nonzero(found.values)]
             scores = project(table.cells, scaled.mean, axes.T * scaled.scale)
             y_names = data.names[p:]

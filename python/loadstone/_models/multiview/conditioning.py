@@ -26,7 +26,7 @@ def condition(
     cells = table.cells if p == table.n_features else np.ascontiguousarray(table.cells[:, varying])
     model = p + q, mean[varying], places, joint[rows, columns]
     with Table(cells, None if table.names is None else table.names[varying]):
-        core.score_structure(model, cells, {"log_density": densities, "latents": means})
+        core.score_structure(model, cells, means, densities)
     return densities, means
 
 

@@ -91,11 +91,13 @@ class CrossDecomposition(
         else:
             sizes, is_flat = list(map(int, self.views)), False  # type: ignore[arg-type]
             labels = [] if data.names is None else list(data.names[sizes[0] :])
-        value, record = self._relate(data, sizes)
-        names = [None if label is None else str(label) for label in labels]
-        return value.but(is_flat=is_flat, y_names=names or None), record
+        names = [None if label is None else str(label) for label in labels] or None
+        state_of = monitor.state_of
+        monitor.state_of = lambda value: state_of(value.but(is_flat=is_flat, y_names=names))
+        value, record = self._relate(data, sizes, monitor)
+        return value.but(is_flat=is_flat, y_names=names), record
 
-    def _relate(self, data: Views | Rows | Moments, sizes: list[int]) -> Learnt:
+    def _relate(self, data: Views | Rows | Moments, sizes: list[int], monitor: Monitor) -> Learnt:
         """`sizes` are the numbers of columns in the views."""
         raise NotImplementedError
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from loadstone._data.reading import require_counts
 from loadstone._data.stream import Rows
 from loadstone._data.table import Table
 from loadstone._estimator.base import Attribute, Estimator, Learnt
+from loadstone._estimator.progress import Monitor
 from loadstone._estimator.record import Record
 from loadstone._models.gaussian import FactorGaussian
 from loadstone._models.linear_map import correlations
@@ -35,10 +36,11 @@ from loadstone._models.multiview.views import (
 from loadstone._models.projection.axes import signs_of_largest
 from loadstone._models.projection.faint import FAINT
 from loadstone._models.scaled_data import ScaledData
+from loadstone._native import core
 
 # From here on, one pass for each component is cheaper than the covariance.
 _WIDE = 400
-_EM = {"tol": 1e-9, "max_iter": 10_000, "horizon": 30, "seed": 0}
+_EM = core.SolverOptions(tol=1e-9, max_iter=10_000, horizon=30)
 
 Multiply = Callable[[Floats], Floats]
 
@@ -100,15 +102,16 @@ class PLS(CrossDecomposition, Estimator):
     _holds = PartialLeastSquares
     x_explained_, y_explained_ = Attribute(), Attribute()
 
-    def _relate(self, data: Views | Rows | Moments, sizes: list[int]) -> Learnt:
+    def _relate(self, data: Views | Rows | Moments, sizes: list[int], monitor: Monitor) -> Learnt:
         if len(sizes) != 2:
             raise ValueError("PLS takes two views. CCA takes more.")
         require_at_most(self.n_components, sizes[0], "feature(s) of X")
         require_room_for_factors(self.n_components, sum(sizes))
         if self.mode == "canonical":
             require_at_most(self.n_components, sizes[1], "column(s) of y")
-        fit = self._fit_factors if self.mode == "probabilistic" else self._fit_directions
-        return fit(data, sizes[0])
+        if self.mode == "probabilistic":
+            return self._fit_factors(data, sizes[0], monitor)
+        return self._fit_directions(data, sizes[0])
 
     def _scales(self, n: float, variances: Floats) -> tuple[Floats, Floats]:
         """The columns' units, and what takes each to the scale on which its divisor is n - 1."""
@@ -204,21 +207,28 @@ class PLS(CrossDecomposition, Estimator):
         x = _Side(weights, loadings, rotations, spreads)
         return x, _Side(y_weights, y_loadings, y_rotations, y_spreads)
 
-    def _fit_factors(self, data: Views | Rows | Moments, p: int) -> Learnt:
+    def _fit_factors(self, data: Views | Rows | Moments, p: int, monitor: Monitor) -> Learnt:
         q, rows = self.n_components, data.joint() if isinstance(data, Views) else data
         scaled = ScaledData(rows, "each" if self.scale else "common", 4 * q)
         if isinstance(data, Views):
             data.inspect(scaled.variance)
         scaled = scaled.without_constants()
         require_at_most(q, int(np.count_nonzero(scaled.scale)), "column(s) that vary")
-        result = scaled.native.fit_pooled(q, [0] * p + [1] * (scaled.p - p), _EM)
-        mean, components, noise = result["parameters"]
+        value_of = partial(self._from_factors, scaled, p)
+        groups = [0] * p + [1] * (scaled.p - p)
+        result = scaled.native.fit_pooled(q, groups, _EM, monitor.watcher(value_of))
+        value = value_of(result)
+        messages.report_constant_columns(scaled.variance, scaled.names)
+        messages.report_stop(result.stop, _EM.max_iter, "Try fewer components.")
+        return value, Record(scaled.n, len(result.log_likelihoods), result.stop == "converged")
+
+    def _from_factors(self, scaled: ScaledData, p: int, fit: core.LinearFit) -> PartialLeastSquares:
+        (mean, components, noise), q = fit.parameters, self.n_components
         is_held = scaled.p <= MOST_HELD_FEATURES
         covariance = components.T @ components + np.diag(noise) if is_held else None
         deviations, scale = self._scales(scaled.n, scaled.variance)
-        variance = scaled.variance
-        if scaled.has_partial_rows:
-            variance = FactorGaussian(mean, components, noise).variance
+        model = FactorGaussian(mean, components, noise)
+        variance = model.variance if scaled.has_partial_rows else scaled.variance
         loadings, noise = (components * scale).T, noise * scale**2
         weighted = np.divide(
             loadings, noise[:, None], out=np.zeros_like(loadings), where=noise[:, None] > 0
@@ -234,10 +244,7 @@ class PLS(CrossDecomposition, Estimator):
             )
 
         x, y = side(slice(p)), side(slice(p, None))
-        messages.report_constant_columns(scaled.variance, scaled.names)
-        messages.report_stop(result["stop"], int(_EM["max_iter"]), "Try fewer components.")
-        record = Record(scaled.n, len(result["log_likelihoods"]), result["stop"] == "converged")
-        return _value_of(x, y, mean, deviations, variance * scale**2, covariance), record
+        return _value_of(x, y, mean, deviations, variance * scale**2, covariance)
 
 
 def _value_of(

@@ -97,7 +97,7 @@ class RelatedViews(LinearScores):
         if table.has_holes() and self.covariance is not None:
             table = Table(conditioning.completed(table, mean, self.covariance[p:, p:][part, part]))
         scores, weights = table.result(self.n_scores), self.y.linear_map.weights[:, part]
-        if not core.project(table.cells, mean, weights, {"results": scores}):
+        if not core.project(table.cells, mean, weights, scores):
             raise ValueError("y contains NaN or infinity.")
         return scores
 

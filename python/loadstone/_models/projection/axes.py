@@ -1,7 +1,7 @@
 """The principal axes of a scaled covariance, by whichever way suits the shape of the data."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 from scipy.linalg import eigh
@@ -10,6 +10,7 @@ from scipy.linalg.lapack import dgejsv
 from loadstone._common.checks import Floats, require_memory, require_room_for_factors
 from loadstone._data.moments import MOST_FEATURES
 from loadstone._data.table import Table
+from loadstone._estimator.progress import Watcher
 from loadstone._models.projection import faint
 from loadstone._models.projection.faint import FAINT, ROUNDING
 from loadstone._models.scaled_data import ScaledData
@@ -43,13 +44,15 @@ class Axes:
 def principal_axes(
     scaled: ScaledData,
     count: int,
-    options: dict[str, Any],
+    options: core.SolverOptions,
     whole: bool = False,
     needs_rest: bool = False,
+    watcher: Watcher | None = None,
 ) -> Axes:
     """`options` are for an iteration. `whole` avoids one, if the covariance can be held.
 
-    With `needs_rest`, the result's `rest` is given wherever it is faint.
+    With `needs_rest`, the result's `rest` is given wherever it is faint. The `watcher` is shown
+    `values` and `vectors`.
     """
     data, p = scaled.data, scaled.p
     table = data if isinstance(data, Table) and not scaled.has_holes else None
@@ -65,9 +68,8 @@ def principal_axes(
         axes = Axes(*leading_eigenpairs(scaled.whole(), count))
     else:
         require_room_for_factors(count, p)
-        found = scaled.native.principal_axes(count, options)
-        values, vectors = found["axes"]
-        axes = Axes(values, vectors, None, found["stop"], found["iterations"])
+        found = scaled.native.principal_axes(count, options, watcher)
+        axes = Axes(found.values, found.vectors, None, found.stop, found.iterations)
 
     squares = _squares(scaled) * scaled.scale**2
     most = int(np.count_nonzero(squares))  # no rank is higher
@@ -81,7 +83,7 @@ def principal_axes(
     if (is_small or not short) and (is_direct or (many and short)):
         return _by_root(scaled, short, count)
     if table:
-        return _by_iteration(scaled, table, axes, options)
+        return _by_iteration(scaled, table, axes, options, watcher)
     if p <= MOST_FEATURES:
         return _by_root(scaled, None, count)
     values = np.where(values > ROUNDING * values[0], values, 0)
@@ -123,7 +125,13 @@ def _by_root(scaled: ScaledData, short: Table | None, count: int) -> Axes:
     return _padded(Axes(lengths**2, vectors, 0.0), count).leading(count)
 
 
-def _by_iteration(scaled: ScaledData, table: Table, start: Axes, options: dict[str, Any]) -> Axes:
+def _by_iteration(
+    scaled: ScaledData,
+    table: Table,
+    start: Axes,
+    options: core.SolverOptions,
+    watcher: Watcher | None,
+) -> Axes:
     """Improves the axes of a large table without squaring it.
 
     Each step takes the SVD of the rows within the span of the vectors, their residuals and the
@@ -133,16 +141,19 @@ def _by_iteration(scaled: ScaledData, table: Table, start: Axes, options: dict[s
     roots = np.sqrt(table.row_weights() / scaled.n)[:, None]
     vectors = _padded(start, min(count + 4, scaled.p)).vectors
     basis, width = vectors, vectors.shape[1]
-    stop, tol = "iteration_limit", options.get("tol", 1e-6)
-    for step in range(max(options.get("max_iter", 1000), 2)):
+    stop = "iteration_limit"
+    for step in range(max(options.max_iter, 2)):
         scores = faint.weighted_scores(table, scaled.centre, basis.T * scale) / np.sqrt(scaled.n)
         left, lengths, right = np.linalg.svd(scores, full_matrices=False)
         left, lengths = left[:, :width], lengths[:width]
         before, vectors = vectors, basis @ right[:width].T
+        if watcher and watcher(partial(Axes, lengths[:count] ** 2, vectors[:, :count])):
+            stop = "requested"
+            break
         residuals = scaled.covariance_with(table, left * roots)
         for _ in range(2):
             residuals -= vectors @ (vectors.T @ residuals)
-        allowed = tol * lengths + faint.ARITHMETIC * lengths[0]
+        allowed = options.tol * lengths + faint.ARITHMETIC * lengths[0]
         if step and (np.linalg.norm(residuals, axis=0) <= allowed)[:count].all():
             stop = "converged"
             break

@@ -92,7 +92,7 @@ class ICA(Scores, Inverts, Estimator):
         count = min(
             self.n_components or scaled.p, int(np.count_nonzero(scaled.scale)), scaled.n_counted
         )
-        axes = principal_axes(scaled, count, options | {"tol": 1e-4, "max_iter": 30})
+        axes = principal_axes(scaled, count, core.SolverOptions(1e-4, 30, seed=options.seed))
         values, vectors = axes.values, axes.vectors
         # Rounding to float32 leaves noise where the rows span nothing, and that is no source.
         is_single = isinstance(rows, Table) and rows.cells.dtype == np.float32
@@ -108,24 +108,28 @@ class ICA(Scores, Inverts, Estimator):
         if isinstance(rows, Table) and (2 * rank <= scaled.p):
             scores = project(rows.cells, centre, whitening.T)
             data, centre, weights = Table(scores, None, rows.weights), np.zeros(rank), np.eye(rank)
-        result = core.separate(data.native, centre, weights, self.method == "infomax", options)
 
-        unmixing = result["unmixing"] / np.linalg.norm(result["unmixing"], axis=0)
-        loadings = vectors * lengths @ np.linalg.inv(unmixing).T
-        order, signs = by_size(loadings)
-        loadings = loadings[:, order] * signs * (scaled.scale > 0)[:, None]
-        value = IndependentComponents(
-            scaled.mean,
-            components=(whitening @ (unmixing[:, order] * signs)).T.copy(),
-            whitening=whitening.T.copy(),
-            mixing=loadings * np.sqrt(scaled.variance)[:, None],
-            loadings=loadings,
-            tails=result["tails"][order],
-        )
+        def value_of(fit: core.UnmixingFit) -> IndependentComponents:
+            unmixing = fit.unmixing / np.linalg.norm(fit.unmixing, axis=0)
+            loadings = vectors * lengths @ np.linalg.inv(unmixing).T
+            order, signs = by_size(loadings)
+            loadings = loadings[:, order] * signs * (scaled.scale > 0)[:, None]
+            return IndependentComponents(
+                scaled.mean,
+                components=(whitening @ (unmixing[:, order] * signs)).T.copy(),
+                whitening=whitening.T.copy(),
+                mixing=loadings * np.sqrt(scaled.variance)[:, None],
+                loadings=loadings,
+                tails=fit.tails[order],
+            )
+
+        by_likelihood, watcher = self.method == "infomax", monitor.watcher(value_of)
+        result = core.separate(data.native, centre, weights, by_likelihood, options, watcher)
+        value = value_of(result)
         messages.report_constant_columns(scaled.scale, scaled.names)
         _report_if_unidentified(scaled, value.tails)
-        messages.report_stop(result["stop"], self.max_iter)
-        return value, Record(scaled.n, result["iterations"], result["stop"] == "converged")
+        messages.report_stop(result.stop, self.max_iter)
+        return value, Record(scaled.n, result.iterations, result.stop == "converged")
 
 
 def _report_if_unidentified(scaled: ScaledData, tails: Floats) -> None:

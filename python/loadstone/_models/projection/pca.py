@@ -1,6 +1,7 @@
 """Principal components."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ from loadstone._data.stream import Rows
 from loadstone._estimator.base import Attribute, Estimator, Learnt, fitted_of
 from loadstone._estimator.capabilities import Covariance, Density, Imputes, Inverts, Scores
 from loadstone._estimator.columns import Columns
-from loadstone._estimator.progress import Monitor
+from loadstone._estimator.progress import Monitor, Watcher
 from loadstone._estimator.record import Record
 from loadstone._exploratory.rotation import Rotation, as_rotation, rotate
 from loadstone._models.linear_map import correlations
@@ -28,6 +29,7 @@ from loadstone._models.projection import faint
 from loadstone._models.projection.axes import Axes, is_graded, principal_axes, signs_of_largest
 from loadstone._models.projection.value import PrincipalComponents
 from loadstone._models.scaled_data import ScaledData, solver_options
+from loadstone._native import core
 
 _RANDOMIZED_STEPS = 4
 # The core's EM keeps the noise at this share of the columns' mean variance, or more.
@@ -122,7 +124,7 @@ class PCA(Scores, Inverts, Density, Covariance, Imputes, Estimator):
         if scaled.has_holes and not self.center:
             raise ValueError("X contains NaN, which center=False has no model of.")
         rank = min(scaled.p, scaled.n_counted)
-        found = self._decompose(scaled, rank)
+        found = self._decompose(scaled, rank, monitor)
         value, axes = self._value_from(scaled, found, rank), found.axes
         if self.rotation is not None:
             labels = Columns.of(data.names, data.n_features).labels
@@ -167,49 +169,53 @@ class PCA(Scores, Inverts, Density, Covariance, Imputes, Estimator):
             noise_variance=float(left / (rank - q)) if q < rank else 0.0,
         )
 
-    def _decompose(self, scaled: ScaledData, rank: int) -> "_Decomposition":
-        axes = None
+    def _decompose(self, scaled: ScaledData, rank: int, monitor: Monitor) -> "_Decomposition":
+        axes, value_of = None, partial(self._value_from, scaled, rank=rank)
+        watcher = monitor.watcher(
+            lambda fit: value_of(_from_axes(scaled, Axes(fit.values, fit.vectors)))
+        )
         if isinstance(self.n_components, Integral):
             require_at_most(count := int(self.n_components), scaled.p, "feature(s) of X")
             require_at_most(count, rank, "rows of X")
         else:
-            axes = self._chosen_axes(scaled, rank)
+            axes = self._chosen_axes(scaled, rank, watcher)
             count = len(axes.values)
         # With all components but one the model is any Gaussian, so given rows enough, the moments
         # have the answer.
         varying = np.count_nonzero(scaled.variance)
         if scaled.has_holes and count < varying - (scaled.n_counted > scaled.p):
-            options = solver_options(self, horizon=1000) | {"tol": self.tol / 100}
-            found = _by_likelihood(scaled.without_constants(), count, options)
+            options, kept = solver_options(self, horizon=1000), scaled.without_constants()
+            options.tol /= 100
+            by_em = monitor.watcher(lambda fit: value_of(_from_factors(kept, fit)))
+            found = _from_factors(kept, kept.native.fit_pooled(count, [0] * kept.p, options, by_em))
             # EM's floor can lie above real variances, if columns differ enough in scale.
             if found.left or not (is_graded(scaled) and scaled.n_counted > scaled.p):
                 return found
-        return _from_axes(scaled, axes or self._axes(scaled, count))
+        return _from_axes(scaled, axes or self._axes(scaled, count, watcher))
 
-    def _axes(self, scaled: ScaledData, count: int) -> Axes:
+    def _axes(self, scaled: ScaledData, count: int, watcher: Watcher | None) -> Axes:
         options = solver_options(self)
         if self.svd_solver == "randomized":
-            options["max_iter"] = min(self.max_iter, _RANDOMIZED_STEPS)
-        return principal_axes(
-            scaled, count, options, whole=self.svd_solver == "full", needs_rest=True
-        )
+            options.max_iter = min(self.max_iter, _RANDOMIZED_STEPS)
+        whole = self.svd_solver == "full"
+        return principal_axes(scaled, count, options, whole, needs_rest=True, watcher=watcher)
 
-    def _chosen_axes(self, scaled: ScaledData, rank: int) -> Axes:
+    def _chosen_axes(self, scaled: ScaledData, rank: int, watcher: Watcher | None) -> Axes:
         """All, or as many as the evidence or a share of the variance asks for."""
         if scaled.has_holes and scaled.n_counted <= scaled.p:
             raise ValueError("With missing cells and so few rows, n_components must be a number.")
         if self.n_components is None:
-            return self._axes(scaled, rank)
+            return self._axes(scaled, rank, watcher)
         if self.n_components == "mle":
             if scaled.n_counted <= scaled.p:
                 raise ValueError('n_components="mle" needs more rows than features.')
-            axes = self._axes(scaled, rank)
+            axes = self._axes(scaled, rank, watcher)
             values = axes.values[: np.count_nonzero(scaled.variance) if self.center else rank]
             return axes.leading(most_evident_rank(values, scaled.n))
         share = float(self.n_components)
-        axes = self._axes(scaled, 16 if rank > 200 and not scaled.has_holes else rank)
+        axes = self._axes(scaled, 16 if rank > 200 and not scaled.has_holes else rank, watcher)
         while len(axes.values) < rank and axes.values.sum() <= share * scaled.p:
-            axes = self._axes(scaled, min(4 * len(axes.values), rank))
+            axes = self._axes(scaled, min(4 * len(axes.values), rank), watcher)
         total = axes.values.sum() if len(axes.values) == rank else scaled.p
         return axes.leading(
             int(np.searchsorted(np.cumsum(axes.values), share * total, "right")) + 1
@@ -253,21 +259,20 @@ def _variances_about_mean(scaled: ScaledData, axes: Axes) -> Floats:
     return variances
 
 
-def _by_likelihood(scaled: ScaledData, count: int, options: dict[str, Any]) -> _Decomposition:
-    result = scaled.native.fit_pooled(count, [0] * scaled.p, options)
-    mean, components, noises = result["parameters"]
+def _from_factors(scaled: ScaledData, result: core.LinearFit) -> _Decomposition:
+    mean, components, noises = result.parameters
     vectors, lengths, _ = np.linalg.svd(components.T, full_matrices=False)
-    values, steps = lengths**2 + noises.max(), len(result["log_likelihoods"])
+    values, steps = lengths**2 + noises.max(), len(result.log_likelihoods)
     implied = np.square(components).sum(axis=0) + noises
     has_noise = noises.max() > 2 * _LEAST_FITTED_NOISE * implied[noises > 0].mean()
     if not (has_noise or is_graded(scaled)):
         values[lengths**2 < noises.max()] = 0  # these are the floor itself
     return _Decomposition(
-        Axes(values, vectors, None, result["stop"], steps),
+        Axes(values, vectors, None, result.stop, steps),
         mean,
         implied if scaled.has_partial_rows else scaled.variance,
         implied.sum(),
-        noises.sum() - count * noises.max() if has_noise else 0.0,
+        noises.sum() - len(components) * noises.max() if has_noise else 0.0,
     )
 
 

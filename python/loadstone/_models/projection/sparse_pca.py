@@ -1,6 +1,7 @@
 """Sparse principal components."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -22,6 +23,7 @@ from loadstone._models.penalty import PenaltyPath, report_if_empty
 from loadstone._models.projection.axes import is_graded, principal_axes, signs_of_largest
 from loadstone._models.projection.value import LEAST_NOISE, SparseComponents
 from loadstone._models.scaled_data import ScaledData, solver_options
+from loadstone._native import core
 
 
 @dataclass(eq=False, repr=False)
@@ -97,32 +99,37 @@ class SparsePCA(Scores, Inverts, Estimator):
         require_at_most(count, p, "feature(s) of X")
         unit = float(np.sqrt(n) / scaled.scale.max())
         alpha = None if self.alpha is None else self.alpha / unit
-        result = scaled.native.fit_lasso(
-            min(count, varying), alpha, self.l1_ratio, None, solver_options(self, 1)
-        )
-        loadings = result["parameters"][1].T
-        if (found := loadings.shape[1]) < min(count, varying) and is_graded(scaled):
+        value_of, most = partial(self._value_from, scaled, count, unit), min(count, varying)
+        options, watcher = solver_options(self, 1), monitor.watcher(value_of)
+        result = scaled.native.fit_lasso(most, alpha, self.l1_ratio, None, options, watcher)
+        if (found := len(result.parameters[1])) < most and is_graded(scaled):
             _refuse_lost_axis(scaled, found, (alpha or 0) * self.l1_ratio, solver_options(self))
-        loadings = np.pad(loadings, [(0, 0), (0, count - loadings.shape[1])])
+        value = value_of(result)
+        messages.report_constant_columns(scaled.variance, scaled.names)
+        report_if_empty(value.patterns)
+        messages.report_stop(result.stop, self.max_iter)
+        return value, Record(n, len(result.log_likelihoods), result.stop == "converged")
+
+    def _value_from(
+        self, scaled: ScaledData, count: int, unit: float, result: core.LassoFit
+    ) -> SparseComponents:
+        found, varying = result.parameters[1], int(np.count_nonzero(scaled.scale))
+        loadings = np.pad(found.T, [(0, 0), (0, count - len(found))])
         loadings = loadings[:, by_size(loadings)[0]]
         loadings = loadings * signs_of_largest(loadings) + 0
         lengths = np.linalg.norm(loadings, axis=0)
         patterns = (loadings / np.where(lengths > 0, lengths, 1)).T.copy()
-        error = [-(unit**2) * value for value in result["log_likelihoods"]]
+        error = [-(unit**2) * value for value in result.log_likelihoods]
         least = LEAST_NOISE * float(scaled.variance.mean())
-        noise = max(2 * error[-1] / (n * max(varying - count, 1)), least)
-        messages.report_constant_columns(scaled.variance, scaled.names)
-        report_if_empty(patterns)
-        messages.report_stop(result["stop"], self.max_iter)
-        loadings, path = correlations(loadings, scaled.variance), PenaltyPath.of(result, unit)
-        value = SparseComponents(
-            scaled.mean, patterns, lengths, noise, self.ridge_alpha, loadings, path, error
+        noise = max(2 * error[-1] / (scaled.n * max(varying - count, 1)), least)
+        standardised, path = correlations(loadings, scaled.variance), PenaltyPath.of(result, unit)
+        return SparseComponents(
+            scaled.mean, patterns, lengths, noise, self.ridge_alpha, standardised, path, error
         )
-        return value, Record(n, len(error), result["stop"] == "converged")
 
 
 def _refuse_lost_axis(
-    scaled: ScaledData, found: int, penalty: float, options: dict[str, Any]
+    scaled: ScaledData, found: int, penalty: float, options: core.SolverOptions
 ) -> None:
     """The lasso works on the covariance, and can miss a faint axis that it should keep."""
     if principal_axes(scaled, found + 1, options).values[found] > penalty**2:

@@ -221,7 +221,7 @@ def row_totals(table: Table) -> Floats:
             "For categories, pass multiple=True."
         )
     totals, ones = np.empty(table.n_rows), np.ones((1, table.n_features))
-    if not core.project(cells, 0 * ones, ones, {"results": totals}):
+    if not core.project(cells, 0 * ones, ones, totals):
         table.refuse_infinity(
             int(next(table.dense_pieces(np.flatnonzero(np.isinf(totals))))[1][0].argmax())
         )

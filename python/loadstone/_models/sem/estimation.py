@@ -1,11 +1,13 @@
 """The estimates of one model, and their covariance."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from loadstone._common.checks import Floats
+from loadstone._estimator.progress import Watcher
 from loadstone._models.sem.centring import Centring
 from loadstone._models.sem.groups import Group
 from loadstone._models.sem.parameter_table import NativeModel, ParameterTable
@@ -21,7 +23,12 @@ class Estimate:
     """Its `table` has the estimates. `_centred` holds those of the model that was fitted."""
 
     def __init__(
-        self, table: ParameterTable, groups: list[Group], tol: float, max_iter: int
+        self,
+        table: ParameterTable,
+        groups: list[Group],
+        tol: float,
+        max_iter: int,
+        watcher_of: Callable[["Estimate"], Watcher | None] = lambda _: None,
     ) -> None:
         self.table, self.groups = table, groups
         self.n = sum(group.moments.n_samples for group in groups)
@@ -37,27 +44,28 @@ class Estimate:
             np.where(self._free, uses == 1, np.isnan(table.values)),
             len(table.observed + table.latent),
         )
-        masks = [self._group_of_row == g for g in range(len(groups))]
-        centrings = [
+        self._masks = [self._group_of_row == g for g in range(len(groups))]
+        self._centrings = [
             Centring(size, self._places[mask], is_loose[mask], mean)
-            for mask, mean in zip(masks, means, strict=True)
+            for mask, mean in zip(self._masks, means, strict=True)
         ]
-        self._shifts = np.array([centring.shifts for centring in centrings])
+        self._shifts = np.array([centring.shifts for centring in self._centrings])
         self.table = table = table.but(values=self._with_exogenous(means))
 
-        result = self._solve(tol, max_iter)
-        self.stop, self.column_log_likelihoods = result["stop"], result["columns"]
-        self.history = [self.n * per_row for per_row in result["log_likelihoods"]]
-        self._centred = table.values.copy()
-        self._centred[self._free] = self._reflected(result["parameters"])[self._numbers]
-        self._start = np.where(
-            self._free, np.r_[result["start"], 0][self._places[:, 3]], table.values
-        )
-        self._jacobian = np.eye(table.n_free)
-        values = np.empty(len(table.keys))
-        for mask, centring in zip(masks, centrings, strict=True):
-            values[mask] = centring.undo(self._centred[mask], self._jacobian)
-        self.table = table.but(values=values)
+        result, start = self._solve(tol, max_iter, watcher_of(self))
+        self.stop, self.column_log_likelihoods = result.stop, result.column_log_likelihoods
+        self.history = [self.n * per_row for per_row in result.log_likelihoods]
+        self._start = np.where(self._free, np.r_[start, 0][self._places[:, 3]], table.values)
+        self.table, self._centred, self._jacobian = self.at(result.parameters)
+
+    def at(self, parameters: Floats) -> tuple[ParameterTable, Floats, Floats]:
+        """The table at the core's parameters, its centred values, and the Jacobian between."""
+        centred, jacobian = self.table.values.copy(), np.eye(self.table.n_free)
+        centred[self._free] = self._reflected(parameters)[self._numbers]
+        values = np.empty(len(centred))
+        for mask, centring in zip(self._masks, self._centrings, strict=True):
+            values[mask] = centring.undo(centred[mask], jacobian)
+        return self.table.but(values=values), centred, jacobian
 
     def derivatives(self, observed: bool, outer: bool) -> tuple[Floats, Floats]:
         """The information, and the outer products of the rows' scores."""
@@ -111,8 +119,10 @@ class Estimate:
             values[row] = self._moments[g][2][i, j] if kind == COVARIANCE else centred[g, i]
         return values
 
-    def _solve(self, tol: float, max_iter: int) -> dict[str, Any]:
-        """One start will do if it ends at a proper solution, with rows to spare."""
+    def _solve(
+        self, tol: float, max_iter: int, watcher: Watcher | None
+    ) -> tuple[core.StructureFit, Floats]:
+        """The best fit and its start. One will do if it ends properly, with rows to spare."""
         models, results = self.table.models(self.offsets + self._shifts), []
         native = [
             (model, moments, group.native_rows)
@@ -127,31 +137,26 @@ class Estimate:
             values = starting_values(self.table, [moments[2] for moments in self._moments], attempt)
             start = np.bincount(self._numbers, values[self._free]) / np.bincount(self._numbers)
             try:
-                results.append(core.fit_structure(native, start, tol, max_iter))
+                fit = core.fit_structure(native, start, tol, max_iter, watcher)
             except ValueError as error:
                 if "positive definite" not in str(error):
                     raise
                 continue
-            results[-1]["start"] = start
-            is_sure = not self.table.latent or (
-                self.n >= 4 * self.table.n_free
-                and (results[-1]["parameters"][variances] >= 0).all()
-            )
-            if results[-1]["stop"] == "converged" and (is_sure or not is_small):
+            if np.isfinite(fit.log_likelihoods[-1]):
+                results.append((fit, start))
+            is_proper = self.n >= 4 * self.table.n_free and (fit.parameters[variances] >= 0).all()
+            is_enough = is_proper or not self.table.latent or not is_small
+            if fit.stop == "requested" or (fit.stop == "converged" and is_enough):
                 break
-        results = [result for result in results if np.isfinite(result["log_likelihoods"][-1])]
         if not results:
             raise ValueError(
                 "The model implies a covariance that is not positive definite, from every start. "
                 "Check its fixed values and start(), and that no exogenous columns are redundant."
             )
-        return max(
-            results,
-            key=lambda result: (
-                result["stop"] == "converged",
-                round(result["log_likelihoods"][-1], 8),
-            ),
-        )
+        merits = [
+            (fit.stop == "converged", round(fit.log_likelihoods[-1], 8)) for fit, _ in results
+        ]
+        return results[merits.index(max(merits))]
 
 
 def summed_derivatives(
@@ -161,14 +166,12 @@ def summed_derivatives(
     for model, group in zip(models, groups, strict=True):
         by_rows = group.rows if outer or group.has_holes else None
         data = by_rows.native if by_rows else group.moments.native()
-        _, part, _, part_products = core.structural_derivatives(
-            model, data, observed, size, 0, outer
-        )
+        found = core.structural_derivatives(model, data, observed, size, outer=outer)
+        information += found.information
         if outer and group.has_sampling_weights:
             data = group.rows_for_variance.native
-            part_products = core.structural_derivatives(model, data, False, size, 0, True)[3]
-        information += part
-        products += part_products
+            found = core.structural_derivatives(model, data, False, size, outer=True)
+        products += found.outer
     return information, products
 
 

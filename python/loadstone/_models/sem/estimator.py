@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -28,7 +29,8 @@ from loadstone._models.sem.groups import (
 from loadstone._models.sem.modification import modification_indices
 from loadstone._models.sem.parameter_table import EQUALITIES, Options, Variables, build_table
 from loadstone._models.sem.syntax import Definition, Relation, parse
-from loadstone._models.sem.value import Structure
+from loadstone._models.sem.value import Inference, Structure
+from loadstone._native import core
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -189,7 +191,18 @@ class SEM(Scores, Estimator):
         table = build_table(relations, len(groups), self._options(relations, groups))
         table = table.with_unpaired_free([group.moments.unpaired for group in groups])
         results.define(table, table.values, definitions)  # which finds their mistakes
-        estimate = Estimate(table, groups, self.tol, self.max_iter)
+        moments, has_holes = [g.moments for g in groups], any(g.has_holes for g in groups)
+        about = list(data.groups), self.group, moments
+
+        def so_far(estimate: Estimate, fit: core.StructureFit) -> Structure:
+            now = estimate.at(fit.parameters)[0]
+            unknown = np.full_like(now.values, np.nan)
+            inference = Inference("ML", now.values, unknown, unknown, {}, {}, True)
+            return Structure(now, [], *about, estimate.offsets, has_holes, inference, [])
+
+        estimate = Estimate(
+            table, groups, self.tol, self.max_iter, lambda at: monitor.watcher(partial(so_far, at))
+        )
         robust = self.estimator == "MLR" or any(group.has_sampling_weights for group in groups)
         inference, open_rows = results.infer(estimate, definitions, robust)
 
@@ -204,16 +217,9 @@ class SEM(Scores, Estimator):
         for message in results.surprises(Variables(relations), relations, self.growth):
             notes.append(message)
             messages.warn(message, messages.DataWarning)
+        formulas = [(line.name, "".join(map(str, line.formula))) for line in definitions]
         value = Structure(
-            estimate.table,
-            [(line.name, "".join(map(str, line.formula))) for line in definitions],
-            list(data.groups),
-            self.group,
-            [group.moments for group in groups],
-            estimate.offsets,
-            any(group.has_holes for group in groups),
-            inference,
-            notes,
+            estimate.table, formulas, *about, estimate.offsets, has_holes, inference, notes
         )
         n = inference.indices["ntotal"]
         return value, Record(n, len(history) - 1, converged, history, origin=value.origin)

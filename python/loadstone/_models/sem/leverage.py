@@ -32,9 +32,8 @@ def squared_distances(model: NativeModel, columns: list[int], rows: Table) -> Fl
     """Mahalanobis's, over the observed cells of these columns. A blank row gets zero."""
     distances = np.empty(rows.n_rows)
     cells = rows.cells if len(columns) == rows.n_features else rows.cells[:, columns]
-    core.score_structure(
-        model, cells.sorted_indices() if rows.is_sparse else cells, {"distances": distances}
-    )
+    cells = cells.sorted_indices() if rows.is_sparse else cells
+    core.score_structure(model, cells, distances=distances)
     return distances
 
 

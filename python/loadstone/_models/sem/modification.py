@@ -33,9 +33,8 @@ def modification_indices(
         tested = (places[:, 3] == FIXED) & [op == "~" or lhs not in given for lhs, op, _ in keys]
         places[tested, 3] = size + np.arange(count := int(tested.sum()))
         data = group.native_rows or group.moments.native()
-        scores, block, alone, _ = core.structural_derivatives(
-            (*model[:2], places, values), data, False, size, count, False
-        )
+        found = core.structural_derivatives((*model[:2], places, values), data, False, size, count)
+        scores, block, alone = found.score, found.information, found.diagonal
         information += block[:, :size]
         frame = pd.DataFrame(
             [keys[i] for i in np.flatnonzero(tested)], columns=["lhs", "op", "rhs"]

@@ -106,7 +106,7 @@ class Structure(Value):
         """The expected factors, for rows of one group."""
         scores = rows.result(len(self.table.latent))
         with rows:
-            core.score_structure(self._scoring_models[g], rows.cells, {"latents": scores})
+            core.score_structure(self._scoring_models[g], rows.cells, scores)
         return scores
 
     def scores_by_group(self, rows: Table, codes: Any, labels: list[str | None]) -> Floats:
@@ -122,7 +122,7 @@ class Structure(Value):
                 members = rows.taking(np.flatnonzero(codes == code))
                 found = members.result(scores.shape[1])
                 model = self._scoring_models[fitted.index(label)]
-                core.score_structure(model, members.cells, {"latents": found})
+                core.score_structure(model, members.cells, found)
                 scores[codes == code] = found
         return scores
 
