@@ -57,7 +57,7 @@ def _own_jobs(path: Path, factors: int | None) -> list[Job]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path, help="your own n x p array, as a .npy file")
-    parser.add_argument("--factors", type=int, help="for your data; chosen by BIC if not given")
+    parser.add_argument("--factors", type=int, help="for your data; counted if not given")
     parser.add_argument(
         "--only", nargs="+", default=[""], help='jobs whose names hold, say, tall or "fits PCA"'
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from sphinx.util import logging
 
 import loadstone
+from loadstone._estimator.base import Attribute
 
 project = "loadstone"
 release = loadstone.__version__
@@ -76,6 +77,12 @@ def prepare_docstring(app, what, name, member, options, lines):
 
 
 def skip_plumbing(app, what, name, member, skip, options):
+    """Settings and fitted attributes are described in their estimator's docstring."""
+    owner = getattr(loadstone, app.env.current_document.autodoc_class or "", None)
+    if hasattr(owner, "fit") and (
+        isinstance(member, Attribute) or name in inspect.signature(owner).parameters
+    ):
+        return True
     return bool(re.fullmatch(r"set_\w+_request|get_metadata_routing|onnx_\w+", name)) or None
 
 

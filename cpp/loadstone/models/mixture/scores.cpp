@@ -1,33 +1,34 @@
 #include "loadstone/models/mixture/scores.hpp"
 
 #include "loadstone/data/passes.hpp"
-#include "loadstone/models/mixture/density.hpp"
 
 namespace loadstone::mixture {
 
-void score(const Parameters& parameters, const Table& table, const Outputs& outputs) {
+Scorer::Scorer(Parameters parameters)
+    : parameters_(std::move(parameters)),
+      occupied_(parameters_.occupied()),
+      centring_(Standardiser::centring(parameters_.mean())),
+      density_(parameters_, centring_.centre) {}
+
+void Scorer::score(const Table& table, const Outputs& outputs) const {
   struct Scratch {
     ScoredBlock block;
     Matrix means, chosen;
   };
-  require_columns(table.columns, parameters.features());
-  const Index q = parameters.factors();
-  const Indices occupied = parameters.occupied();
-  const Vector centre = parameters.mean();
-  const Density density(parameters, centre);
-  const Standardiser centring = Standardiser::centring(centre);
-  Reading reading{table, centring};
-  spare_zeros(reading, centre, parameters.components.data(), parameters.size());
+  require_columns(table.columns, parameters_.features());
+  const Index q = parameters_.factors();
+  Reading reading{table, centring_};
+  spare_zeros(reading, centring_.centre, parameters_.components.data(), parameters_.size());
 
   map<Scratch>(
-      table, {kLanes, 2.0 * length(occupied) * (q + 2)}, [&](Range rows, Scratch& scratch) {
+      table, {kLanes, 2.0 * length(occupied_) * (q + 2)}, [&](Range rows, Scratch& scratch) {
         ScoredBlock& block = scratch.block;
-        density.infer(reading, rows, block);
+        density_.infer(reading, rows, block);
         outputs.log_density.write(rows, block.log_density.matrix());
 
         Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);
         for (Index c = 0; (outputs.labels || outputs.factor_means) && c < block.count(); ++c) {
-          labels = (block.log_joint.col(c).array() > top).select(occupied[c], labels);
+          labels = (block.log_joint.col(c).array() > top).select(occupied_[c], labels);
           top = top.max(block.log_joint.col(c).array());
         }
         outputs.labels.write(rows, labels.matrix());
@@ -35,10 +36,10 @@ void score(const Parameters& parameters, const Table& table, const Outputs& outp
         scratch.means.resize(kLanes, q);
         scratch.chosen.resize(kLanes, q);
         for (Index c = 0; c < block.count(); ++c) {
-          const Index k = occupied[c];
+          const Index k = occupied_[c];
           outputs.responsibilities.write(rows, block.responsibilities.col(c), k);
           if (!outputs.weighted_factors && !(outputs.factor_means && (labels == k).any())) continue;
-          density.posterior(k).factor_means(block.inferences[c], scratch.means);
+          density_.posterior(k).factor_means(block.inferences[c], scratch.means);
           for (Index i = 0; i < rows.size; ++i) {
             if (labels[i] == k) scratch.chosen.row(i) = scratch.means.row(i);
           }
