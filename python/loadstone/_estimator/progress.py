@@ -62,9 +62,9 @@ def _bar(title: str) -> Iterator[Callable[[str], None]]:
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-    columns = title, BarColumn(), TimeElapsedColumn(), "{task.description}", "{task.fields[rows]}"
+    columns = title, BarColumn(12), TimeElapsedColumn(), "{task.description}", "{task.fields[rows]}"
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None, rows="")
         with counting_beside_bar(lambda count: bar.update(task, rows=count)):
             yield lambda stage: bar.update(task, description=stage)
-        bar.update(task, total=1, completed=1)
+        bar.update(task, total=1, completed=1, description="done")
