@@ -1,8 +1,8 @@
 // Between NumPy's arrays and the core's views, and between Python's signals and its interrupts.
 //
-// A model is kept in Python, as arrays, so that no native object is ever pickled. Options and
-// results are classes. A result holds NumPy's arrays, which outlive it. Every class is local to its
-// module, since several builds of the core can be loaded at once.
+// A model is kept in Python, as arrays, so that no native object is ever pickled. A scorer is only
+// a cache of one. Options and results are classes. A result holds NumPy's arrays, which outlive it.
+// Every class is local to its module, since several builds of the core can be loaded at once.
 
 #pragma once
 

@@ -1,5 +1,4 @@
 #include "conversions.hpp"
-#include "loadstone/emission/factor/posterior.hpp"
 #include "loadstone/models/factor/draws.hpp"
 #include "loadstone/models/factor/incomplete.hpp"
 #include "loadstone/models/factor/scores.hpp"
@@ -134,14 +133,18 @@ FactorFit fit_factors_to_moments(const MomentArrays& given, factor::Options opti
   });
 }
 
-void score_factors(const FactorArrays& model, const py::object& cells, const Into& log_density,
+std::unique_ptr<factor::Scorer> to_factor_scorer(const FactorArrays& model) {
+  factor::Parameters parameters = to_factor_parameters(model);
+  return released([&] { return std::make_unique<factor::Scorer>(std::move(parameters)); });
+}
+
+void score_factors(const factor::Scorer& scorer, const py::object& cells, const Into& log_density,
                    const Into& means, const Into& covariances) {
-  const factor::Parameters parameters = to_factor_parameters(model);
   const Table table = to_table(cells);
-  const Index n = table.rows, q = parameters.factors();
+  const Index n = table.rows, q = scorer.parameters().factors();
   const factor::Outputs outputs{to_output(log_density, n, 1), to_output(means, n, q),
                                 to_output(covariances, n, q * q)};
-  released([&] { factor::score(parameters, table, outputs); });
+  released([&] { scorer.score(table, outputs); });
 }
 
 // Into the listed rows, or all of them.
@@ -156,9 +159,8 @@ void draw_rows(const FactorArrays& model, const std::optional<Positions>& listed
   released([&] { factor::draw(parameters, rows, row_scales, seed, output); });
 }
 
-Matrix factor_covariance(const FactorArrays& model) {
-  const factor::Parameters parameters = to_factor_parameters(model);
-  return factor::Posterior(parameters, parameters.mean).factor_covariance();
+Matrix factor_covariance(const factor::Scorer& scorer) {
+  return scorer.posterior().factor_covariance();
 }
 
 }  // namespace
@@ -189,10 +191,12 @@ void bind_factor(py::module_& module) {
              "earlier"_a, "callback"_a);
   module.def("fit_factors_to_moments", fit_factors_to_moments, "moments"_a, "options"_a,
              "reliabilities"_a, "callback"_a);
-  module.def("score_factors", score_factors, "model"_a, "cells"_a, "log_density"_a = py::none(),
-             "factor_means"_a = py::none(), "factor_covariances"_a = py::none());
+  py::class_<factor::Scorer>(module, "FactorScorer", py::module_local())
+      .def(py::init(&to_factor_scorer), "model"_a)
+      .def("factor_covariance", factor_covariance)
+      .def("score", score_factors, "cells"_a, "log_density"_a = py::none(),
+           "factor_means"_a = py::none(), "factor_covariances"_a = py::none());
   module.def("draw_rows", draw_rows, "model"_a, "rows"_a, "scales"_a, "seed"_a, "into"_a);
-  module.def("factor_covariance", factor_covariance, "model"_a);
 }
 
 }  // namespace loadstone::bindings

@@ -166,16 +166,21 @@ void signal_of_rows(const MixtureArrays& model, const py::object& cells, const I
   released([&] { mixture::estimate_signal(parameters, table, outputs); });
 }
 
-void score_mixture(const MixtureArrays& model, const py::object& cells, const Into& log_density,
+std::unique_ptr<mixture::Scorer> to_mixture_scorer(const MixtureArrays& model) {
+  mixture::Parameters parameters = to_mixture_parameters(model);
+  return released([&] { return std::make_unique<mixture::Scorer>(std::move(parameters)); });
+}
+
+void score_mixture(const mixture::Scorer& scorer, const py::object& cells, const Into& log_density,
                    const Into& labels, const Into& responsibilities, const Into& factor_means,
                    const Into& weighted_factors) {
-  const mixture::Parameters parameters = to_mixture_parameters(model);
+  const mixture::Parameters& parameters = scorer.parameters();
   const Table table = to_table(cells);
   const Index n = table.rows, count = parameters.size(), q = parameters.factors();
   const mixture::Outputs outputs{
       to_output(log_density, n, 1), to_output(labels, n, 1), to_output(responsibilities, n, count),
       to_output(factor_means, n, q), to_output(weighted_factors, n, count * q)};
-  released([&] { mixture::score(parameters, table, outputs); });
+  released([&] { scorer.score(table, outputs); });
 }
 
 }  // namespace
@@ -201,9 +206,11 @@ void bind_mixture(py::module_& module) {
   module.def("blur_cost", cost_of_blur, "cells"_a, "weights"_a, "model"_a, "ties"_a);
   module.def("estimate_signal", signal_of_rows, "model"_a, "cells"_a, "signal"_a = py::none(),
              "completed"_a = py::none(), "deviation"_a = py::none());
-  module.def("score_mixture", score_mixture, "model"_a, "cells"_a, "log_density"_a = py::none(),
-             "labels"_a = py::none(), "responsibilities"_a = py::none(),
-             "factor_means"_a = py::none(), "weighted_factors"_a = py::none());
+  py::class_<mixture::Scorer>(module, "MixtureScorer", py::module_local())
+      .def(py::init(&to_mixture_scorer), "model"_a)
+      .def("score", score_mixture, "cells"_a, "log_density"_a = py::none(), "labels"_a = py::none(),
+           "responsibilities"_a = py::none(), "factor_means"_a = py::none(),
+           "weighted_factors"_a = py::none());
 }
 
 }  // namespace loadstone::bindings

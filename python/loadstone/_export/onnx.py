@@ -64,7 +64,7 @@ def mixture_outputs(graph: Graph, rows: str, model: MixtureParameters) -> dict[s
     for weight, mean, components, noise, degrees in zip(*model, strict=True):
         varying, q = noise > 0, len(components)
         precisions = np.divide(1, noise, out=np.zeros_like(noise), where=varying)
-        covariance = core.factor_covariance((mean, components, noise))
+        covariance = core.FactorScorer((mean, components, noise)).factor_covariance()
         root = np.linalg.cholesky(covariance)
         centred = graph("Sub", rows, mean)
         scaled = graph("Mul", centred, np.sqrt(precisions))

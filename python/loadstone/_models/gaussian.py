@@ -35,7 +35,7 @@ class FactorGaussian(Value):
     @cached_property
     def factor_covariance(self) -> Floats:
         """Of the factors, given a complete row."""
-        return core.factor_covariance(self.parameters)
+        return self._scorer.factor_covariance()
 
     @cached_property
     def variance(self) -> Floats:
@@ -46,7 +46,7 @@ class FactorGaussian(Value):
     def score(self, table: Table, **outputs: Floats) -> None:
         """Fills those given of `log_density`, `factor_means` and `factor_covariances`."""
         with table:
-            core.score_factors(self.parameters, table.cells, **outputs)
+            self._scorer.score(table.cells, **outputs)
 
     def posterior(self, table: Table) -> tuple[Floats, Floats]:
         """The factors' means and covariances. Complete rows get one covariance between them."""
@@ -76,6 +76,10 @@ class FactorGaussian(Value):
         precision *= -1
         precision.flat[:: len(precision) + 1] += precisions
         return precision
+
+    @cached_property
+    def _scorer(self) -> "core.FactorScorer":
+        return core.FactorScorer(self.parameters)
 
 
 def require_room_for_square(p: int) -> None:

@@ -62,7 +62,7 @@ def draw(
     weights, means, components, noise_variance, degrees = model
     shares = np.zeros((table.n_rows, len(weights)))
     with table:
-        core.score_mixture(model, table.cells, responsibilities=shares)
+        core.MixtureScorer(model).score(table.cells, responsibilities=shares)
     incomplete = table.incomplete_rows()
     cumulative = np.cumsum(shares[incomplete], axis=1)
     for _ in range(n_draws):
@@ -101,8 +101,9 @@ def _draw_from(
     scales: ArrayLike = ()
     if np.isfinite(degrees):
         at_rows, at_mean = np.empty((2, len(cells)))
-        core.score_mixture(gaussian, cells, log_density=at_rows)
-        core.score_mixture(gaussian, np.where(missing, np.nan, mean), log_density=at_mean)
+        scorer = core.MixtureScorer(gaussian)
+        scorer.score(cells, log_density=at_rows)
+        scorer.score(np.where(missing, np.nan, mean), log_density=at_mean)
         observed = np.count_nonzero(~missing & (noise_variance > 0), axis=1)
         spreads = degrees + 2 * (at_mean - at_rows)
         scales = np.sqrt(spreads / generator.chisquare(degrees + observed))

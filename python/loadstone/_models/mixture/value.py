@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone._common.checks import Floats, require_positive_noise
-from loadstone._common.value import UNBOUNDED, Value
+from loadstone._common.value import UNBOUNDED, Value, read_only
 from loadstone._data.table import Table
 from loadstone._models.imputation import MixtureParameters, draw_rows
 from loadstone._native import core
@@ -83,7 +83,7 @@ class Mixture(Value):
     def score(self, table: Table, **outputs: Floats) -> None:
         """Has the core fill the named arrays."""
         with table:
-            core.score_mixture(self.as_mixture, table.cells, **outputs)
+            self._scorer.score(table.cells, **outputs)
 
     def log_density(self, table: Table, into: Floats) -> None:
         self.score(table, log_density=into)
@@ -108,6 +108,10 @@ class Mixture(Value):
             draw_rows(component, generator, rows, members, scales)
         return rows, labels
 
+    @cached_property
+    def _scorer(self) -> "core.MixtureScorer":
+        return core.MixtureScorer(self.as_mixture)
+
 
 class Gaussians(Mixture):
     """Components with no factors, or with p of them, which make up a full covariance."""
@@ -125,24 +129,24 @@ class Gaussians(Mixture):
         spreads = {"full": count * pairs, "tied": pairs, "diag": count * p, "spherical": count}
         return count * (1 + p) - 1 + spreads[self.covariance_type]
 
-    @property
+    @cached_property
     def covariances(self) -> Floats:
         kind, noise = self.covariance_type, self.noise_variance
         if kind in ("diag", "spherical"):
-            return noise.copy() if kind == "diag" else noise.max(axis=1)
+            return noise if kind == "diag" else read_only(noise.max(axis=1))
         whole = self.components.mT @ self.components + noise[:, None] * np.eye(noise.shape[1])
-        return whole if kind == "full" else whole[self.weights.argmax()]
+        return read_only(whole if kind == "full" else whole[self.weights.argmax()].copy())
 
-    @property
+    @cached_property
     def precisions_cholesky(self) -> Floats:
         covariances, varying = self.covariances, self.varying
         if not self.components.shape[1]:
-            return np.where(covariances > 0, covariances, np.inf) ** -0.5
+            return read_only(np.where(covariances > 0, covariances, np.inf) ** -0.5)
         roots = np.linalg.cholesky(covariances + np.diag(~varying))
         identity = np.broadcast_to(np.diag(varying * 1.0), roots.shape)
-        return np.linalg.solve(roots, identity).mT * np.tri(len(varying)).T
+        return read_only(np.linalg.solve(roots, identity).mT * np.tri(len(varying)).T)
 
-    @property
+    @cached_property
     def precisions(self) -> Floats:
         roots = self.precisions_cholesky
-        return roots @ roots.mT if self.components.shape[1] else roots**2
+        return read_only(roots @ roots.mT if self.components.shape[1] else roots**2)
