@@ -84,7 +84,7 @@ class ScaledData:
         if self.moments and not self.has_holes and self.p < min(self.n, _MOST_SEARCHED):
             return dependent_columns(self.moments)
         options = core.FactorOptions(1, solver="em", starts=1, tol=1e-3, max_iter=1)
-        return solve_factors(self.moments or self.data, options).dependent_columns
+        return solve_factors(self.moments or self.data, options).fit.dependent_columns
 
     def whole(self) -> Floats:
         """The scaled covariance, or second moments."""

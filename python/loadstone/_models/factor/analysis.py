@@ -230,7 +230,7 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
                 data = estimate_polychoric(rows, items)
             found = solve_factors(data, options)
             deviations = np.sqrt(np.where(found.model.noise_variance > 0, found.variance, 1))
-            return (found.model.components / deviations).T, found.stop == "converged"
+            return (found.model.components / deviations).T, found.fit.stop == "converged"
 
         estimates = value.loadings, value.factor_correlation
         rotation = value.turn and value.turn.rotation
@@ -256,7 +256,7 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
         options = self._options(data, self.n_components, last and last.value)
         found = solve_factors(data, options, monitor.watcher(_unrotated))
         if self.n_components == "auto":
-            require_counts(found.n, f"set {spell('n_components')}")
+            require_counts(found.fit.weight, f"set {spell('n_components')}")
         return self._conclude(data, found, 0.0)
 
     def _fit_first_batch(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
@@ -328,27 +328,27 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
 
     def _conclude(self, data: Rows | Moments, found: Solution, earlier: float) -> Learnt:
         """Warns of what needs attention, and rotates. `earlier` is the weight of any stand-in."""
-        model, names = found.model, data.names
+        model, fit, names = found.model, found.fit, data.names
         varying, q = model.noise_variance > 0, len(model.components)
         messages.report_constant_columns(model.noise_variance, names)
-        messages.report_scarce_columns(found.scarce_columns, names)
-        messages.report_dependent_columns(found.dependent_columns, names)
+        messages.report_scarce_columns(fit.scarce_columns, names)
+        messages.report_dependent_columns(fit.dependent_columns, names)
         messages.report_identification(int(np.count_nonzero(varying)), q)
-        if found.is_counted and not found.beats_independence:
+        if found.is_counted and not fit.beats_independence:
             messages.report_no_factors()
-        if found.observed_share < 1 and not earlier:
+        if fit.observed_share < 1 and not earlier:
             report_unlinked_columns(data, varying, q)
-        facts = found.beats_independence, found.dependent_columns, _evidence(found, earlier)
+        facts = fit.beats_independence, fit.dependent_columns, _evidence(fit, earlier)
         extraction = Extraction(self.method, found.variance, self.min_uniqueness, *facts)
         value = RotatedFactors(model, None, extraction, found.moments)
-        value = with_bound(value, np.where(varying, found.observed_variance, 0), names)
+        value = with_bound(value, np.where(varying, fit.variance, 0), names)
         remedy = (
             'Use solver="auto", or raise max_iter.' if self.solver == "em" else "Raise max_iter."
         )
-        messages.report_stop(found.stop, self.max_iter, remedy)
+        messages.report_stop(fit.stop, self.max_iter, remedy)
         if self.rotation is not None:
             value = value.rotated(self.rotation, names)
-        return value, Record.of(found.n, found.stop, found.log_likelihoods, data.weight_sums)
+        return value, Record.of(fit.weight, fit.stop, fit.log_likelihoods, data.weight_sums)
 
 
 def _unrotated(parameters: Parameters) -> RotatedFactors:
@@ -360,11 +360,11 @@ def _as_moments_if_complete(data: Rows | Moments) -> Rows | Moments:
     return (moments_if_complete(data) if fits else None) or data  # type: ignore[arg-type]
 
 
-def _evidence(found: Solution, earlier: float) -> float:
+def _evidence(fit: core.FactorFit, earlier: float) -> float:
     """The number of complete rows that the fitted ones are worth.
 
     What a row says of a loading falls with its observed share, and again, more slowly, as its
     factors become uncertain. Too low a count is safe: it only forgets old rows a bit early.
     """
-    rows, observed = found.n - earlier, found.observed_share * found.n - earlier
+    rows, observed = fit.weight - earlier, fit.observed_share * fit.weight - earlier
     return earlier + (rows * (observed / rows) ** 1.5 if min(rows, observed) > 0 else 0)

@@ -21,16 +21,9 @@ from loadstone._native import core
 class Solution:
     model: FactorGaussian
     variance: Floats  # of the features
-    observed_variance: Floats  # of their observed cells
     moments: Moments | None  # if they were formed
-    n: float
-    stop: str
-    log_likelihoods: list[float]  # per row
-    observed_share: float
     is_counted: bool  # whether the core chose the number of factors
-    beats_independence: bool
-    dependent_columns: list[list[int]]
-    scarce_columns: list[int]
+    fit: core.FactorFit  # whose `variance` is that of the observed cells
 
 
 def solve_factors(
@@ -59,20 +52,7 @@ def solve_factors(
     variance: Floats = result.variance
     if result.observed_share < 1 - 1e-13:
         model, variance = in_order(model, model.variance)[0], model.variance
-    return Solution(
-        model,
-        variance,
-        result.variance,
-        moments,
-        result.weight,
-        result.stop,
-        result.log_likelihoods,
-        result.observed_share,
-        options.factors is None,
-        result.beats_independence,
-        result.dependent_columns,
-        result.scarce_columns,
-    )
+    return Solution(model, variance, moments, options.factors is None, result)
 
 
 def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, Moments | None]:
@@ -81,7 +61,7 @@ def count_factors(data: Rows | Moments, random_state: Any) -> tuple[int, bool, M
     seed = seed_from(random_state)
     options = core.FactorOptions(None, starts=1, tol=1e-3, max_iter=1, seed=seed, unknown_width=64)
     found = solve_factors(data, options)
-    return len(found.model.components), found.beats_independence, found.moments
+    return len(found.model.components), found.fit.beats_independence, found.moments
 
 
 def reliabilities(moments: Moments) -> Floats:
