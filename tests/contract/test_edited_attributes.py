@@ -93,3 +93,14 @@ def test_moments_cannot_be_edited(name):
             setattr(moments, name, None)
         with pytest.raises(ValueError, match="read-only"):
             getattr(moments, name)[0] = np.nan
+
+
+def test_an_attribute_cannot_be_deleted():
+    with pytest.raises(AttributeError, match="cannot be edited"):
+        del ls.PCA(2).fit(X).mean_
+
+
+def test_a_rotation_does_not_follow_later_changes_to_its_target():
+    rotation = ls.Rotation("target", target=(target := np.eye(3)))
+    target *= 2
+    np.testing.assert_array_equal(rotation.target, np.eye(3))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.callback import ProgressBar
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV
@@ -124,3 +125,15 @@ def test_a_callback_can_stop_the_fit(make):
 def test_the_progress_bar_runs(make, capsys):
     model = make().set_callbacks(ProgressBar()).fit(two_factors())
     assert type(model).__name__ in capsys.readouterr().out
+
+
+def test_a_subclass_may_have_settings_of_its_own():
+    class Short(ls.FactorAnalysis):
+        def __init__(self, k=2, verbose=0):
+            super().__init__(k)
+            self.k, self.verbose = k, verbose
+
+    model = clone(Short()).fit(two_factors())
+    assert model.rotate("varimax").loadings_.shape == model.loadings_.shape
+    with pytest.raises(ValueError, match="verbose"):
+        Short(verbose=-1).fit(two_factors())

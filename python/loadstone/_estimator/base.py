@@ -55,17 +55,19 @@ class Attribute:
             raise AttributeError(f"This {type(model).__name__} has no {self._name}.")
         return found.copy() if isinstance(found, list | dict) else found
 
-    def __set__(self, model: Any, _: Any) -> None:
+    def __set__(self, model: Any, _: Any = None) -> None:
         raise AttributeError(
-            f"A fitted model cannot be edited, so {self._name} cannot be set. Fit it again or, "
+            f"A fitted model cannot be edited, so {self._name} cannot be changed. Fit it again or, "
             "where the class has it, call from_parameters."
         )
+
+    __delete__ = __set__
 
 
 @dataclass(eq=False, repr=False)
 class Estimator(CallbackSupportMixin, BaseEstimator):
     _: KW_ONLY
-    verbose: bool = False
+    verbose: bool | int = False  # scikit-learn's is a level
 
     _holds: ClassVar[type[Value]]  # what `_fit` gives
     _accepts: ClassVar[Accepts] = Accepts()
@@ -144,7 +146,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
         monitor = Monitor(self, context, task)
         context.call_on_fit_task_begin(estimator=self, **task)
         is_watched = self.verbose or "_skl_callbacks" in self.__dict__
-        with monitor.listening(self.verbose) if is_watched else nullcontext():
+        with monitor.listening(bool(self.verbose)) if is_watched else nullcontext():
             data, columns = self._open(X, y, weights, accepts)
             if last:
                 last.columns.match(columns.labels, columns.count, self)

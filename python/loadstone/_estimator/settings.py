@@ -9,6 +9,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
+import numpy as np
+
 from loadstone._common.checks import check_choice, check_count, check_flag, check_number
 from loadstone._common.value import once_per_class
 
@@ -39,9 +41,16 @@ def _checks(kind: Any) -> dict[str, Callable[[str, Any], None]]:
         ]
         if types == [bool] and not words:
             checks[field.name] = check_flag
+        elif types == [bool, int]:
+            checks[field.name] = _check_level
         elif types in ([], [bool]):
             checks[field.name] = partial(check_choice, choices=words + [False, True] * len(types))
         elif types in ([int], [float]):
             check: Any = check_count if types == [int] else check_number
             checks[field.name] = partial(check, also=words, **field.metadata)
     return checks
+
+
+def _check_level(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        check_count(name, value, least=0)

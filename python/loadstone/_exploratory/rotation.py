@@ -1,5 +1,6 @@
 """Rotation of loadings."""
 
+import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -105,7 +106,8 @@ class Rotation(Value):
             raise ValueError('A target rotation needs one: Rotation("target", target=...).')
         if labels := labels_of(self.target):
             object.__setattr__(self, "target_labels", labels)
-            object.__setattr__(self, "target", self.target.astype(float))
+        target = self.target.astype(float) if labels else self.target
+        object.__setattr__(self, "target", copy.deepcopy(target))
         if parameter in _RANGES and getattr(self, parameter) is not None:
             check_number(
                 parameter,

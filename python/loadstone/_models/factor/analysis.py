@@ -194,7 +194,8 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
         fitted = fitted_of(self)
         value = self._value.rotated(rotation, fitted.columns.labels)
         rotated = copy.deepcopy(self, {id(fitted): fitted.but(value=value)})
-        return rotated.set_params(rotation=rotation)
+        rotated.rotation = rotation
+        return rotated
 
     def bootstrap(
         self,
