@@ -59,7 +59,7 @@ class Spec:
 
     # Promises.
     free_of: str = "units"  # and of offsets; or "offsets" alone, or "nothing"
-    holes: str = "likelihood"  # or "moments", or "refused"
+    holes: str = "likelihood"  # or "moments", "observed cells" (which may be biased), or "refused"
     precision: float = 1e-8  # of scores, between two fits that differ only by rounding
     scores_have_units: bool = False
     holds_full_covariance: bool = False  # so it takes no very wide table

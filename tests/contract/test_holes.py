@@ -103,7 +103,7 @@ def selected(seed, p=8):
     return whole, np.where(holes, np.nan, whole)
 
 
-@for_kinds(lambda kind: takes_holes(kind) and not isinstance(kind, Clusters))
+@for_kinds(lambda kind: takes_holes(kind) and "fit_predict" not in kind.methods)
 def test_holes_that_depend_on_another_column_do_not_inflate_standardised_loadings(kind):
     complete, holed = (np.square(kind.loadings(kind.fit(X))[3]).sum() for X in selected(0))
     assert_allclose(holed, complete, atol=0.05)

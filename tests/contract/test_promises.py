@@ -56,10 +56,11 @@ def test_a_fit_has_converged_or_else_warns(kind, X, rng):
     X = with_holes(kind, X, rng)
     if kind.free_of == "nothing":
         X = for_any_model(220, 210 + X.shape[1])  # smaller tables are solved outright
-    if isinstance(kind, Clusters):
+    if "fit_predict" in kind.methods:
         X = with_holes(kind, rng.normal(size=X.shape), rng)  # plain clusters need only the start
     outcomes = set()
-    for settings in ({"max_iter": 1, "tol": 1e-13}, {}):
+    start = {"init": np.nan_to_num(X[:2])} if "init" in kind.settings else {}
+    for settings in ({"max_iter": 1, "tol": 1e-13} | start, {}):
         with messages() as said:
             model = kind.fit(X, **settings)
         assert model.converged_ != any("did not converge" in text for text in said)
@@ -153,7 +154,7 @@ def test_a_rows_density_is_that_of_its_observed_cells(kind, X, rng):
     assert_allclose(model.score_samples(X[:20]), log_densities(*parts, X[:20]), rtol=1e-7)
 
 
-@for_every_kind
+@for_kinds(lambda kind: kind.holes != "observed cells")
 def test_rows_with_holes_are_neither_dropped_nor_filled_with_means(kind, rng):
     """Cells go missing where a correlated column is high, which would bias either."""
     whole = for_any_model(1500, rng.integers(8, 11), rng.integers(1000))
@@ -197,7 +198,7 @@ def test_the_input_is_unchanged_and_only_per_row_results_follow_float32(kind, X,
     model = kind.fit(rows)
     for name, values in kind.outputs(model, rows).items():
         assert values.dtype == (
-            np.intp if isinstance(kind, Clusters) and name == "predict" else "f4"
+            np.intp if "fit_predict" in kind.methods and name == "predict" else "f4"
         )
     assert_array_equal(rows, X)
     assert {dtype.str for dtype in stored_dtypes(model) if dtype.kind == "f"} == {"<f8"}

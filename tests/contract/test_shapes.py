@@ -65,6 +65,8 @@ def test_both_sides_of_a_switch_by_size_agree(kind, p):
     settings = {"ridge": 0.5} if "ridge" in kind.settings else {}
     if isinstance(kind, Clusters):  # whose start is random, so both go on from the same one
         settings = {"moves": False, "warm_start": True}
+    if "init" in kind.settings:
+        settings = {"init": X[:2]}
     wide = kind.fit(X, **settings)
     tall = kind.refit(copy.copy(wide), np.tile(X, (times, 1)))
     assert_same(kind, kind.refit(wide, X, times), X, tall, X, 1e-4)
