@@ -12,6 +12,7 @@ void bind_every_family(pybind11::module_& module) {
   LOADSTONE_BIND(data);
   LOADSTONE_BIND(factor);
   LOADSTONE_BIND(mixture);
+  LOADSTONE_BIND(kmeans);
   LOADSTONE_BIND(exploratory);
   LOADSTONE_BIND(projection);
   LOADSTONE_BIND(sem);

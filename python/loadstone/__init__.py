@@ -20,6 +20,7 @@ from loadstone._export.storage import load, save
 from loadstone._models.factor.analysis import FactorAnalysis
 from loadstone._models.factor.imputer import FactorImputer
 from loadstone._models.factor.regularised import BayesianFactorAnalysis, SparseFactorAnalysis
+from loadstone._models.kmeans.estimator import KMeans
 from loadstone._models.mixture.factor_analyzers import MixtureOfFactorAnalyzers
 from loadstone._models.mixture.gaussians import GaussianMixture
 from loadstone._models.mixture.selection import MixtureSelection, select_mixture
@@ -56,6 +57,7 @@ __all__ = [
     "GaussianMixture",
     "HeywoodWarning",
     "IdentificationWarning",
+    "KMeans",
     "MixtureOfFactorAnalyzers",
     "MixtureSelection",
     "ModelSyntaxError",
