@@ -24,26 +24,26 @@ def run(job: Job, alone: bool) -> Iterator[Row]:
     )
     if not ours:
         raise RuntimeError(f"{job.name} failed.")
-    slowest = max(own.seconds for own in ours.values())
+    slowest = max(timing.seconds for timing in ours.values())
     # A peer is stopped once it is plainly the slower.
     patience = np.inf if job.thorough else 2 * slowest + 3
-    alone = alone or not all(own.finished for own in ours.values())
+    alone = alone or not all(timing.finished for timing in ours.values())
     others = {
         name: measure(contender, data, job.quality, Effort(repeating, patience, name != "R"))
         for name, contender in ({} if alone else job.peers | job.yardsticks).items()
     }
-    for call, own in ours.items():
+    for call, timing in ours.items():
         found = {name: calls[call] for name, calls in others.items() if call in calls}
         if rivals := found.keys() & job.peers.keys():
             fastest = min(rivals, key=lambda name: found[name].seconds)
-            yield Row(job, call, own, "peer", fastest, found[fastest])
+            yield Row(job, call, timing, "peer", fastest, found[fastest])
         for name in found.keys() & job.yardsticks.keys():
-            yield Row(job, call, own, "yardstick", name, found[name])
+            yield Row(job, call, timing, "yardstick", name, found[name])
         if not found and (work := job.work(call, data)):
-            limit = Measurement(hardware().seconds(*work, own.result_bytes))
-            yield Row(job, call, own, "limit", "one pass", limit)
+            limit = Measurement(hardware().seconds(*work, timing.result_bytes))
+            yield Row(job, call, timing, "limit", "one pass", limit)
         elif not found:
-            yield Row(job, call, own)
+            yield Row(job, call, timing)
 
 
 def _own_jobs(path: Path, factors: int | None) -> list[Job]:

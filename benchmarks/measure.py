@@ -155,5 +155,5 @@ def hardware() -> Hardware:
 
     found = measure(calls, None, None, Effort(0.6))
     return Hardware(
-        1.6e10 / found["product"].seconds, *(4e8 / found[own].seconds for own in ("read", "write"))
+        1.6e10 / found["product"].seconds, *(4e8 / found[way].seconds for way in ("read", "write"))
     )

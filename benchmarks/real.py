@@ -35,9 +35,12 @@ def paragraphs() -> list[str]:
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
                 found |= {
-                    " ".join(own.split()) for own in str(ast.get_docstring(node)).split("\n\n")
+                    " ".join(paragraph.split())
+                    for paragraph in str(ast.get_docstring(node)).split("\n\n")
                 }
-    prose = sorted(own for own in found if re.match(r"[A-Z]\w*( [a-z,]+){5}", own))
+    prose = sorted(
+        paragraph for paragraph in found if re.match(r"[A-Z]\w*( [a-z,]+){5}", paragraph)
+    )
     return [prose[i] for i in np.random.default_rng(0).permutation(len(prose))]
 
 

@@ -58,13 +58,13 @@ def failed_allocations(kind):
 def full_disk(write, path):
     """The error, and whether all files were as before, when a file may have only 300 bytes."""
     Path(path).write_text("precious")
-    before, errors = {own: own.read_bytes() for own in Path().iterdir()}, io.StringIO()
+    before, errors = {file: file.read_bytes() for file in Path().iterdir()}, io.StringIO()
     with limited(resource.RLIMIT_FSIZE, 300), contextlib.redirect_stderr(errors):
         try:
             write(path)
         except OSError as error:
             errors.write(str(error))
-    after = {own: own.read_bytes() for own in Path().iterdir()}
+    after = {file: file.read_bytes() for file in Path().iterdir()}
     return {"error": errors.getvalue(), "kept": after == before}
 
 

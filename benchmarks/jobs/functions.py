@@ -84,7 +84,7 @@ def _work(call: str, X: Any) -> tuple[float, float] | None:
 
 def _by_bic(X: Any) -> list[tuple[str, Call]]:
     models = [mixture.GaussianMixture(size, random_state=0) for size in _SIZES]
-    return [("select_mixture", lambda: min(models, key=lambda own: own.fit(X).bic(X)))]
+    return [("select_mixture", lambda: min(models, key=lambda model: model.fit(X).bic(X)))]
 
 
 def function_jobs() -> Iterator[Job]:
@@ -100,7 +100,7 @@ def function_jobs() -> Iterator[Job]:
     )
     bfi = lambda: pd.read_csv(_BFI).dropna()  # noqa: E731
     yield Job("functions", "psych's", "bfi", bfi, _questionnaire, peers, thorough=True)
-    for given in (own for own in INPUTS if own.times_every_call):
+    for given in (each for each in INPUTS if each.times_every_call):
         ours, peer = partial(_ours, given.q), {"NumPy, joblib": partial(_theirs, given.q)}
         yield Job(
             "functions", "ls", given.name, partial(given.make, "factors"), ours, peer, work=_work

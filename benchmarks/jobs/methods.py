@@ -29,7 +29,7 @@ def _arguments(model: Benchmark, X: Any) -> tuple[Any, ...]:
     X, y = cells[:, : -model.targets], cells[:, -model.targets :]
     if sparse.issparse(X):
         return X, y.toarray()
-    return tuple(own.copy("K") if isinstance(own, np.ndarray) else own for own in (X, y))
+    return tuple(part.copy("K") if isinstance(part, np.ndarray) else part for part in (X, y))
 
 
 def _fit(estimator: Any, data: tuple[Any, ...]) -> Iterator[tuple[str, Call]]:
@@ -69,8 +69,8 @@ def _call(model: Any, name: str, data: tuple[Any, ...]) -> Call:
         case "decomposition_scores":
             return partial(clone(model).set_params(method="mdfa").fit(X).decomposition_scores, X)
         case "from_parameters":
-            names = [f"{own}_" for own in inspect.signature(method).parameters]
-            return partial(method, *(getattr(model, own) for own in names))
+            names = [f"{name}_" for name in inspect.signature(method).parameters]
+            return partial(method, *(getattr(model, name) for name in names))
         case "get_covariance" | "get_precision" | "summary":
             return method
     return partial(method, *data) if name in ("score", "log_likelihood") else partial(method, X)
@@ -84,7 +84,7 @@ def _uses(estimator: Any, names: list[str], data: tuple[Any, ...]) -> Iterator[t
         hasty = {name: 1 for name in ("max_iter", "reg_covar") if hasattr(estimator, name)}
         if type(estimator).__module__.startswith("prince"):
             data = (pd.DataFrame(data[0]),)
-        model = clone(estimator).set_params(**hasty).fit(*(_head(own, 2000) for own in data))
+        model = clone(estimator).set_params(**hasty).fit(*(_head(part, 2000) for part in data))
         if hasattr(model, "get_precision"):
             yield "denoise", lambda: model.transform(data[0]) @ model.components_ + model.mean_
         names = [name for name in names if hasattr(model, name)]  # a peer has only some of ours

@@ -31,6 +31,6 @@ def in_r(setup: str, **expressions: str) -> dict[str, Contender]:
     """The peer, if R is installed. The data are `X`, and each last statement is timed."""
 
     def calls(frame: pd.DataFrame) -> list[tuple[str, Call]]:
-        return [(name, partial(_seconds, frame, setup, own)) for name, own in expressions.items()]
+        return [(name, partial(_seconds, frame, setup, code)) for name, code in expressions.items()]
 
     return {"R": calls} if shutil.which("Rscript") else {}

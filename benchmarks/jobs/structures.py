@@ -29,7 +29,7 @@ def _ours(syntax: str, frame: pd.DataFrame) -> Iterator[tuple[str, Call]]:
 
     yield "fit", partial(fit, "ML")
     yield "fit_mlr", partial(fit, "MLR")
-    model, narrower = (ls.SEM(syntax, orthogonal=own).fit(frame) for own in (False, True))
+    model, narrower = (ls.SEM(syntax, orthogonal=flag).fit(frame) for flag in (False, True))
     yield "transform", partial(model.transform, frame)
     yield "modification_indices", partial(model.modification_indices, frame)
     yield "residuals", model.residuals
@@ -50,7 +50,7 @@ def _semopy(syntax: str, frame: pd.DataFrame) -> Iterator[tuple[str, Call]]:
 def structure_jobs() -> Iterator[Job]:
     for n, factors, items, holes in [(301, 3, 3, 0), (5_003, 6, 7, 0), (353, 3, 5, 0.1)]:
         groups = np.arange(factors * items).reshape(factors, items)
-        syntax = "\n".join(f"f{k} =~ x{' + x'.join(map(str, own))}" for k, own in enumerate(groups))
+        syntax = "\n".join(f"f{k} =~ x{' + x'.join(map(str, row))}" for k, row in enumerate(groups))
         missing = "ml" if holes else "listwise"
         peers = in_r(
             f"fitted <- function(...) sem('{syntax}', X, missing = '{missing}', ...)\n"

@@ -88,7 +88,9 @@ def skip_plumbing(app, what, name, member, skip, options):
 
 def require_every_public_name(app, environment):
     public = [
-        f"{own.__name__}.{name}" for own in (loadstone, loadstone.plot) for name in own.__all__
+        f"{module.__name__}.{name}"
+        for module in (loadstone, loadstone.plot)
+        for name in module.__all__
     ]
     for name in sorted(set(public) - set(environment.domains["py"].objects)):
         logging.getLogger(__name__).warning("%s is missing from docs/reference.md", name)

@@ -71,8 +71,8 @@ def test_congruence_matches_features_by_label():
 def test_a_first_start_is_matched_by_label():
     start = X.var() * np.linspace(0.2, 0.9, 8)
     first, second = (
-        ls.FactorAnalysis(2, noise_variance_init=own, solver="em", max_iter=1).fit(X)
-        for own in (start.to_numpy(), start.iloc[SHUFFLED])
+        ls.FactorAnalysis(2, noise_variance_init=given, solver="em", max_iter=1).fit(X)
+        for given in (start.to_numpy(), start.iloc[SHUFFLED])
     )
     assert_allclose(first.noise_variance_, second.noise_variance_)
 

@@ -120,8 +120,8 @@ def test_a_true_factor_model_is_rejected_as_often_as_its_test_says():
     weights = np.random.default_rng(0).lognormal(0, 0.7, (150, 2000))
     model = ls.FactorAnalysis(2)
     values = [
-        model.fit(two_factors(2000, seed + 1), sample_weight=own).fit_indices_["chisq"]
-        for seed, own in enumerate(weights)
+        model.fit(two_factors(2000, seed + 1), sample_weight=weight).fit_indices_["chisq"]
+        for seed, weight in enumerate(weights)
     ]
     assert np.mean(values) == pytest.approx(13, abs=1.3)
 

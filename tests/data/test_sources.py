@@ -140,8 +140,8 @@ def test_per_row_results_are_those_of_the_array(source, make, tmp_path):
             method = getattr(model, name)
             result = method(rows, **options)
             pair = result.read() if isinstance(result, ls.Chunks) else result
-            for own, expected in zip(pair, method(HOLES, **options), strict=True):
-                assert_allclose(in_memory(own), expected, atol=1e-10)
+            for found, expected in zip(pair, method(HOLES, **options), strict=True):
+                assert_allclose(in_memory(found), expected, atol=1e-10)
 
 
 @pytest.mark.parametrize("source", [chunked, sparse.csr_array, dask_array])

@@ -349,7 +349,7 @@ def test_other_data_than_the_fitted_get_a_warning():
 def test_equal_sampling_weights_get_the_tests_of_no_weights():
     weight = 1 / len(BFI)
     assert_allclose(ls.adequacy(BFI, weight).bartlett, ls.adequacy(BFI).bartlett)
-    weighted, plain = (ls.FactorAnalysis(5).fit(BFI, sample_weight=own) for own in (weight, None))
+    weighted, plain = (ls.FactorAnalysis(5).fit(BFI, sample_weight=w) for w in (weight, None))
     assert_allclose(weighted.fit_indices_["chisq"], plain.fit_indices_["chisq"])
 
 

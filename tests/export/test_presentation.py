@@ -89,8 +89,8 @@ def diagram_of(model, **settings):
     """The numbers on the arrows with two heads, and the title."""
     ax = ls.plot.path_diagram(model, ax=Figure().subplots(), **settings)
     styles = [
-        type(own.arrow_patch.get_arrowstyle()) if hasattr(own, "arrow_patch") else None
-        for own in ax.texts
+        type(text.arrow_patch.get_arrowstyle()) if hasattr(text, "arrow_patch") else None
+        for text in ax.texts
     ]
     arcs = [i for i, style in enumerate(styles) if style is ArrowStyle.CurveFilledAB]
     return sorted(ax.texts[i + 1].get_text() for i in arcs), ax.get_title()

@@ -14,7 +14,7 @@ from internals import without_category_labels
 WORDS = ["never", "rarely", "often", "always"]
 CODES = named(blanked(np.digitize(blocks(400, [5], [0.7]), [-0.8, 0, 1]).astype(float), 0.1))
 ANSWERS = CODES.apply(lambda c: pd.Categorical.from_codes(c.fillna(-1).astype(int), WORDS, True))
-TEXT = {name: [own if own in WORDS else None for own in ANSWERS[name]] for name in ANSWERS}
+TEXT = {name: [word if word in WORDS else None for word in ANSWERS[name]] for name in ANSWERS}
 MODEL = ls.FactorAnalysis(1).fit(ls.polychoric(ANSWERS))
 EXPECTED = ls.FactorAnalysis(1).fit(ls.polychoric(CODES))
 DECLARED = {

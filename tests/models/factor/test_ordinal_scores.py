@@ -116,7 +116,10 @@ def test_a_sample_is_of_answers_like_the_fitted_ones():
     )
     drawn = ls.FactorAnalysis(1).fit(moments := ls.polychoric(rows)).sample(20_000)
     again = ls.polychoric(drawn)
-    assert [own.tolist() for own in again.categories[:2]] == [["low", "mid", "high"], [3, 5, 7]]
+    assert [levels.tolist() for levels in again.categories[:2]] == [
+        ["low", "mid", "high"],
+        [3, 5, 7],
+    ]
     assert_allclose(again.thresholds[:4], moments.thresholds[:4], atol=0.03)
     assert_allclose(again.correlation, moments.correlation, atol=0.05)
     assert_allclose(

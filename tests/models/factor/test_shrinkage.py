@@ -81,5 +81,5 @@ def test_a_table_whose_every_column_is_scarce_is_imputed_better_than_by_its_mean
     whole, _ = market(150, q=4, p=300, n=150)
     X = blanked(whole, 0.9)
     errors = ls.FactorAnalysis(4).fit(X).impute(X) - whole, np.nanmean(X, axis=0) - whole
-    ours, by_means = (np.mean(own[np.isnan(X)] ** 2) for own in errors)
+    ours, by_means = (np.mean(error[np.isnan(X)] ** 2) for error in errors)
     assert ours < by_means

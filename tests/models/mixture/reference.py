@@ -92,8 +92,10 @@ def em_step(model, X, weights, noise, pseudo_squares=0.0, fit_degrees=False, blu
     heavy = np.isfinite(model.degrees[0])
     for k in range(count if heavy else 0):
         shape = (model.degrees[k] + p) / 2
-        own = model.components[k]
-        rate = (model.degrees[k] + factor.distance(own, X) + _added_distance(own, blur)) / 2
+        component = model.components[k]
+        rate = (
+            model.degrees[k] + factor.distance(component, X) + _added_distance(component, blur)
+        ) / 2
         u[k], log_u[k] = shape / rate, digamma(shape) - np.log(rate)
     fits = [_regress(model.components[k], X, r[k], u[k], blur) for k in range(count)]
     return finish_step(model, fits, r, u, log_u if fit_degrees else None, noise, pseudo_squares)

@@ -72,11 +72,11 @@ def test_ridge_and_more_views_solve_their_eigenproblem(shape):
     views = np.split(rows, np.cumsum(sizes)[:-1], axis=1)
     model = ls.CCA(2, ridge=0.3).fit(views[0], views[1:])
     parts, scores = canonical_weights(views, 2, ridge=0.3), model.transform(views[0], views[1:])
-    for view, part, own in zip(views, parts, scores, strict=True):
+    for view, part, variates in zip(views, parts, scores, strict=True):
         assert_allclose(
-            np.abs(np.diag(np.corrcoef(own.T, (view / view.std(axis=0) @ part).T), 2)), 1
+            np.abs(np.diag(np.corrcoef(variates.T, (view / view.std(axis=0) @ part).T), 2)), 1
         )
-    first = np.corrcoef([own[:, 0] for own in scores])
+    first = np.corrcoef([variates[:, 0] for variates in scores])
     assert_allclose(model.correlations_[0], first[np.triu_indices(3, 1)].mean())
 
 

@@ -71,7 +71,7 @@ def test_all_components_of_wide_data_are_orthonormal():
 def test_the_randomised_solver_is_near_for_strong_components():
     X = simulate(500, 900, 5)
     assert_allclose(
-        *(ls.PCA(5, svd_solver=own).fit(X).singular_values_ for own in ("randomized", "full")),
+        *(ls.PCA(5, svd_solver=how).fit(X).singular_values_ for how in ("randomized", "full")),
         rtol=1e-5,
     )
 
@@ -221,7 +221,7 @@ def test_categories_may_have_many_levels(column, frame):
 
 def test_a_whole_number_is_one_category_however_it_is_written():
     numbers = np.random.default_rng(0).integers(1, 4, 40)
-    spelt = [[int, float, str, "{:.1f}".format][i % 4](own) for i, own in enumerate(numbers)]
+    spelt = [[int, float, str, "{:.1f}".format][i % 4](x) for i, x in enumerate(numbers)]
     model = ls.CorrespondenceAnalysis(1, multiple=True).fit(survey(spelt))
     assert model.categories_[1] == ["1", "2", "3"]
     expected = model.transform(survey(numbers))
@@ -235,5 +235,7 @@ def test_only_the_ratios_of_sampling_weights_matter_to_the_inertia():
         np.array(R["corresp"]["counts"]),
         np.linspace(0.5, 1.7, len(R["corresp"]["counts"])),
     )
-    one, other = (ls.CorrespondenceAnalysis(1).fit(counts, None, own * weights) for own in (1, 77))
+    one, other = (
+        ls.CorrespondenceAnalysis(1).fit(counts, None, scale * weights) for scale in (1, 77)
+    )
     assert_allclose(one.total_inertia_, other.total_inertia_)

@@ -86,7 +86,8 @@ def test_arrays_sparse_matrices_and_moments():
     for data in (X, X.tolist(), sparse.csc_array(X), ls.Moments(PUPILS[ITEMS[::-1]].cov(), 301)):
         assert_same_fit(ls.SEM(THREE).fit(data), expected)
     schools = {
-        name: ls.Moments.from_data(own[ITEMS]) for name, own in PUPILS.groupby("school", sort=False)
+        name: ls.Moments.from_data(rows[ITEMS])
+        for name, rows in PUPILS.groupby("school", sort=False)
     }
     assert_same_fit(ls.SEM(THREE, group_equal="loadings").fit(schools), structure("weak")[0])
 
@@ -201,7 +202,7 @@ def test_other_starts_follow_an_improper_solution_or_a_failure():
     with pytest.warns(ls.HeywoodWarning), pytest.warns(ls.DataWarning, match="add x2 ~ 1"):
         assert ls.SEM(syntax, growth=True).fit(structure("growth")[1]).fit_indices_["chisq"] < 22.08
     weak_marker = "g =~ O4 + A1 + A2 + A3 + N1 + N2 + N3 + C1 + C2"
-    fits = [ls.SEM(weak_marker, std_lv=own).fit(real("bfi")[:300]) for own in (False, True)]
+    fits = [ls.SEM(weak_marker, std_lv=flag).fit(real("bfi")[:300]) for flag in (False, True)]
     assert_allclose(*(fit.fit_indices_["chisq"] for fit in fits))
 
 

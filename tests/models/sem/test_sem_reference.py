@@ -12,7 +12,7 @@ from models.sem.reference import row_log_likelihoods
 def test_the_maximum_and_both_kinds_of_errors():
     frame = structure("holes")[1][["x1", "x2", "x4", "x5", "x6"]]
     syntax = "f =~ x4 + x5 + x6; f ~ x1; x1 ~ x2; x5 ~ 0*1; f ~ 1; x2 ~ 1; x4 ~~ x2"
-    plain, robust = (ls.SEM(syntax, estimator=own).fit(frame) for own in ("ML", "MLR"))
+    plain, robust = (ls.SEM(syntax, estimator=how).fit(frame) for how in ("ML", "MLR"))
     table = plain.parameters_
     free = table.se > 0
     steps = np.diag(2e-3 * table.se)[free]

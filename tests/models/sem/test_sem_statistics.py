@@ -70,7 +70,7 @@ def test_polychoric_correlations_give_no_means_and_no_scores():
 
 def test_models_of_other_rows_are_not_compared_even_if_both_are_standardised():
     one, other = (named(two_factors(seed=seed)) for seed in (0, 1))
-    one, other = ((own - own.mean()) / own.std() for own in (one, other))
+    one, other = ((values - values.mean()) / values.std() for values in (one, other))
     free, tied = ls.SEM("f =~ v0 + v1 + v2 + v3"), ls.SEM("f =~ v3 + k*v1 + k*v2 + v0")
     with pytest.raises(ValueError, match="same data"):
         ls.compare(free.fit(one), tied.fit(other))
