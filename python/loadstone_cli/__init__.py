@@ -163,6 +163,7 @@ def _spellings(arguments: argparse.Namespace) -> dict[str, str]:
         "X": "the table",
         "n_components": "--components" if is_mixture else "--factors",
         "n_factors": "--factors",
+        "scikit-learn's assume_finite": "the environment variable SKLEARN_ASSUME_FINITE=1",
     }
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import config_context
 
 import loadstone as ls
 from datasets import blanked, named, two_factors
@@ -263,3 +264,16 @@ def test_a_row_that_recurs_after_empty_rows_is_no_subtotal(gap):
     X[100:105], X[[99, 105]] = gap, 1.5 * X.max(axis=0)
     X[105] *= 1 + 1e-9
     assert not Inspection().add_rows(Table(X)).report_totals()
+
+
+def test_a_user_can_vouch_for_a_table_that_only_looks_wrong():
+    generator = np.random.default_rng(0)
+    prices = generator.choice(
+        [0.99, 1.99, 4.99, 9.99, 99.99], (300, 5), p=[0.4, 0.3, 0.2, 0.09, 0.01]
+    )
+    doubling = 2.0 ** np.arange(20)[:, None] * generator.uniform(1, 2, 6)
+    for X in prices, doubling:
+        with pytest.raises(ValueError, match="set scikit-learn's assume_finite"):
+            ls.PCA(1).fit(X)
+        with config_context(assume_finite=True), pytest.warns(ls.DataWarning):
+            assert ls.PCA(1).fit(X).mean_ == pytest.approx(X.mean(axis=0))

@@ -1,6 +1,7 @@
 """Saved models."""
 
 import copy
+import gzip
 import io
 import json
 import os
@@ -191,6 +192,37 @@ def test_a_model_goes_through_a_pipe():
         ls.save(fitted("factors"), file)
     with open(reading, "rb") as file:
         assert_same(ls.load(file), fitted("factors"))
+
+
+def test_a_model_goes_into_a_compressed_or_an_appending_file(path):
+    for opened, mode in (open, "ab"), (gzip.open, "wb"):
+        with opened(path, mode) as file:
+            ls.save(fitted("factors"), file)
+        with opened(path, "rb") as file:
+            assert_same(ls.load(file), fitted("factors"))
+
+
+@pytest.mark.parametrize("wrong", [None, b"PK", io.StringIO()])
+def test_what_is_no_binary_file_is_not_called_damaged(wrong):
+    with pytest.raises(TypeError, match="load takes a path or a binary file"):
+        ls.load(wrong)
+
+
+def test_settings_keep_their_labels_and_their_whole_numbers(path):
+    start, centres = X.var()[::-1] * np.linspace(0.2, 0.9, X.shape[1]), X.iloc[:2, ::-1]
+    for model, result in [
+        (ls.FactorAnalysis(2, noise_variance_init=start, solver="em", tol=1), "noise_variance_"),
+        (ls.GaussianMixture(2, means_init=centres), "means_"),
+        (ls.CCA(views=np.array([3, X.shape[1] - 3], np.int32)), "coef_"),
+    ]:
+        ls.save(model.fit(X), path)
+        assert_array_equal(getattr(ls.load(path).fit(X), result), getattr(model, result))
+
+
+def test_metadata_cannot_be_edited_and_outlasts_partial_fit(path):
+    ls.save(ls.FactorAnalysis(2).fit(X), path, {"missing": ["-99"]})
+    (model := ls.load(path)).metadata_["missing"].clear()
+    assert model.partial_fit(X).metadata_ == {"missing": ["-99"]}
 
 
 def test_metadata_lasts_until_the_next_fit(path):

@@ -12,6 +12,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from sklearn import get_config
+
 from loadstone._common.checks import Floats, Names, spell
 from loadstone._common.messages import DataWarning, name_columns, warn
 from loadstone._data.table import Table
@@ -77,8 +79,9 @@ class Inspection:
             return True
         message = self._describe(total, spell("X"), 0 if doubts_last_rows else None)
         if total.log_odds >= _SURE and doubts_last_rows is not False:
-            raise ValueError(message)
-        warn(message, DataWarning)
+            _refuse(message, can_vouch=not (doubts_last_rows and self._is_footer(total)))
+        else:
+            warn(message, DataWarning)
         return True
 
     def refuse_totals(self, path: str, skipped: int) -> None:
@@ -158,6 +161,14 @@ def inspect_scored(table: Table) -> None:
             return
 
 
+def _refuse(message: str, can_vouch: bool = True) -> None:
+    """scikit-learn's option for trusting the input is the way through for a table that is right."""
+    if get_config()["assume_finite"]:
+        return warn(message, DataWarning)
+    option = spell("scikit-learn's assume_finite")
+    raise ValueError(message + f" If the numbers are right, set {option}." * can_vouch)
+
+
 def _restored(extremes: bytes, weight_sums: WeightSums, n_rows: int) -> Inspection:
     return Inspection(core.Extremes(extremes), weight_sums, n_rows)
 
@@ -197,7 +208,8 @@ def _report_code(isolated: list[Any], names: Names) -> bool:
         is_shared, is_usual = len(telling) >= least, _is_usual_code(value)
         # 99 may be an age or a mark, unless it is very far from the others.
         if is_shared and is_usual and (not 0 < value < 100 or max(map(_remoteness, telling)) > 3):
-            raise ValueError(_describe_codes({value: places}, names))
+            _refuse(_describe_codes({value: places}, names))
+            return True
         if (
             (is_shared and (is_usual or _is_likely_code(value, telling)))
             or (is_usual and any(map(_is_code_by_itself, places)))

@@ -53,7 +53,9 @@ class Attribute:
             return self
         if (found := self._read(fitted_of(model))) is None:
             raise AttributeError(f"This {type(model).__name__} has no {self._name}.")
-        return found.copy() if isinstance(found, list | dict) else found
+        if isinstance(found, dict):
+            return copy.deepcopy(found)
+        return found.copy() if isinstance(found, list) else found
 
     def __set__(self, model: Any, _: Any = None) -> None:
         raise AttributeError(
@@ -153,7 +155,8 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
                 columns = last.columns
             monitor.state_of = lambda value: {"_fitted": Fitted(columns, value)}
             value, record = solve(data, monitor)
-        state = {"_fitted": Fitted(columns, value, _with_source(record, data, accepts))}
+        record, metadata = _with_source(record, data, accepts), last.metadata if last else None
+        state = {"_fitted": Fitted(columns, value, record, metadata)}
         context.call_on_fit_task_end(estimator=self, reconstruction_attributes=state, **task)
         self._fitted = state["_fitted"]  # one assignment: all or nothing
         return self

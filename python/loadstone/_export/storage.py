@@ -7,7 +7,6 @@ import math
 import os
 import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from importlib.metadata import version
 from typing import IO, Any
 
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 
 import loadstone
 from loadstone._common.value import VALUES, Value, check
+from loadstone._data.frames import is_pandas, savable_label
 from loadstone._estimator.base import Estimator, fitted_of, output_config, value_type, with_fitted
 from loadstone._estimator.record import Fitted
 from loadstone._export import legacy
@@ -36,12 +36,9 @@ def save(model: Any, path: AnyPath | IO[bytes], metadata: Mapping[str, Any] | No
     all, and until then one that was there stays as it was.
 
     `metadata` is anything that JSON can hold, such as the date and source of the data. The loaded
-    model has it as `metadata_`, and keeps it when it is saved again.
+    model has it as `metadata_`, and keeps it through `partial_fit` and when it is saved again.
     """
-    is_path = isinstance(path, str | os.PathLike)
-    if not (is_path or hasattr(path, "write")) or isinstance(path, io.TextIOBase):
-        kind = type(path).__name__
-        raise TypeError(f"save takes a model, then a path or a binary file; got a {kind} for that.")
+    _require_path_or_file(path, "write", "save takes a model, then")
     if _estimator_named(name := type(model).__name__) is not type(model):
         raise TypeError(f"Only loadstone's own estimators are saved; got {type(model)}.")
     fitted, arrays = fitted_of(model), list[NDArray[Any]]()
@@ -58,12 +55,29 @@ def save(model: Any, path: AnyPath | IO[bytes], metadata: Mapping[str, Any] | No
         "metadata": _as_json(fitted.metadata if metadata is None else metadata),
     }
     text = json.dumps(header, allow_nan=False)
-    target = replacing(path) if isinstance(path, str | os.PathLike) else nullcontext(path)
-    with target as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(zipfile.ZipInfo(_HEADER), text)
+    if isinstance(path, str | os.PathLike):
+        with replacing(path) as file:
+            _write(file, text, arrays)
+    else:
+        # A zip is written by going back over it, which a compressed or appending file cannot do.
+        _write(whole := io.BytesIO(), text, arrays)
+        path.write(whole.getvalue())
+
+
+def _write(file: Any, header: str, arrays: list[NDArray[Any]]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_HEADER), header)
         for index, array in enumerate(arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=array.nbytes > 2**30) as member:
                 npy.write_array(member, array, (1, 0), allow_pickle=False)
+
+
+def _require_path_or_file(path: Any, method: str, call: str) -> None:
+    is_binary_file = hasattr(path, method) and not isinstance(path, io.TextIOBase)
+    if not (is_binary_file or isinstance(path, str | os.PathLike)):
+        raise TypeError(
+            f"{call} a path or a binary file, such as io.BytesIO; got a {type(path).__name__}."
+        )
 
 
 def load(path: AnyPath | IO[bytes]) -> Any:
@@ -72,10 +86,13 @@ def load(path: AnyPath | IO[bytes]) -> Any:
     `path` may be a file that is open for reading bytes. Raises ValueError if the file is damaged,
     or was written in a newer format.
     """
+    _require_path_or_file(path, "read", "load takes")
     if isinstance(path, str | os.PathLike):
         with open(os.path.expanduser(path), "rb") as file:
             return _read(file, str(path))
-    return _read(path, "The file")
+    if path.seekable():
+        path.seek(0)
+    return _read(io.BytesIO(path.read()), "The file")
 
 
 def _read(file: IO[bytes], name: str) -> Estimator:
@@ -158,6 +175,8 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
     if isinstance(value, list | tuple):
         items = [_encode(item, arrays) for item in value]
         return items if isinstance(value, list) else {"tuple": items}
+    if isinstance(value, set | frozenset):
+        return _encode(sorted(value), arrays)
     if isinstance(value, dict):
         return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, Value):
@@ -166,13 +185,23 @@ def _encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return {"random_state": _encode(value.get_state(legacy=False), arrays)}
     if isinstance(value, np.random.Generator):
         return {"generator": _encode(value.bit_generator.state, arrays)}
+    if is_pandas(value):
+        labels = [list(map(savable_label, axis.tolist())) for axis in value.axes]
+        return {"labelled": _encode([value.to_numpy(float), *labels], arrays)}
     if not hasattr(value, "__array__"):
         raise TypeError(f"This model cannot be saved: it holds a {type(value).__name__}.")
     array = np.asarray(value)
     if array.dtype == object and array.ndim == 1:
         return {"names": _encode(array.tolist(), arrays)}
-    arrays.append(array if array.dtype.str in _DTYPES else array.astype("<f8"))
+    widest = "<i8" if array.dtype.kind in "iu" else "<f8"
+    arrays.append(array if array.dtype.str in _DTYPES else array.astype(widest))
     return {"array": len(arrays) - 1}
+
+
+def _labelled(cells: NDArray[Any], *labels: list[Any]) -> Any:
+    import pandas as pd
+
+    return (pd.Series if cells.ndim == 1 else pd.DataFrame)(cells, *labels)
 
 
 def _open_archive(file: Any) -> zipfile.ZipFile:
@@ -197,6 +226,7 @@ class _Decoder:
             "names": lambda items: np.fromiter(map(self.decode, items), object),
             "dict": lambda items: {key: self.decode(item) for key, item in items.items()},
             "array": self._array,
+            "labelled": lambda parts: _labelled(*self.decode(parts)),
             "generator": lambda state: self._generator(state, legacy=False),
             "random_state": lambda state: self._generator(state, legacy=True),
         }
