@@ -89,7 +89,7 @@ CompletedMoments moments_through_holes(const py::object& cells, const Weights& w
     const Condensed rows(input.source());
     return complete_moments(rows.rows(), observed_moments({rows.rows()}), {1e-10, max_iterations});
   });
-  return {found.convergence, from_moments(std::move(found.moments)), found.observed_share,
+  return {found.summary, from_moments(std::move(found.moments)), found.observed_share,
           found.independent_log_likelihood};
 }
 

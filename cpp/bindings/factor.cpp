@@ -90,7 +90,7 @@ FactorFit fit_factors(Index features, const factor::Options& options,
   if (const Index given = options.initial_noise_variance.size()) require_columns(features, given);
   const auto monitor = to_monitor<factor::Parameters>(callback, from_factor_parameters);
   factor::Fit fit = released([&] { return solve(monitor); });
-  FactorFit result{fit.convergence,
+  FactorFit result{fit.summary,
                    from_factor_parameters(std::move(fit.parameters)),
                    fit.moments.weight,
                    fit.observed_share,

@@ -52,7 +52,7 @@ KMeansFit fit_kmeans(const py::object& cells, const Weights& weights,
   const auto monitor = to_monitor<kmeans::Clustering>(callback, from_clustering);
   const kmeans::Fit fit = released([&] { return kmeans::fit(input.source(), options, monitor); });
   return {from_clustering(fit.clustering), ClusterLabels(length(fit.labels), fit.labels.data()),
-          fit.iterations, fit.convergence.stop};
+          fit.iterations, fit.summary.stop};
 }
 
 double score_kmeans(const py::object& cells, const Weights& weights, const Doubles& points,

@@ -117,7 +117,7 @@ MixtureFit solve_mixture(const Input& input, const mixture::Options& options, So
     for (Index size : {prior->within.size(), prior->quiet_share.size()}) require_columns(p, size);
   }
   const mixture::Fit fit = released([&] { return solve(input.source()); });
-  return {fit.convergence,
+  return {fit.summary,
           from_mixture_parameters(fit.parameters),
           fit.objectives,
           {to_array(fit.prior.within), to_array(fit.prior.quiet_share)},

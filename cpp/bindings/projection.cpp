@@ -87,7 +87,7 @@ struct UnmixingFit : Convergence {
 };
 
 LinearFit from_linear_fit(const projection::ScaledData& data, const projection::Fit& fit) {
-  return {fit.convergence, from_factor_parameters(data.scaling().on_data_scale(fit.parameters)),
+  return {fit.summary, from_factor_parameters(data.scaling().on_data_scale(fit.parameters)),
           data.log_jacobian()};
 }
 

@@ -62,7 +62,7 @@ StructureFit fit_structure(const std::vector<GroupArrays>& given, const Doubles&
     return sem::fit(groups, first, {tolerance, max_iterations}, monitor);
   };
   return monitored<sem::Fit>(callback, solve, [&](const sem::Fit& fit) {
-    return StructureFit{fit.convergence, to_array(fit.parameters), to_array(columns)};
+    return StructureFit{fit.summary, to_array(fit.parameters), to_array(columns)};
   });
 }
 

@@ -31,11 +31,11 @@ int main() {
   options.components = 2;
   options.factors = 1;
   const ls::mixture::Fit mixture = ls::mixture::fit(rows, options);
-  std::cout << "that of a mixture: " << mixture.convergence.log_likelihood() << '\n';
+  std::cout << "that of a mixture: " << mixture.summary.log_likelihood() << '\n';
 
   const ls::Vector errors = fit.parameters.loadings.col(0) - Eigen::Vector4d(truth);
   const bool right = fit.parameters.factors() == 1 && errors.cwiseAbs().maxCoeff() < 0.03 &&
-                     std::abs(log_densities.mean() - fit.convergence.log_likelihood()) < 1e-9 &&
-                     std::abs(log_densities.mean() - mixture.convergence.log_likelihood()) < 0.01;
+                     std::abs(log_densities.mean() - fit.summary.log_likelihood()) < 1e-9 &&
+                     std::abs(log_densities.mean() - mixture.summary.log_likelihood()) < 0.01;
   return right ? 0 : 1;
 }

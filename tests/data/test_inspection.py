@@ -88,7 +88,7 @@ def test_every_source_gives_the_same_verdict(source, tmp_path):
     with pytest.raises(ValueError, match=r"Row 600 .*totals") as refusal:
         model.fit(source(with_totals(answers()), tmp_path))
     assert ("skip_last=1" in str(refusal.value)) == (source is SOURCES["CSV"])
-    with pytest.raises(ValueError, match=r"Row 100 .*6 such rows. Drop them.$"):
+    with pytest.raises(ValueError, match=r"Row 100 .*6 such rows. Drop them. If the numbers"):
         model.fit(source(with_subtotals(answers(), 6), tmp_path))
     with messages() as texts:
         model.fit(source(np.insert(answers(), 300, 2001 + np.arange(8) ** 2, 0), tmp_path))

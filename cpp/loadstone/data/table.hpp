@@ -67,7 +67,6 @@ struct RowIndices {
   Index size;
   const Index* list = nullptr;
 };
-using Rows = RowIndices;
 
 // A cell becomes (x - centre[column]) * scale[column].
 struct Standardiser {

@@ -50,7 +50,7 @@ class Evaluator {
   virtual Boxed<Statistics> new_statistics() const = 0;
 
   // Reads the rows into the block, and evaluates its candidates. Throws NotFinite.
-  virtual void log_density(Rows rows, Block& block) const = 0;
+  virtual void log_density(RowIndices rows, Block& block) const = 0;
   // Adds the block's rows, as `log_density` left them, to the statistics of candidate c. Some
   // weight is positive, and those of unused lanes are zero.
   virtual void add(Block& block, Index c, const Lane& weights, Statistics& statistics) const = 0;

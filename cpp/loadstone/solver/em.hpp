@@ -44,31 +44,31 @@ template <class Model, class Parameters>
 Convergence continue_em(Model& model, Parameters& parameters,
                         typename Model::Statistics& statistics, const StoppingRule& rule,
                         const Monitor<Parameters>& monitor = {}) {
-  Convergence convergence;
+  Convergence summary;
   GainForecast forecast;
-  while (length(convergence.log_likelihoods) < rule.max_iterations) {
+  while (length(summary.log_likelihoods) < rule.max_iterations) {
     check_interrupt();
     const double before = statistics.evaluation.objective;
     parameters = model.update(parameters, statistics);
     statistics = model.accumulate(parameters);
     const Evaluation& now = statistics.evaluation;
-    convergence.log_likelihoods.push_back(now.log_likelihood);
+    summary.log_likelihoods.push_back(now.log_likelihood);
 
     const double gain = now.objective - before;
     if (monitor && monitor([&] { return parameters; })) {
-      convergence.stop = Stop::requested;
+      summary.stop = Stop::requested;
     } else if (!(gain >= -now.rounding)) {
-      convergence.stop = Stop::stalled;
+      summary.stop = Stop::stalled;
     } else if (rule.tolerance > 0 &&
                (gain <= 0 ||
                 std::min(forecast.after(gain), gain * rule.horizon) < rule.tolerance)) {
-      convergence.stop = Stop::converged;
+      summary.stop = Stop::converged;
     } else {
       continue;
     }
     break;
   }
-  return convergence;
+  return summary;
 }
 
 template <class Model, class Parameters>

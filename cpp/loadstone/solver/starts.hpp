@@ -38,7 +38,7 @@ Index run_starts(const StartPlan& plan, Prepare&& prepare, Judge&& judge) {
   return judged;
 }
 
-// One start after another. attempt(number) gives a result that has a `convergence`, and a later
+// One start after another. attempt(number) gives a result that has a `summary`, and a later
 // result takes the place of the best only if beats(result, best). A stop that the monitor asks for
 // ends the search as well.
 template <class Attempt, class Beats>
@@ -48,9 +48,9 @@ auto best_of_starts(Index starts, Attempt&& attempt, Beats&& beats) {
       {{0, std::max<Index>(starts, 1)}},
       [&](Index start) { return [&attempt, start] { return attempt(start); }; },
       [&](Index, auto&& result) {
-        const Stop stop = result.convergence.stop;
+        const Stop stop = result.summary.stop;
         if (!best || beats(result, *best)) best.emplace(std::move(result));
-        if (stop == Stop::requested) best->convergence.stop = stop;
+        if (stop == Stop::requested) best->summary.stop = stop;
         return stop != Stop::requested;
       });
   return std::move(*best);

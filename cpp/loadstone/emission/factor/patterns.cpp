@@ -173,12 +173,12 @@ Matrix Posterior::factor_covariances(const Inference& inference) const {
   const Index q = whitener_.rows();
   Lanes covariance;
   inference.whitened_covariance(covariance);
-  Matrix result(kLanes, q * q), own(q, q);
+  Matrix result(kLanes, q * q), unpacked(q, q);
   for (Index i = 0; i < kLanes; ++i) {
     for (Index a = 0; a < q; ++a) {
-      for (Index b = 0; b <= a; ++b) own(a, b) = own(b, a) = covariance(i, packed(a, b));
+      for (Index b = 0; b <= a; ++b) unpacked(a, b) = unpacked(b, a) = covariance(i, packed(a, b));
     }
-    result.row(i) = product(whitener_, product(own, whitener_.transpose())).reshaped();
+    result.row(i) = product(whitener_, product(unpacked, whitener_.transpose())).reshaped();
   }
   return result;
 }

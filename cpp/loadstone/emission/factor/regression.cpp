@@ -131,9 +131,11 @@ Parameters gradient(const Parameters& parameters, const Statistics& statistics) 
   Matrix slopes(p, q + 1);
   Vector by_noise(p);
   for_each_feature(statistics, [&](Range features, const Lanes& second, const Lanes& cross) {
-    const auto own = [&](auto& matrix) { return matrix.middleRows(features.first, features.size); };
+    const auto part_of = [&](auto& matrix) {
+      return matrix.middleRows(features.first, features.size);
+    };
     Lanes present = Lanes::Zero(kLanes, q + 1), excess = cross;
-    present.topRows(features.size) = own(coefficients);
+    present.topRows(features.size) = part_of(coefficients);
     for (Index a = 0; a <= q; ++a) {
       for (Index b = 0; b <= q; ++b) {
         excess.col(a) -=
@@ -141,10 +143,11 @@ Parameters gradient(const Parameters& parameters, const Statistics& statistics) 
       }
     }
     const Lane explained = present.cwiseProduct(cross + excess).rowwise().sum();
-    const Eigen::ArrayXd precision = own(precisions);
-    const Eigen::ArrayXd residual = own(statistics.squares).array() - explained.head(features.size);
-    own(slopes) = precision.matrix().asDiagonal() * excess.topRows(features.size);
-    own(by_noise) =
+    const Eigen::ArrayXd precision = part_of(precisions);
+    const Eigen::ArrayXd residual =
+        part_of(statistics.squares).array() - explained.head(features.size);
+    part_of(slopes) = precision.matrix().asDiagonal() * excess.topRows(features.size);
+    part_of(by_noise) =
         0.5 * precision *
         (residual * precision - second.col(second.cols() - 1).head(features.size).array());
   });

@@ -37,7 +37,7 @@ Boxed<Statistics> GaussianEvaluator::new_statistics() const {
   return statistics;
 }
 
-void GaussianEvaluator::log_density(Rows rows, Block& block) const {
+void GaussianEvaluator::log_density(RowIndices rows, Block& block) const {
   block.rows.read_both_ways(reading_, rows);
   density_.evaluate(static_cast<GaussianBlock&>(block), blur_ ? &*blur_ : nullptr);
 }

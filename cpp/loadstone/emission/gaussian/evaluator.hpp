@@ -17,7 +17,7 @@ class GaussianEvaluator final : public Evaluator {
 
   std::unique_ptr<Block> new_block() const override;
   Boxed<Statistics> new_statistics() const override;
-  void log_density(Rows rows, Block& block) const override;
+  void log_density(RowIndices rows, Block& block) const override;
   void add(Block& block, Index c, const Lane& weights, Statistics& statistics) const override;
   void finish(Statistics& statistics) const override;
 

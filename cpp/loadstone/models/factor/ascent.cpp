@@ -72,7 +72,7 @@ std::optional<Stop> advance(Ascent& ascent, double tolerance, double& radius) {
 }  // namespace
 
 void Ascent::climb(const StoppingRule& rule, const Monitor<Standardised>& monitor) {
-  std::vector<double>& history = convergence.log_likelihoods;
+  std::vector<double>& history = summary.log_likelihoods;
   double radius = 0.25 * std::sqrt(spectrum.uniquenesses().size());
   std::optional<Stop> stop;
   while (!stop && length(history) < rule.max_iterations) {
@@ -85,7 +85,7 @@ void Ascent::climb(const StoppingRule& rule, const Monitor<Standardised>& monito
     history.push_back(log_likelihood());
     if (monitor && monitor([&] { return model(); })) stop = Stop::requested;
   }
-  convergence.stop = stop.value_or(Stop::iteration_limit);
+  summary.stop = stop.value_or(Stop::iteration_limit);
 }
 
 }  // namespace loadstone::factor

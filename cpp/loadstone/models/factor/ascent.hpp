@@ -16,7 +16,7 @@ struct Ascent {
   Ascent(Spectrum start, Index factor_count, double bound)
       : spectrum(std::move(start)), factors(factor_count), min_uniqueness(bound) {}
 
-  // Goes on from where it is, and adds to `convergence`. The limit counts earlier iterations too.
+  // Goes on from where it is, and adds to `summary`. The limit counts earlier iterations too.
   void climb(const StoppingRule& rule, const Monitor<Standardised>& monitor = {});
 
   double log_likelihood() const {
@@ -27,7 +27,7 @@ struct Ascent {
   Spectrum spectrum;
   Index factors;
   double min_uniqueness;
-  Convergence convergence;
+  Convergence summary;
 };
 
 // The number of solutions to follow for this many factors. The spare ones speed convergence, and

@@ -177,11 +177,11 @@ Completion complete_moments(const Source& source, const ObservedMoments& observe
   const factor::Scaling scaling(observed);
   Completer completer{source, observed, scaling, kRidge};
   Gaussian model{Vector::Zero(p), start.size() > 0 ? start : Matrix::Identity(p, p)};
-  Convergence convergence = run_em(completer, model, rule);
+  Convergence summary = run_em(completer, model, rule);
   const double constant = density_constant(scaling, observed.shares);
-  for (double& log_likelihood : convergence.log_likelihoods) log_likelihood -= constant;
-  return {scaling.on_data_scale(observed.weight, model.mean, model.covariance),
-          std::move(convergence), 1 / observed.shares.cwiseInverse().mean(),
+  for (double& log_likelihood : summary.log_likelihoods) log_likelihood -= constant;
+  return {scaling.on_data_scale(observed.weight, model.mean, model.covariance), std::move(summary),
+          1 / observed.shares.cwiseInverse().mean(),
           -constant - observed.shares(scaling.varying()).sum() / 2};
 }
 

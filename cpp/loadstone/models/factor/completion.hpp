@@ -17,7 +17,7 @@ namespace loadstone {
 
 struct Completion {
   Moments moments;
-  Convergence convergence;
+  Convergence summary;
   double observed_share;              // the harmonic mean over the columns
   double independent_log_likelihood;  // per row, of columns that are independent
 };

@@ -6,7 +6,7 @@
 
 namespace loadstone::factor {
 
-void draw(const Parameters& parameters, Rows rows, const Vector& scales, std::uint64_t seed,
+void draw(const Parameters& parameters, RowIndices rows, const Vector& scales, std::uint64_t seed,
           const Output& output) {
   const Index p = parameters.features(), q = parameters.factors();
   // Blocks are long enough to repay seeding a generator.

@@ -8,7 +8,7 @@ namespace loadstone::factor {
 
 // Fills these rows of the output, in the same way on any number of threads. Each deviation from the
 // mean is multiplied by its entry in `scales`, if that is not empty.
-void draw(const Parameters& parameters, Rows rows, const Vector& scales, std::uint64_t seed,
+void draw(const Parameters& parameters, RowIndices rows, const Vector& scales, std::uint64_t seed,
           const Output& output);
 
 }  // namespace loadstone::factor

@@ -46,11 +46,11 @@ class Fitter {
                                                     : by_newton(ascent);
     const Index p = correlation_.size();
     fit.beats_independence = options_.factors
-                                 ? beats_independence(fit.convergence.log_likelihood(), p, p,
+                                 ? beats_independence(fit.summary.log_likelihood(), p, p,
                                                       ascent.factors, correlation_.weight())
                                  : choice_.any;
     const double jacobian = scaling_.log_jacobian(Vector::Ones(scaling_.deviations().size()));
-    for (double& log_likelihood : fit.convergence.log_likelihoods) log_likelihood += jacobian;
+    for (double& log_likelihood : fit.summary.log_likelihoods) log_likelihood += jacobian;
     // With a handful of rows, columns match by chance.
     if (dependence_) {
       fit.dependent_columns = dependence_->sets;
@@ -107,7 +107,7 @@ class Fitter {
     } else {
       select_factors(ascent, sample, random_);
     }
-    ascent.convergence = {};
+    ascent.summary = {};
     ascent.spectrum.rebase(correlation_);
     return ascent;
   }
@@ -151,16 +151,16 @@ class Fitter {
     }
     fit.restarted = 1 < restart(ascent, correlation_, centre, {options_.starts, options_.rule},
                                 random_, monitor_);
-    if (ascent.convergence.stop == Stop::converged && correlation_.is_stored() &&
+    if (ascent.summary.stop == Stop::converged && correlation_.is_stored() &&
         correlation_.size() * ascent.factors <= 50'000) {
       // Steps are cheap here, and a few more take the parameters to their last digits.
-      const Index taken = length(ascent.convergence.log_likelihoods);
+      const Index taken = length(ascent.summary.log_likelihoods);
       ascent.climb(
           {options_.rule.tolerance * 1e-12, std::min(taken + 3, options_.rule.max_iterations)});
-      ascent.convergence.stop = Stop::converged;
+      ascent.summary.stop = Stop::converged;
     }
     fit.parameters = on_data_scale(ascent.model());
-    fit.convergence = ascent.convergence;
+    fit.summary = ascent.summary;
     return fit;
   }
 
@@ -193,12 +193,12 @@ class Fitter {
                                   first.factors, options_.min_uniqueness, random_.split()),
                          false);
       Fit fit;
-      fit.convergence = run_em(em, model, options_.rule, monitor_);
+      fit.summary = run_em(em, model, options_.rule, monitor_);
       fit.parameters = on_data_scale(std::move(model));
       return fit;
     };
     return best_of_starts(options_.starts.value_or(1), attempt, [](const Fit& a, const Fit& b) {
-      return a.convergence.log_likelihood() > b.convergence.log_likelihood();
+      return a.summary.log_likelihood() > b.summary.log_likelihood();
     });
   }
 
@@ -220,7 +220,7 @@ class Fitter {
     Extraction best = best_of_starts(options_.starts.value_or(cheap ? 2 : 1), attempt, beats);
     Fit fit;
     fit.parameters = on_data_scale(std::move(best.model));
-    fit.convergence = std::move(best.convergence);
+    fit.summary = std::move(best.summary);
     return fit;
   }
 

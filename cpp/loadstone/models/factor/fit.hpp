@@ -43,7 +43,7 @@ struct Options {
 
 struct Fit {
   Parameters parameters;
-  Convergence convergence;  // of the best start
+  Convergence summary;  // of the best start
   bool restarted = false;
   bool beats_independence = true;
   std::vector<Indices> dependent_columns;

@@ -28,12 +28,12 @@ Parameters first_start(IncompleteProblem& problem) {
 Fit described(const IncompleteProblem& problem, Solution best) {
   Fit fit;
   fit.beats_independence =
-      beats_independence(best.convergence.log_likelihood(), problem.cells_per_row(),
-                         problem.varying, best.model.factors(), problem.n());
+      beats_independence(best.summary.log_likelihood(), problem.cells_per_row(), problem.varying,
+                         best.model.factors(), problem.n());
   const double jacobian = problem.scaling.log_jacobian(problem.observed.shares);
-  for (double& log_likelihood : best.convergence.log_likelihoods) log_likelihood += jacobian;
+  for (double& log_likelihood : best.summary.log_likelihoods) log_likelihood += jacobian;
   fit.parameters = problem.on_data_scale(std::move(best.model));
-  fit.convergence = std::move(best.convergence);
+  fit.summary = std::move(best.summary);
   fit.moments = problem.observed;
   fit.observed_share = problem.observed.shares.mean();
   for (Index j = 0; !problem.em.past && j < problem.observed.shares.size(); ++j) {
@@ -62,7 +62,7 @@ Fit fit_incomplete(const Source& source, const Options& options, const std::opti
     const Stage stage = Stage::unless_in_one("fitting");
     best = problem.climb(std::move(best.model), options.rule, watch);
   }
-  if (!past && best.convergence.stop != Stop::requested) restart(problem, best, watch);
+  if (!past && best.summary.stop != Stop::requested) restart(problem, best, watch);
   return described(problem, std::move(best));
 }
 

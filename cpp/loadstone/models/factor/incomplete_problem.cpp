@@ -87,11 +87,11 @@ Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
   StoppingRule first = kFirstSteps;
   first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
   const bool em_only = options.solver == Solver::em;
-  Convergence convergence = continue_em(em, model, statistics, em_only ? rule : first, monitor);
-  if (!em_only && convergence.stop != Stop::requested) {
-    climb_quasi_newton(em, model, statistics, rule, convergence, monitor);
+  Convergence summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
+  if (!em_only && summary.stop != Stop::requested) {
+    climb_quasi_newton(em, model, statistics, rule, summary, monitor);
   }
-  return {std::move(model), std::move(convergence), statistics.evaluation.objective};
+  return {std::move(model), std::move(summary), statistics.evaluation.objective};
 }
 
 void IncompleteProblem::try_reflections(Solution& best, StoppingRule rule) const {

@@ -18,7 +18,7 @@ struct Solution {
   }
 
   Parameters model;  // of the standardised columns
-  Convergence convergence;
+  Convergence summary;
   double objective = 0;  // the log-likelihood per row, with the penalty on scarce columns
 };
 

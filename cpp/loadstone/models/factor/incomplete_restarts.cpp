@@ -38,12 +38,11 @@ std::vector<Parameters> proposals(IncompleteProblem& problem, const Parameters& 
     fits[i] = fit_moments(completed, std::nullopt, trials[i]);
   });
   std::stable_sort(fits.begin(), fits.end(), [](const Fit& a, const Fit& b) {
-    return a.convergence.log_likelihood() > b.convergence.log_likelihood();
+    return a.summary.log_likelihood() > b.summary.log_likelihood();
   });
   std::vector<Parameters> distinct;
   for (Index i = 0; i < count; ++i) {
-    if (i > 0 &&
-        fits[i - 1].convergence.log_likelihood() - fits[i].convergence.log_likelihood() < 3e-5)
+    if (i > 0 && fits[i - 1].summary.log_likelihood() - fits[i].summary.log_likelihood() < 3e-5)
       continue;
     distinct.push_back(
         problem.as_start(problem.scaling.standardised(std::move(fits[i].parameters))));

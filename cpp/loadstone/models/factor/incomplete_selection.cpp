@@ -24,8 +24,7 @@ Parameters select_factors(IncompleteProblem& problem) {
   const Prices prices{problem.varying, problem.n(), share, filled.least_gain, filled.dispersion};
   const StoppingRule rough{0.25 * prices.of_factors(0, 1), 30};
   const auto score = [&](const Solution& solution) {
-    return 2 * solution.convergence.log_likelihood() -
-           prices.of_factors(0, solution.model.factors());
+    return 2 * solution.summary.log_likelihood() - prices.of_factors(0, solution.model.factors());
   };
   // A column that is observed about q times is fitted exactly, whatever it holds.
   Vector counts = problem.observed.shares * std::min<double>(problem.n(), problem.counted_rows);

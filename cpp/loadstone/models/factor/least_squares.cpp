@@ -25,14 +25,13 @@ class LossDescent final : Lbfgs<Iterate> {
   Extraction run(Matrix start, CorrelationEm likelihood, const StoppingRule& rule,
                  const Monitor<Standardised>& monitor) {
     Iterate now = visit(std::move(start));
-    Convergence convergence;
-    convergence.stop = climb(now, rule.max_iterations, [&] {
+    Convergence summary;
+    summary.stop = climb(now, rule.max_iterations, [&] {
       tolerance_ = rule.tolerance;
-      convergence.log_likelihoods.push_back(
-          likelihood.accumulate(now.model).evaluation.log_likelihood);
+      summary.log_likelihoods.push_back(likelihood.accumulate(now.model).evaluation.log_likelihood);
       return monitor && monitor([&] { return now.model; });
     });
-    return {std::move(now.model), -now.value, std::move(convergence)};
+    return {std::move(now.model), -now.value, std::move(summary)};
   }
 
  private:
@@ -108,24 +107,24 @@ Extraction by_least_squares(Correlation& correlation, const Standardised& start,
                    unsettled};
   };
   Extraction result{start, 0, {}};
-  std::vector<double>& history = result.convergence.log_likelihoods;
+  std::vector<double>& history = result.summary.log_likelihoods;
   for (Vector psi = start.uniquenesses;;) {
     const StoppingRule left{rule.tolerance, rule.max_iterations - length(history)};
     Extraction round = LossDescent(evaluate, excess.array() + min_uniqueness)
                            .run(psi, {correlation, min_uniqueness}, left, monitor);
-    history.insert(history.end(), round.convergence.log_likelihoods.begin(),
-                   round.convergence.log_likelihoods.end());
-    result.convergence.stop = round.convergence.stop;
+    history.insert(history.end(), round.summary.log_likelihoods.begin(),
+                   round.summary.log_likelihoods.end());
+    result.summary.stop = round.summary.stop;
     result.model = std::move(round.model);
     psi = result.model.uniquenesses + excess;
     const Vector unexplained = ones - result.model.loadings.rowwise().squaredNorm();
     result.loss = round.loss - (unexplained - psi).squaredNorm() / 2;  // off the diagonal
     const Vector next = (excess.array() + min_uniqueness - unexplained.array()).max(0.0);
-    if (result.convergence.stop != Stop::converged ||
+    if (result.summary.stop != Stop::converged ||
         (next - excess).cwiseAbs().maxCoeff() < rule.tolerance)
       return result;
     if (length(history) >= rule.max_iterations) {
-      result.convergence.stop = Stop::iteration_limit;
+      result.summary.stop = Stop::iteration_limit;
       return result;
     }
     psi += next - excess;

@@ -22,7 +22,7 @@ namespace loadstone::factor {
 struct Extraction {
   Standardised model;
   double loss;
-  Convergence convergence;
+  Convergence summary;
 };
 
 // They have converged when no parameter of the step moves by more than the tolerance.

@@ -176,15 +176,15 @@ class BoundedClimb final : public Lbfgs<Estimate> {
 }  // namespace
 
 void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
-                        const StoppingRule& rule, Convergence& convergence,
+                        const StoppingRule& rule, Convergence& summary,
                         const Monitor<Parameters>& monitor) {
-  std::vector<double>& history = convergence.log_likelihoods;
-  convergence.stop = Stop::iteration_limit;
+  std::vector<double>& history = summary.log_likelihoods;
+  summary.stop = Stop::iteration_limit;
   if (length(history) >= rule.max_iterations) return;
   BoundedClimb problem(em, model, rule.tolerance);
   Estimate point{std::move(model), std::move(statistics)};
   point.gradient = problem.gradient_at(point);
-  convergence.stop = problem.climb(point, rule.max_iterations - length(history), [&] {
+  summary.stop = problem.climb(point, rule.max_iterations - length(history), [&] {
     history.push_back(point.statistics.evaluation.log_likelihood);
     return monitor && monitor([&] { return point.model; });
   });

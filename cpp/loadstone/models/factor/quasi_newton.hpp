@@ -16,10 +16,10 @@
 
 namespace loadstone::factor {
 
-// Adds to `convergence`; the limit counts its earlier iterations too. `statistics` belong to
+// Adds to `summary`; the limit counts its earlier iterations too. `statistics` belong to
 // `model`, before and after.
 void climb_quasi_newton(const RowEm& em, Parameters& model, RowEm::Statistics& statistics,
-                        const StoppingRule& rule, Convergence& convergence,
+                        const StoppingRule& rule, Convergence& summary,
                         const Monitor<Parameters>& monitor);
 
 }  // namespace loadstone::factor

@@ -38,7 +38,7 @@ bool shows_trouble(const Ascent& ascent, const Correlation& correlation) {
   const bool at_bound = ascent.spectrum.uniquenesses().minCoeff() <= ascent.min_uniqueness;
   const bool fits_exactly = !at_bound && factor_gain(values[q]) < 1e-9;
   if (fits_exactly) return false;
-  if (ascent.convergence.stop != Stop::converged || is_localised(ascent)) return true;
+  if (ascent.summary.stop != Stop::converged || is_localised(ascent)) return true;
   // A real factor is left out. However small its eigenvalue is here, another start may prefer it.
   if (promising_factors(ascent, correlation.weight()) > 0) return true;
   // Noise that is spread over many features hardly moves their uniquenesses, so the order of its
@@ -120,7 +120,7 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
       shows_trouble(best, correlation) ? affordable_starts(best, correlation) : 1);
   const StoppingRule rough{std::max(options.rule.tolerance, kRoughTolerance),
                            options.rule.max_iterations};
-  if (limit == 1 || best.convergence.stop == Stop::requested) return 1;
+  if (limit == 1 || best.summary.stop == Stop::requested) return 1;
   const Stage stage = Stage::unless_in_one("trying other starts");
   const auto prepare = [&](Index number) {
     return [&, number, generator = random.split()]() mutable {
@@ -144,8 +144,8 @@ Index restart(Ascent& best, Correlation& correlation, const Vector& first_start,
     }
     // It stops only after a whole batch, so that every source of the same data gets one search.
     if (number % kBatch != 0 && number < limit - 1) return true;
-    if (monitor && monitor([&] { return best.model(); })) best.convergence.stop = Stop::requested;
-    return best.convergence.stop != Stop::requested && (options.starts || !maxima.look_complete());
+    if (monitor && monitor([&] { return best.model(); })) best.summary.stop = Stop::requested;
+    return best.summary.stop != Stop::requested && (options.starts || !maxima.look_complete());
   };
   // A product from the rows is parallel in itself, and large enough to keep one result at a time.
   const Index at_once = correlation.is_stored() ? kBatch : 1;

@@ -169,8 +169,7 @@ class Selector {
     Index& q = ascent.factors;
     while (passes(q, boldly ? 1 : kInfinity)) ++q;
     // Before a climb, the uniquenesses are too rough to judge the rest by.
-    if (q > before || ascent.convergence.log_likelihoods.empty() || !passes(q, 1))
-      return q > before;
+    if (q > before || ascent.summary.log_likelihoods.empty() || !passes(q, 1)) return q > before;
     double squares = residual_squares(ascent, correlation_, random_);
     for (Index k = before; passes(k, 1); ++k) {
       squares -= std::pow(values[k] - 1, 2);
@@ -180,7 +179,7 @@ class Selector {
   }
 
   void climb_roughly(Ascent& ascent) const {
-    ascent.convergence = {};
+    ascent.summary = {};
     ascent.climb({std::min(1e-3 * factor_price(p_, 1, n_), 0.1), 50});
   }
 
@@ -313,7 +312,7 @@ Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random, 
   selector.leap(ascent);
   selector.walk(ascent, +1);
   selector.walk(ascent, -1);
-  ascent.convergence = {};
+  ascent.summary = {};
   return {ascent.factors, selector.has_any(ascent), false, least_gain(ascent.spectrum.values()[0])};
 }
 

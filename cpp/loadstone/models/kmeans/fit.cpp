@@ -101,7 +101,7 @@ class KMeansFitter {
     const Stage stage("assigning rows");
     ClusterSums sums = sum_clusters(source_, centres);
     Fit fit;
-    Stop& stop = fit.convergence.stop;
+    Stop& stop = fit.summary.stop;
     while (stop == Stop::iteration_limit && fit.iterations < options_.max_iterations) {
       if (reach && (sums.farthest > *reach || fit.iterations == kStepsBeforeReview)) {
         for (int round = 0; round < kMostReviewRounds; ++round) {

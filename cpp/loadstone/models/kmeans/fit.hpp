@@ -36,7 +36,7 @@ struct Fit {
   Clustering clustering;
   std::vector<Label> labels;  // of every row
   Index iterations = 0;
-  Convergence convergence;  // with no log-likelihoods
+  Convergence summary;  // with no log-likelihoods
 };
 
 // Throws NotFinite, and std::invalid_argument if there are more clusters than rows. If too few rows

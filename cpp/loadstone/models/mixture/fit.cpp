@@ -362,12 +362,12 @@ class MixtureFitter {
   Fit finish(State& state) {
     const Stage stage("fitting");
     Fit fit;
-    std::vector<double>& history = fit.convergence.log_likelihoods;
+    std::vector<double>& history = fit.summary.log_likelihoods;
     const Monitor<Mixture> record = [&](const std::function<Mixture()>& current) {
       fit.objectives.push_back(state.objective());
       return monitor_ && monitor_(current);
     };
-    Stop& stop = fit.convergence.stop;
+    Stop& stop = fit.summary.stop;
     for (int recoveries = 0;;) {
       Index steps = options_.max_iterations - length(history);
       if (pass_ == Pass::pruned) steps = std::min(steps, kPolicy.steps_between_searches);

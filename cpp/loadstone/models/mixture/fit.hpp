@@ -48,7 +48,7 @@ struct Options {
 
 struct Fit {
   Parameters parameters;
-  Convergence convergence;         // pruned steps give lower bounds, but the last entry is exact
+  Convergence summary;             // pruned steps give lower bounds, but the last entry is exact
   std::vector<double> objectives;  // the same, with the blur and the prior
   Prior prior;
   Ties ties;

@@ -167,32 +167,32 @@ class Search {
          steps = std::min(2 * steps, kMostStepsBetweenDrops)) {
       const Index allowed = std::min(steps, rule.max_iterations - length(bounds));
       Squarem<BayesEm, Belief> squarem(em_);
-      convergence.stop =
+      summary.stop =
           continue_em(squarem, belief, sums_, {rule.tolerance, allowed, rule.horizon}, after_step)
               .stop;
-      if (convergence.stop == Stop::requested) return;
+      if (summary.stop == Stop::requested) return;
       bool dropped = false;
       while (length(bounds) < rule.max_iterations && drop_some()) dropped = true;
-      if (dropped) steps = 2, convergence.stop = Stop::iteration_limit;
-      if (convergence.stop != Stop::iteration_limit) return;
+      if (dropped) steps = 2, summary.stop = Stop::iteration_limit;
+      if (summary.stop != Stop::iteration_limit) return;
     }
   }
 
   BayesFit result() const {
     const Matrix& loadings = belief.model.loadings;
-    return {{belief.model, convergence},
+    return {{belief.model, summary},
             bounds,
             em_.spike ? belief.inclusion : Matrix::Ones(loadings.rows(), loadings.cols()),
             belief.certainty().maxCoeff() > 0.1};
   }
 
   Belief belief;
-  Convergence convergence;
+  Convergence summary;
   std::vector<double> bounds;
 
  private:
   void record() {
-    convergence.log_likelihoods.push_back(sums_.evaluation.log_likelihood);
+    summary.log_likelihoods.push_back(sums_.evaluation.log_likelihood);
     bounds.push_back(sums_.evaluation.objective);
   }
 
@@ -252,7 +252,7 @@ BayesFit fit_bayes(ScaledData& data, const BayesOptions& options, Random random,
                            : generous_start(data, spare, most, random.split());
     const Index q = start.factors();
     search.emplace(em, std::move(start)).run(options.rule, monitor);
-    if (search->convergence.stop == Stop::requested) return search->result();
+    if (search->summary.stop == Stop::requested) return search->result();
     if (search->belief.model.factors() < q || q == most) break;
   }
   if (options.spike) {

@@ -210,8 +210,8 @@ class PenaltyPath {
     return true;
   }
 
-  LassoFit result(const Parameters& model, const Convergence& convergence) const {
-    LassoFit fit{{model, convergence}, alpha_, Matrix(length(path_), 3)};
+  LassoFit result(const Parameters& model, const Convergence& summary) const {
+    LassoFit fit{{model, summary}, alpha_, Matrix(length(path_), 3)};
     for (Index i = 0; i < length(path_); ++i) {
       fit.path.row(i) = path_[i] - Eigen::Vector3d(0, 0, lowest_);
     }

@@ -31,7 +31,7 @@ struct LassoFit : Fit {
 LassoFit fit_sparse_factors(ScaledData& data, const LassoOptions& options, Random random,
                             const Monitor<LassoFit>& monitor = {});
 
-// Of complete rows. The tolerance is relative, and `convergence` holds minus the penalised error.
+// Of complete rows. The tolerance is relative, and `summary` holds minus the penalised error.
 // There are no more components than the rows have dimensions.
 LassoFit fit_sparse_components(ScaledData& data, const LassoOptions& options, Random random,
                                const Monitor<LassoFit>& monitor = {});

@@ -117,7 +117,7 @@ Fit fit_pooled(ScaledData& data, Index factors, const Indices& groups, const Sto
   PooledEm em{data, varying_groups};
   Fit fit{principal_start(data, std::min(factors, data.size()), random), {}};
   const Stage stage = Stage::unless_in_one("fitting");
-  fit.convergence = run_squarem(em, fit.parameters, rule, [&](const Convergence& so_far) {
+  fit.summary = run_squarem(em, fit.parameters, rule, [&](const Convergence& so_far) {
     return monitor && monitor([&] { return Fit{fit.parameters, so_far}; });
   });
   return fit;

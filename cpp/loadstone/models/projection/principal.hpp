@@ -33,7 +33,7 @@ Matrix varimax_axes(const Matrix& loadings, Random& random);
 
 struct Fit {
   Parameters parameters;
-  Convergence convergence;
+  Convergence summary;
 };
 
 // By parameter-expanded EM. `groups` has a number for each column of the data.

@@ -116,7 +116,7 @@ struct DerivativesJob {
     const PatternOrder order(part.table);
     const double d = implied.constants.size(), t = length(terms);
     const auto add = [&](Index index, Sum& sum) {
-      const Rows rows = order.rows(index);
+      const RowIndices rows = order.rows(index);
       PatternBlock& block = sum.block;
       block.read(part.table, order, index, implied, implied.directions);
       Matrix z = inner_products(block.directions, block.deviations);
@@ -214,7 +214,7 @@ void score(const Model& model, const Table& table, const Outputs& outputs) {
     means.rowwise() += implied.means.tail(q).transpose();
     const Vector squares = block.deviations.colwise().squaredNorm();
     const Vector densities = block.log_peak - 0.5 * squares.array();
-    const Rows rows = order.rows(index);
+    const RowIndices rows = order.rows(index);
     for (Index i = 0; i < rows.size; ++i) {
       outputs.distances.write({rows[i], 1}, squares.segment(i, 1));
       outputs.log_density.write({rows[i], 1}, densities.segment(i, 1));

@@ -62,12 +62,12 @@ class FisherScoring final : Lbfgs<Point> {
     tolerance_ = rule.tolerance;
     Point point = evaluate(start, true);
     differentiate_at(point, Information::expected);
-    convergence_.log_likelihoods.push_back(point.value);
-    convergence_.stop = climb(point, rule.max_iterations, [&] {
-      convergence_.log_likelihoods.push_back(point.value);
-      return monitor && monitor([&] { return Fit{point.parameters, convergence_}; });
+    summary_.log_likelihoods.push_back(point.value);
+    summary_.stop = climb(point, rule.max_iterations, [&] {
+      summary_.log_likelihoods.push_back(point.value);
+      return monitor && monitor([&] { return Fit{point.parameters, summary_}; });
     });
-    return {point.parameters, convergence_};
+    return {point.parameters, summary_};
   }
 
  private:
@@ -115,7 +115,7 @@ class FisherScoring final : Lbfgs<Point> {
     if (memory_.empty() && damping_ >= kMostDamping) return Stop::stalled;
     take_more_care();
     ++iterations_;  // with new information, it costs as much as a step
-    convergence_.log_likelihoods.push_back(point.value);
+    summary_.log_likelihoods.push_back(point.value);
     differentiate_at(point, Information::expected);
     return std::nullopt;
   }
@@ -170,7 +170,7 @@ class FisherScoring final : Lbfgs<Point> {
   double damping_ = kLeastDamping;
   std::optional<Cholesky> metric_;  // of the damped information
   double promised_ = 0;             // the gain that the last step proposed should bring
-  Convergence convergence_;
+  Convergence summary_;
 };
 
 }  // namespace

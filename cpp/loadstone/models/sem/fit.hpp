@@ -25,7 +25,7 @@ Vector column_log_likelihoods(const Group& group);
 
 struct Fit {
   Vector parameters;
-  Convergence convergence;
+  Convergence summary;
 };
 
 // The intercepts of the start are replaced by the best for the rest of it. Throws std::domain_error

@@ -14,7 +14,7 @@ class PatternOrder {
   explicit PatternOrder(const Table& table);
 
   Index size() const { return length(blocks_); }
-  Rows rows(Index block) const {
+  RowIndices rows(Index block) const {
     return {order_.data() + blocks_[block].first, blocks_[block].size};
   }
   std::uint64_t pattern(Index block) const { return fingerprints_.rows[rows(block)[0]]; }
