@@ -1,4 +1,4 @@
-// All that a C++ program needs to fit and to score.
+// All that a C++ program needs to fit factor models and mixtures, and to score with them.
 
 #pragma once
 

@@ -88,3 +88,33 @@ def test_written_parameters_are_matched_by_label_and_name_the_features():
     assert_allclose(model.mean_, mean)
     with pytest.raises(ValueError, match="same order"):
         model.transform(X.iloc[:, SHUFFLED])
+
+
+def test_the_starts_of_clusters_are_matched_by_label():
+    centres, precision = X.iloc[:2], pd.DataFrame(np.linalg.inv(X.cov()), X.columns, X.columns)
+    results = [
+        (
+            ls.KMeans(2, init=centres.iloc[:, order]).fit(X).cluster_centers_,
+            ls.GaussianMixture(
+                2,
+                covariance_type="tied",
+                means_init=centres.iloc[:, order],
+                precisions_init=precision.iloc[order, order[::-1]],
+                tol=1.0,
+            )
+            .fit(X)
+            .means_,
+        )
+        for order in (list(range(8)), SHUFFLED)
+    ]
+    assert_allclose(*results)
+    with pytest.raises(ValueError, match="means_init lacks label"):
+        ls.GaussianMixture(2, means_init=centres.add_prefix("other")).fit(X)
+
+
+def test_a_mixtures_parameters_are_matched_by_label_and_name_its_features():
+    model = ls.MixtureOfFactorAnalyzers.from_parameters(
+        [0.5, 0.5], X.iloc[:2], np.zeros((2, 1, 8)), X.var().iloc[SHUFFLED]
+    )
+    assert_allclose(model.noise_variance_[0], X.var())
+    assert list(model.feature_names_in_) == list(X)

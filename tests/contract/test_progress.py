@@ -114,3 +114,22 @@ def test_verbose_shows_a_bar_and_changes_no_result(kind, capsys):
     out, err = capsys.readouterr()
     assert not out and f"{kind.estimator.__name__} ━" in err
     assert state(loud) == state(quiet)
+
+
+@for_iterative_kinds
+def test_the_model_so_far_can_be_shown(kind):
+    titles = []
+
+    def show(model):
+        titles.append(model._repr_html_() and model.summary().title)
+
+    fit_with(kind, rows_for(kind), Recorder(show))
+    assert titles and all(titles)
+
+
+def test_a_fit_within_a_callback_is_not_reported_as_the_models():
+    X = for_any_model()
+    busy = Recorder(lambda model: not ls.GaussianMixture(2).fit(X))
+    for recorder in (plain := Recorder()), busy:
+        ls.FactorAnalysis(2).set_callbacks(recorder).fit(X)
+    assert set(busy.events) == set(plain.events)

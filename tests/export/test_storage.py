@@ -20,6 +20,7 @@ from sklearn.exceptions import NotFittedError
 import loadstone as ls
 from datasets import DATA
 from loadstone._common.value import Value
+from loadstone._estimator.record import Fitted
 from loadstone._export.storage import FORMAT
 from saved_models import HOLES, KINDS, X, fitted, scores_of
 
@@ -32,6 +33,8 @@ def path(tmp_path):
 def assert_same(one, other):
     if isinstance(one, np.random.RandomState | np.random.Generator):
         assert copy.deepcopy(one).bytes(16) == copy.deepcopy(other).bytes(16)
+    elif isinstance(one, Fitted):  # a file holds nothing of single rows
+        assert_same(one.without_rows().fields(), other.without_rows().fields())
     elif isinstance(one, Value | BaseEstimator):
         assert type(one) is type(other)
         assert_same(
@@ -54,8 +57,7 @@ def test_everything_comes_back_to_the_bit(kind, path):
     loaded = ls.load(path)
     assert_same(model, loaded)
     assert_array_equal(scores_of(loaded), scores_of(model))
-    if hasattr(model, "summary"):
-        assert str(loaded.summary()) == str(model.summary())
+    assert str(loaded.summary()) == str(model.summary())
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -47,7 +47,8 @@ class Tile {
  public:
   Eigen::Map<Matrix, 0, Eigen::OuterStride<>> shaped(Index rows, Index columns) {
     const Index stride = 8 * (divide_up(rows, 8) | 1);
-    if (storage_.size() < stride * columns) storage_.resize(stride * columns);
+    // Eigen's resize leaves a freed pointer behind if memory runs out.
+    if (storage_.size() < stride * columns) storage_ = Vector(stride * columns);
     return {storage_.data(), rows, columns, Eigen::OuterStride<>(stride)};
   }
 

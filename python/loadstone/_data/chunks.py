@@ -27,7 +27,7 @@ _MOST_CACHED_ROWS = 4_000_000
 
 _ONLY_ONCE = (
     "This source can be read only once, and {why}. Give ls.Chunks a function that opens it anew, "
-    "or call partial_fit on each chunk."
+    "or, if the model has partial_fit, call that on each chunk."
 )
 
 

@@ -4,7 +4,6 @@ A method that is `per_row` gives each row a result that does not depend on the o
 files and Dask collections it runs lazily, a part at a time.
 """
 
-import copy
 import zlib
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,7 +22,7 @@ from loadstone._data.frames import column_labels, label_mismatch, labelled_like
 from loadstone._data.opening import is_lazy, map_rows, open_table, require_repeatable
 from loadstone._data.stream import Rows
 from loadstone._data.table import Table
-from loadstone._estimator.base import Estimator, Learnt, fitted_of
+from loadstone._estimator.base import Estimator, Learnt, fitted_of, with_fitted
 from loadstone._estimator.progress import Monitor
 from loadstone._models import imputation
 from loadstone._native import core
@@ -51,7 +50,8 @@ def per_row(method: Method) -> Method:
                 "leave y out."
             )
         # The copy keeps a later fit from changing results that are yet to be computed.
-        apply = partial(_apply, fitted_of(self) and copy.copy(self), name, args, kwargs)
+        model = with_fitted(self, fitted_of(self).without_rows())
+        apply = partial(_apply, model, name, args, kwargs)
         names = self.get_feature_names_out() if name == "transform" else None
         example = 0 if name == "inverse_transform" else self._example_cell
         return map_rows(self._lazy_rows(X), apply, example, names)

@@ -42,7 +42,7 @@ class Monitor:
         with ExitStack() as stack:
             if with_bar:
                 self._show = stack.enter_context(_bar(type(self._estimator).__name__))
-            stack.callback(core.listen, core.listen(self._end_task))
+            stack.enter_context(_heard_by(self._end_task))
             yield
 
     def _end_task(self, name: str, state: Callable[[], dict[str, Any]] | None = None) -> None:
@@ -50,10 +50,21 @@ class Monitor:
             self._stage, self._iterations = name, 0
         if self._show:
             self._show(self._stage + f", iteration {self._iterations:,}" * (self._iterations > 0))
-        task, known = self._context.subcontext(task_name=name), {"estimator": self._estimator}
-        task.call_on_fit_task_begin(**known, **self._task)
-        ended = task.call_on_fit_task_end(reconstruction_attributes=state, **known, **self._task)
+        task = self._context.subcontext(task_name=name)
+        known = {"estimator": self._estimator} | self._task
+        with _heard_by(None):  # a callback may fit models of its own
+            task.call_on_fit_task_begin(**known)
+            ended = task.call_on_fit_task_end(reconstruction_attributes=state, **known)
         self._stops |= bool(ended)
+
+
+@contextmanager
+def _heard_by(listener: Callable[[str], None] | None) -> Iterator[None]:
+    before = core.listen(listener)
+    try:
+        yield
+    finally:
+        core.listen(before)
 
 
 @contextmanager

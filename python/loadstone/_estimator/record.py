@@ -1,6 +1,9 @@
 """How a fit went, and the whole of a fitted model."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
 
 from loadstone._common import messages
 from loadstone._common.value import Value
@@ -19,6 +22,7 @@ class Record(Value):
     weight_sums: WeightSums | None = None  # if the rows had weights
     # Moments may not say where the rows lie: they lack a mean, or are of what lies behind items.
     origin: Literal["known", "unknown", "ordinal"] = "known"
+    labels: Annotated[NDArray[np.intp] | None, "_"] = None  # the cluster of each fitted row
 
     @classmethod
     def of(cls, n: float, stop: str, per_row: Any, weight_sums: WeightSums | None = None) -> Self:
@@ -46,3 +50,7 @@ class Fitted(Value):
     value: Value
     record: Record = Record()
     metadata: dict[str, Any] | None = None  # from a saved file
+
+    def without_rows(self) -> Self:
+        """What goes into a file, or to a worker: nothing that grows with the fitted rows."""
+        return self.but(record=self.record.but(labels=None))

@@ -41,7 +41,7 @@ def save(model: Any, path: AnyPath | IO[bytes], metadata: Mapping[str, Any] | No
     _require_path_or_file(path, "write", "save takes a model, then")
     if _estimator_named(name := type(model).__name__) is not type(model):
         raise TypeError(f"Only loadstone's own estimators are saved; got {type(model)}.")
-    fitted, arrays = fitted_of(model), list[NDArray[Any]]()
+    fitted, arrays = fitted_of(model).without_rows(), list[NDArray[Any]]()
     try:
         check(fitted, {})
     except ValueError as error:

@@ -1,6 +1,7 @@
 import io
 import pickle
 
+import cloudpickle
 import dask.array as da
 import numpy as np
 import pytest
@@ -159,3 +160,25 @@ def test_labels_are_pickled_but_not_saved():
 def test_settings_that_cannot_work_are_refused(settings, message):
     with pytest.raises(ValueError, match=message):
         ls.KMeans(**settings).fit(load_iris().data)
+
+
+@pytest.mark.parametrize("source", [np.asarray, lambda X: ls.Chunks(np.array_split(X, 3))])
+def test_a_few_heavy_rows_are_not_lost_in_the_sample(source):
+    X, weights = np.random.default_rng(0).normal(size=(40_000, 3)), np.ones(40_000)
+    weights[:3] = 1e6
+    theirs = cluster.KMeans(5, random_state=0).fit(X, sample_weight=weights)
+    assert ls.KMeans(5).fit(source(X), sample_weight=weights).inertia_ < 1.01 * theirs.inertia_
+
+
+def test_the_blank_rows_of_a_text_file_keep_their_places_among_the_labels(tmp_path):
+    frame = load_iris(as_frame=True).data
+    frame[::3] = np.nan
+    frame.assign(name=[f"r{i}" for i in frame.index]).to_csv(tmp_path / "a.csv", index=False)
+    model = ls.KMeans(3).fit(ls.scan(tmp_path / "a.csv", columns=list(frame)))
+    assert_array_equal(model.labels_, model.predict(frame))
+
+
+def test_workers_are_not_sent_the_labels_of_the_fitted_rows():
+    X = np.random.default_rng(0).normal(size=(50_000, 2))
+    lazy = ls.KMeans(2).fit(X).predict(da.from_array(X[:10]))
+    assert len(cloudpickle.dumps(lazy)) < len(X)

@@ -74,3 +74,18 @@ def test_weights_set_by_hand_must_sum_to_one(kind):
             kind.make(1).from_parameters(weights, X[:2], X[:2, None], np.ones(4))
         else:
             mixture(kind, weights_init=weights, means_init=X[:2]).fit(X)
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_a_few_rows_that_hold_much_of_the_weight_are_not_lost_in_the_sample(kind, seed):
+    generator, n = np.random.default_rng(seed), 200_000
+    labels = generator.integers(0, 4, n)
+    labels[generator.choice(n, 30, replace=False)] = 4
+    centres, weights = 6 * generator.normal(size=(5, 6)), np.where(labels == 4, 2500.0, 1)
+    X = centres[labels] + generator.normal(size=(n, 6))
+    shares = np.bincount(labels, weights) / weights.sum()
+    truth = ls.MixtureOfFactorAnalyzers.from_parameters(
+        shares, centres, np.zeros((5, 1, 6)), np.ones(6)
+    )
+    model = mixture(kind, 5).fit(X, sample_weight=weights)
+    assert model.score(X, sample_weight=weights) > truth.score(X, sample_weight=weights)

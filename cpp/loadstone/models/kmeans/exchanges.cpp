@@ -1,5 +1,6 @@
 #include "loadstone/models/kmeans/exchanges.hpp"
 
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/models/kmeans/halves.hpp"
 #include "loadstone/models/kmeans/scores.hpp"
@@ -190,7 +191,7 @@ bool exchange_centres(const Source& source, Centres& centres, ClusterSums& sums,
       random);
   const Index wanted = std::min(kHalvedRowsPerCluster * count, 2 + kMostSampledCells / p);
   const Market market{centres.points, sums.sizes(), cheapest_mergers(centres.points, sums.sizes()),
-                      halve_clusters(source.sample(wanted, 1, random), centres, random)};
+                      halve_clusters(sample_by_weight(source, wanted, random), centres, random)};
 
   const double to_beat = inertia(source, centres, sums) * (1 - kLeastExchangeGain);
   const auto pays = [&](Matrix points, int steps) {

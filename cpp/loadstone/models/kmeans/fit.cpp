@@ -2,6 +2,7 @@
 
 #include "loadstone/base/progress.hpp"
 #include "loadstone/data/holes.hpp"
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/models/kmeans/exchanges.hpp"
 #include "loadstone/solver/starts.hpp"
 
@@ -74,7 +75,7 @@ class KMeansFitter {
   Table draw_sample() {
     const Random before = random_;
     const Index size = sample_size(source_.counted_rows(), source_.columns(), options_.clusters);
-    const Table sample = source_.sample(size, 1, random_);
+    const Table sample = sample_by_weight(source_, size, random_);
     if (skips_blank_rows_ || RowFilter{Keep::observed, {}}.of(sample).rows == sample.rows) {
       return sample;
     }

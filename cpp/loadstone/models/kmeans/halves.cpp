@@ -1,5 +1,6 @@
 #include "loadstone/models/kmeans/halves.hpp"
 
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/models/kmeans/scores.hpp"
 
 namespace loadstone::kmeans {
@@ -52,7 +53,7 @@ std::vector<Halves> halve_clusters(const Table& rows, const Centres& centres, Ra
   const double work = (4 * (kAxisSteps + kCutSteps) + kReadWork) * rows.size();
   parallel_for_uneven(count, work, [&](Index k, int) {
     if (length(members[k]) < 2) return;
-    const Table cluster = sample_rows(select_rows(rows, members[k]), most, 1, generators[k]);
+    const Table cluster = sample_by_weight(select_rows(rows, members[k]), most, generators[k]);
     halves[k] = halve(cluster, centres.points.col(k), generators[k]);
   });
   return halves;

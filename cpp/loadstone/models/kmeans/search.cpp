@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "loadstone/base/progress.hpp"
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/emission/spherical.hpp"
 #include "loadstone/models/kmeans/exchanges.hpp"
 #include "loadstone/models/mixture/moves.hpp"
@@ -71,7 +72,7 @@ Matrix seeds_of(const Search& search, const Table& table, Random& random) {
     return cells_of(select_rows(rows, draw_rows(row_weights(rows), search.clusters, random)));
   }
   const Index p = rows.columns;
-  const Table few = sample_rows(rows, seeding_size(p, search.clusters), 1, random);
+  const Table few = sample_by_weight(rows, seeding_size(p, search.clusters), random);
   Matrix points(p, few.rows);
   read_block(few, Range{0, few.rows}, {0, p}, Standardiser::centring(search.mean), points);
   return kmeans_plus_plus(points, row_weights(few), search.clusters, random).colwise() +
@@ -112,7 +113,7 @@ Centres Search::run(const Table& table, Random& random) const {
   if (clusters == 1) return {mean, origin};
   const Stage stage("searching for centres");
   const Table few =
-      sample_rows(table, thinned(table.rows, search_size(table.columns, clusters)), 1, random);
+      sample_by_weight(table, thinned(table.rows, search_size(table.columns, clusters)), random);
   Centres centres{seeds_of(*this, few, random), origin};
   const ClusterSums sums = improve(few, centres, random);
   if (const double inertia = sums.inertia(centres); inertia > kLeastMovedShare * sums.squares) {

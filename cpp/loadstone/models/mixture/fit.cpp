@@ -4,6 +4,7 @@
 #include "loadstone/data/dependence.hpp"
 #include "loadstone/data/distinct.hpp"
 #include "loadstone/data/holes.hpp"
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/models/factor/fit.hpp"
 #include "loadstone/models/mixture/moves.hpp"
 #include "loadstone/models/mixture/start.hpp"
@@ -224,15 +225,15 @@ class MixtureFitter {
 
   Table search_rows() {
     const Index count = options_.components;
-    const Indices ranks = sample_ranks(rows_, search_size(), 1, random_);
-    const Table sample = take_for_search(ranks);
+    const WeightedSample picked(source_, search_size(), random_);
+    const Table sample = picked.reweighted(take_for_search(picked.ranks));
     if (length(distinct_rows(sample, count)) == count) return sample;
     const Indices distinct = distinct_rows(source_, count);
     if (length(distinct) < count) {
       throw std::invalid_argument("n_components=" + std::to_string(count) + " is more than the " +
                                   std::to_string(length(distinct)) + " distinct rows of X.");
     }
-    return source_.take(joined(ranks, distinct));
+    return source_.take(joined(picked.ranks, distinct));
   }
 
   // Moves need the rows and their supports in memory.

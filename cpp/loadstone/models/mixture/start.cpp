@@ -1,5 +1,6 @@
 #include "loadstone/models/mixture/start.hpp"
 
+#include "loadstone/data/sampling.hpp"
 #include "loadstone/solver/seeding.hpp"
 
 namespace loadstone::mixture {
@@ -8,7 +9,7 @@ Parameters kmeans_guide(const Table& table, const emission::GaussianSettings& se
                         Random& random) {
   const Index p = table.columns;
   const Index wanted = std::max(kPolicy.kmeans_rows_per_centre * count, kPolicy.kmeans_rows);
-  const Table few = sample_rows(table, wanted, 1, random);
+  const Table few = sample_by_weight(table, wanted, random);
   const Eigen::ArrayXd deviations = settings.variance.cwiseSqrt();
   const Standardiser scaling{settings.centring.centre,
                              (deviations > 0).select(deviations.inverse(), 0.0)};

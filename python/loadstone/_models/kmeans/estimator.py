@@ -10,14 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._common import messages
 from loadstone._common.checks import check_choice, finite_array, require_memory, seed_from
-from loadstone._common.value import read_only
 from loadstone._data.chunks import with_blank_rows
-from loadstone._data.frames import column_labels, label_mismatch
 from loadstone._data.inspection import inspect_rows
+from loadstone._data.labels import by_label
 from loadstone._data.opening import Accepts, is_lazy
 from loadstone._data.stream import Rows
 from loadstone._estimator.base import Attribute, Estimator, Learnt, fitted_of
 from loadstone._estimator.capabilities import Clusters, Scores
+from loadstone._estimator.columns import Columns
 from loadstone._estimator.progress import Monitor
 from loadstone._estimator.record import Record
 from loadstone._models.kmeans.value import Clustering, Labels
@@ -42,7 +42,8 @@ class KMeans(Clusters, ClusterMixin, Scores, Estimator):
     ----------
     n_clusters : int, default 8
     init : {"k-means++", "random"} or array of shape (n_clusters, p), default "k-means++"
-        How the search is seeded. From an array, Lloyd's steps start there, with no search.
+        How the search is seeded. From an array, Lloyd's steps start there, with no search. A data
+        frame's columns are matched by label.
     n_init : int or "auto", default "auto"
         The number of starts, of which the best is kept. "auto" is 10 for "random", and else 1.
     max_iter : int, default 300
@@ -92,12 +93,12 @@ class KMeans(Clusters, ClusterMixin, Scores, Estimator):
     @property
     def labels_(self) -> Labels:
         """The cluster of each fitted row."""
-        if (labels := self._value.fitted_labels) is None:
+        if (labels := fitted_of(self).record.labels) is None:
             raise AttributeError(
                 "This KMeans has no labels_, as it was loaded from a file or is still being "
                 "fitted. Call predict(X)."
             )
-        return read_only(labels)
+        return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Any:
         """Fits, and returns `predict(X)`."""
@@ -119,12 +120,16 @@ class KMeans(Clusters, ClusterMixin, Scores, Estimator):
                 f"n_init={self.n_init} would repeat one fit, since init is an array. Leave it out."
             )
 
+    def _open(self, X: Any, y: Any, sample_weight: Any, accepts: Accepts) -> tuple[Any, Columns]:
+        """A file's blank rows get labels too, so that the others keep their places."""
+        return super()._open(with_blank_rows(X), y, sample_weight, accepts)
+
     def _fit(self, rows: Rows, monitor: Monitor) -> Learnt:
         options = self._options(rows)
         inspect_rows(rows)
         with rows:
             fit = core.fit_kmeans(*rows.native, options, monitor.watcher(Clustering.of))
-        value = Clustering.of(fit.clustering, fit.labels)
+        value = Clustering.of(fit.clustering)
         if not value.variance.any():
             raise ValueError("Every column of X is constant.")
         if (constant := np.flatnonzero(value.variance == 0)).size:
@@ -140,7 +145,8 @@ class KMeans(Clusters, ClusterMixin, Scores, Estimator):
                 "rows. Lower n_clusters.",
                 ConvergenceWarning,
             )
-        return value, Record(float(value.sizes.sum()), fit.iterations, fit.stop == "converged")
+        n, labels = float(value.sizes.sum()), fit.labels.astype(np.intp)
+        return value, Record(n, fit.iterations, fit.stop == "converged", labels=labels)
 
     def _options(self, rows: Rows) -> core.KMeansOptions:
         shape = self.n_clusters, rows.n_features
@@ -149,9 +155,8 @@ class KMeans(Clusters, ClusterMixin, Scores, Estimator):
         if isinstance(self.init, str):
             seeding, initial = self.init, None
         else:
-            seeding, initial = "k-means++", finite_array("init", self.init, shape)
-            if fault := label_mismatch(rows.names, column_labels(self.init)):
-                raise ValueError(f"init has {fault}. Its columns must be those of X.")
+            centres = by_label("init", self.init, rows.names, axis=1)
+            seeding, initial = "k-means++", finite_array("init", centres, shape)
         usual_starts = 10 if seeding == "random" else 1
         return core.KMeansOptions(
             clusters=self.n_clusters,

@@ -1,6 +1,6 @@
 """The centres that k-means has found."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,26 +14,15 @@ Labels = NDArray[np.intp]
 
 
 class Clustering(Value):
-    """`fitted_labels` tells of single rows, so it is no field, and a saved file lacks it."""
-
     centres: Annotated[Floats, "Kp"]
     origin: Annotated[Floats, "p"]  # rows are measured from it, so that an offset costs no digits
     sizes: Annotated[Floats, "K"]  # the weight of each cluster's rows
     variance: Annotated[Floats, "p"]  # of each column, in a sample if the rows were many
     inertia: float  # like the sizes, with sampling weights rescaled
 
-    fitted_labels = None
-
     @classmethod
-    def of(cls, found: core.Clustering, labels: Any = None) -> Self:
-        """From the core's clustering."""
-        value = cls(found.centres, found.origin, found.weights, found.variance, found.inertia)
-        value.__dict__["fitted_labels"] = None if labels is None else labels.astype(np.intp)
-        return value
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy or a pickle keeps the labels, as scikit-learn's does."""
-        return *super().__reduce__(), {"fitted_labels": self.fitted_labels}
+    def of(cls, found: core.Clustering) -> Self:
+        return cls(found.centres, found.origin, found.weights, found.variance, found.inertia)
 
     def require_valid(self) -> None:
         if not (self.sizes.sum() > 0 and min(self.sizes.min(), self.variance.min()) >= 0):

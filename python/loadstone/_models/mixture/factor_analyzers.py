@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from loadstone._common import messages
 from loadstone._common.checks import Floats, check_number, finite_array, require_positive_noise
 from loadstone._data.inspection import inspect_rows
+from loadstone._data.labels import by_label, first_names, labels_of
 from loadstone._data.opening import weighted_after
 from loadstone._data.stream import Rows
 from loadstone._estimator.base import Estimator, Learnt, fitted_of, with_fitted
@@ -136,8 +137,16 @@ class MixtureOfFactorAnalyzers(
         """A fitted model with these weights (K,), means (K, p) and components (K, q, p).
 
         `noise_variance` has shape (K, p), or (p,) if shared, or (K, 1) if isotropic.
-        `degrees_of_freedom` is one number, or one for each component.
+        `degrees_of_freedom` is one number, or one for each component. Data frames and Series are
+        matched to the features by label, and the first that has labels names them.
         """
+        axis = np.ndim(noise_variance) - 1
+        is_isotropic = np.shape(noise_variance)[1:] == (1,)
+        labels = None if is_isotropic else labels_of(noise_variance, axis)
+        names = first_names(labels_of(means, axis=1), labels)
+        means = by_label("means", means, names, axis=1)
+        if labels:
+            noise_variance = by_label("noise_variance", noise_variance, names, axis)
         weights = checked_weights("weights", weights, None)
         means = finite_array("means", means, (len(weights), None))
         count, p = means.shape
@@ -162,7 +171,7 @@ class MixtureOfFactorAnalyzers(
                 check_number("degrees_of_freedom", value, 0.1, below=1e6)
             model.degrees_of_freedom = float(degrees[0]) if one else "fit"
         value = model._form().value_of((weights, means, components, noise_variance, degrees))
-        return with_fitted(model, Fitted(Columns(p), value))
+        return with_fitted(model, Fitted(Columns.of(names, p), value))
 
     @per_row
     def factor_scores(self, X: ArrayLike) -> tuple[Labels, Floats]:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from loadstone._common.checks import finite_array
+from loadstone._data.labels import by_label, labels_of
 from loadstone._data.stream import Rows
 from loadstone._estimator.base import Attribute, Estimator, Learnt
 from loadstone._estimator.capabilities import (
@@ -93,24 +94,27 @@ class GaussianMixture(Components, Clusters, Density, Imputes, Estimator):
         p, last = rows.n_features, self._resumed()
         noise, letters = _KINDS[self.covariance_type]
         form = Form(Gaussians, p * letters.endswith("pp"), noise, ridge=self.reg_covar)
-        initial = None if self.means_init is None or last else self._initial(p, form.factors)
+        initial = None if self.means_init is None or last else self._initial(rows, form.factors)
         return fit_mixture(
             rows, form, options_of(self, form, last and last.value, initial), monitor
         )
 
-    def _initial(self, p: int, q: int) -> MixtureParameters:
+    def _initial(self, rows: Rows, q: int) -> MixtureParameters:
         """The core gives a component with no noise the variances of the data."""
-        count = self.n_components
-        means = finite_array("means_init", self.means_init, (count, p))
+        count, p = self.n_components, rows.n_features
+        means = by_label("means_init", self.means_init, rows.names, axis=1)
+        means = finite_array("means_init", means, (count, p))
         weights = np.full(count, 1 / count)
         if self.weights_init is not None:
             weights = checked_weights("weights_init", self.weights_init, count)
         components, noise = np.zeros((count, q, p)), np.zeros((count, p))
         if self.precisions_init is not None:
-            shape = tuple(
-                {"K": count, "p": p}[letter] for letter in _KINDS[self.covariance_type][1]
-            )
-            given = finite_array("precisions_init", self.precisions_init, shape)
+            letters, given = _KINDS[self.covariance_type][1], self.precisions_init
+            for axis in (axis for axis, letter in enumerate(letters) if letter == "p"):
+                labels = labels_of(self.precisions_init, axis)
+                given = by_label("precisions_init", given, rows.names, axis, labels)
+            shape = tuple({"K": count, "p": p}[letter] for letter in letters)
+            given = finite_array("precisions_init", given, shape)
             if q and np.allclose(given, given.mT) and np.linalg.eigvalsh(given).min() > 0:
                 noise[:] = 1 / (2 * p * np.diagonal(given, axis1=-2, axis2=-1))
                 components[:] = np.linalg.cholesky(

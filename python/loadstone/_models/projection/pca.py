@@ -105,7 +105,8 @@ class PCA(Scores, Inverts, Density, Covariance, Imputes, Estimator):
 
     @property
     def n_samples_(self) -> float:
-        n: Any = fitted_of(self).record.n_samples
+        if (n := fitted_of(self).record.n_samples) is None:
+            raise AttributeError("This PCA has no n_samples_, as it is still being fitted.")
         return int(n) if float(n).is_integer() else n
 
     def _check_settings(self) -> None:

@@ -197,7 +197,8 @@ class SEM(Scores, Estimator):
         def so_far(estimate: Estimate, fit: core.StructureFit) -> Structure:
             now = estimate.at(fit.parameters)[0]
             unknown = np.full_like(now.values, np.nan)
-            inference = Inference("ML", now.values, unknown, unknown, {}, {}, True)
+            counts = {"ntotal": sum(m.n_samples for m in moments), "npar": len(fit.parameters)}
+            inference = Inference("ML", now.values, unknown, unknown, counts, {}, True)
             return Structure(now, [], *about, estimate.offsets, has_holes, inference, [])
 
         estimate = Estimate(
