@@ -24,6 +24,9 @@ constexpr int kStepsPerRound = 2;
 constexpr int kMostRounds = 8;
 // A move that gains less than this share of the inertia has failed.
 constexpr double kLeastMoveGain = 1e-4;
+// The exchanges leave the moves little to find. On real tables, going on after a first failure
+// takes up to four times as long, for 0.6% of the inertia at most.
+constexpr Index kMovePatience = 1;
 // Below this share of the sum of squares, the inertia is lost in the rounding of a density.
 constexpr double kLeastMovedShare = 1e-10;
 
@@ -95,7 +98,7 @@ void move_centres(const Table& table, bool on_sample, double variance, const Vec
   const Pass pass = count >= mixture::kPolicy.pruned_components ? Pass::pruned : Pass::exact;
   state.evaluate(Pass::searching);
   replace_collapsed(state, pass, random);
-  make_moves(state, pass, kLeastMoveGain * table.columns / 2, random);
+  make_moves(state, pass, {kLeastMoveGain * table.columns / 2, kMovePatience}, random);
   for (Index k = 0; k < count; ++k) {
     centres.points.col(k) = state.mixture.emission->normal_approximation(k).mean;
   }

@@ -310,7 +310,8 @@ class MixtureFitter {
     problem_.on_sample = sampled;
     if (moves) {
       const Stage moving("moving components");
-      make_moves(state, pass, rough, random_, [&](State& now) { renew_prior(now); });
+      make_moves(state, pass, usual_move_rule(state, rough), random_,
+                 [&](State& now) { renew_prior(now); });
     }
     problem_.on_sample = false;
     renew_prior(state);

@@ -1,7 +1,6 @@
 #include "loadstone/models/mixture/moves.hpp"
 
 #include "loadstone/models/mixture/split.hpp"
-#include "loadstone/solver/moves.hpp"
 
 namespace loadstone::mixture {
 namespace {
@@ -160,19 +159,25 @@ struct MixtureSearch {
 
 }  // namespace
 
-void make_moves(State& state, Pass pass, double tolerance, Random& random,
-                const std::function<void(State&)>& before_move) {
-  const Index count = state.mixture.size();
+MoveRule usual_move_rule(const State& state, double tolerance) {
   // Small problems can afford to fail more often.
-  const double step_work =
-      state.em.table().size() * (count + 3) * state.mixture.emission->work_per_cell();
+  const double step_work = state.em.table().size() * (state.mixture.size() + 3) *
+                           state.mixture.emission->work_per_cell();
   const bool small = step_work < kPolicy.small_work;
-  Prospects prospects(count);
+  return {tolerance,
+          small ? kPolicy.small_patience : kPolicy.patience,
+          small ? kPolicy.small_steps_after_move : kPolicy.steps_after_move,
+          kPolicy.most_moves,
+          kPolicy.first_batch,
+          kPolicy.last_batch,
+          kPolicy.drift_steps};
+}
+
+void make_moves(State& state, Pass pass, const MoveRule& rule, Random& random,
+                const std::function<void(State&)>& before_move) {
+  Prospects prospects(state.mixture.size());
   MixtureSearch search{std::move(state), pass, &prospects, &random, before_move};
-  move_components(
-      search, {tolerance, small ? kPolicy.small_patience : kPolicy.patience,
-               small ? kPolicy.small_steps_after_move : kPolicy.steps_after_move,
-               kPolicy.most_moves, kPolicy.first_batch, kPolicy.last_batch, kPolicy.drift_steps});
+  move_components(search, rule);
   state = std::move(search.state);
 }
 

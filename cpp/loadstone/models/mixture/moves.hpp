@@ -3,13 +3,17 @@
 #pragma once
 
 #include "loadstone/models/mixture/em.hpp"
+#include "loadstone/solver/moves.hpp"
 
 namespace loadstone::mixture {
 
 // These need supports, and take their steps by passes of the given kind.
 
+// The rule that the policy sets for a problem of this size.
+MoveRule usual_move_rule(const State& state, double tolerance);
+
 // Moves until that stops paying. `before_move` may change the emission's prior.
-void make_moves(State& state, Pass pass, double tolerance, Random& random,
+void make_moves(State& state, Pass pass, const MoveRule& rule, Random& random,
                 const std::function<void(State&)>& before_move = {});
 
 // For parameters that were found on a sample. There a component can earn its place by learning a
