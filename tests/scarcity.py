@@ -108,7 +108,8 @@ def growth(kind, fits=18):
         counts = mallinfo().counts
         return counts[4] + counts[7], sys.getallocatedblocks()
 
-    return [(b - a) / fits for a, b in zip(held_after_fits(), held_after_fits(), strict=True)]
+    # A leak shows in every round, and a table of the allocator's that grows once in only one.
+    return (np.diff([held_after_fits() for _ in range(3)], axis=0).min(axis=0) / fits).tolist()
 
 
 if __name__ == "__main__":

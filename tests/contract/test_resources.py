@@ -34,11 +34,12 @@ def refit_until(kind, model, last_call):
         if calls == last_call:
             raise KeyboardInterrupt
 
-    sys.setprofile(count)
-    try:
-        kind.refit(model, OTHER)
-    finally:
-        sys.setprofile(None)
+    with np.errstate():  # an interrupt within NumPy can leave its handling of errors changed
+        sys.setprofile(count)
+        try:
+            kind.refit(model, OTHER)
+        finally:
+            sys.setprofile(None)
     return calls
 
 

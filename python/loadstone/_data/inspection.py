@@ -87,7 +87,9 @@ class Inspection:
     def refuse_totals(self, path: str, skipped: int) -> None:
         """For the rows of one text file, whose last `skipped` lines were left unread."""
         if (total := self._likeliest_total()) and total.log_odds >= _SURE:
-            raise ValueError(self._describe(total, path, skipped))
+            keep = f" If the numbers are right, pass {spell('skip_last=0')}."
+            can_vouch = not (skipped or self._is_footer(total))
+            raise ValueError(self._describe(total, path, skipped) + keep * can_vouch)
 
     def _likeliest_total(self) -> Any:
         """Of those that are sure, the one that accounts for most rows."""

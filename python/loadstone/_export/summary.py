@@ -83,7 +83,7 @@ def index_table(indices: Any, notes: list[str]) -> "DataFrame":
 
 def size_of(model: Any) -> str:
     n = fitted_of(model).record.n_samples
-    return f"{'' if n is None else f'{round(n, 1):,.10g} rows, '}{model.n_features_in_:,} features"
+    return f"{'' if n is None else f'{n:,.10g} rows, '}{model.n_features_in_:,} features"
 
 
 def common_notes(model: Any, varying: Any = True) -> list[str]:
