@@ -15,6 +15,8 @@ import sys
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import loadstone as ls
 from datasets import blanked, for_any_model, named
 from estimators import KINDS
