@@ -85,7 +85,7 @@ class Value:
 
 def read_only(array: Any) -> Any:
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
@@ -116,10 +116,12 @@ def _array_shapes(kind: Any) -> list[tuple[str, str]]:
 def _has_shape(value: Any, shape: str, sizes: Sizes) -> bool:
     """A list has its length for a shape, and a whole number is itself a size."""
     lengths = [value] if isinstance(value, int) else getattr(value, "shape", None) or [len(value)]
-    return len(lengths) == len(shape) and all(
-        letter == "_" or sizes.setdefault(letter, length) == length
-        for letter, length in zip(shape, lengths, strict=True)
-    )
+    if len(lengths) != len(shape):
+        return False
+    for axis, letter in enumerate(shape):  # a generator would cost a small fit a tenth of its time
+        if letter != "_" and sizes.setdefault(letter, lengths[axis]) != lengths[axis]:
+            return False
+    return True
 
 
 def _conforms(value: Any, hint: Any, sizes: Sizes) -> bool:

@@ -234,7 +234,12 @@ def _seen_together(table: Table) -> Any:
     together = np.zeros((table.n_features,) * 2, bool)
     for _, cells in table.dense_pieces(np.flatnonzero(table.row_weights())):
         seen = ~np.isnan(cells)
-        together |= seen.T.astype(np.float32) @ seen > 0
+        # A few rows usually show every pair. Their product of flags does not wake the threads of
+        # NumPy's BLAS, which would spin on and slow the core's next pass.
+        few = seen[: 2**22 // together.size]
+        together |= few.T @ few
+        if not together.all():
+            together |= seen.T.astype(np.float32) @ seen > 0
         if together.all():
             break
     return together

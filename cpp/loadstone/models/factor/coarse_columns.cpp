@@ -114,11 +114,14 @@ std::vector<Tally> tally_values(Table table) {
   return tallies;
 }
 
-std::optional<Matrix> linear_part(const Matrix& correlations, const std::vector<Tally>& tallies,
-                                  const Indices& columns) {
-  const Index p = length(columns);
+bool many_are_coarse(const std::vector<Tally>& tallies, const Indices& columns) {
   const auto is_coarse = [&](Index j) { return tallies[j].is_coarse; };
-  if (5 * std::count_if(columns.begin(), columns.end(), is_coarse) < p) return std::nullopt;
+  return 5 * std::count_if(columns.begin(), columns.end(), is_coarse) >= length(columns);
+}
+
+Matrix linear_part(const Matrix& correlations, const std::vector<Tally>& tallies,
+                   const Indices& columns) {
+  const Index p = length(columns);
   std::vector<Terms> terms;
   for (Index j : columns) terms.push_back(hermite_coefficients(tallies[j]));
   Matrix linear = correlations;

@@ -30,9 +30,11 @@ struct Tally {
 // For each column, from a sample of the rows.
 std::vector<Tally> tally_values(Table table);
 
+// Whether enough of these columns are coarse for that to matter.
+bool many_are_coarse(const std::vector<Tally>& tallies, const Indices& columns);
+
 // The first term of each correlation among these columns. Any holes were filled with means.
-// Returns nothing if too few of the columns are coarse for that to matter.
-std::optional<Matrix> linear_part(const Matrix& correlations, const std::vector<Tally>& tallies,
-                                  const Indices& columns);
+Matrix linear_part(const Matrix& correlations, const std::vector<Tally>& tallies,
+                   const Indices& columns);
 
 }  // namespace loadstone::factor

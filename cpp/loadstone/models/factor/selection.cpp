@@ -326,9 +326,10 @@ Choice select_factors(Ascent& ascent, Correlation& correlation, const RowDetails
   const auto strengths = ascent.spectrum.values().head(plain.factors).array() - 1;
   const Index strong = (strengths > 0.6 * strengths[0]).count();
   if (choice.factors > std::max<Index>(strong, 1) && !details.tallies.empty()) {
-    if (auto linear = linear_part(correlation.matrix(), details.tallies, columns)) {
-      choice = select_by_matrix(std::move(*linear), correlation.weight(), ascent.min_uniqueness,
-                                choice.factors, random);
+    if (many_are_coarse(details.tallies, columns)) {
+      choice =
+          select_by_matrix(linear_part(correlation.matrix(), details.tallies, columns),
+                           correlation.weight(), ascent.min_uniqueness, choice.factors, random);
       choice.factors = std::max(choice.factors, strong);
       choice.any = choice.any || choice.factors > 1;
     }
