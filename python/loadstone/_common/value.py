@@ -118,7 +118,7 @@ def _has_shape(value: Any, shape: str, sizes: Sizes) -> bool:
     lengths = [value] if isinstance(value, int) else getattr(value, "shape", None) or [len(value)]
     if len(lengths) != len(shape):
         return False
-    for axis, letter in enumerate(shape):  # a generator would cost a small fit a tenth of its time
+    for axis, letter in enumerate(shape):  # quicker than a generator, and every fit runs it
         if letter != "_" and sizes.setdefault(letter, lengths[axis]) != lengths[axis]:
             return False
     return True
