@@ -8,7 +8,7 @@ import numpy as np
 import estimators
 import loadstone as ls
 from datasets import DATA, SAVED_HOLES, SAVED_ROWS
-from loadstone._export.storage import FORMAT
+from loadstone._export.model_file import FORMAT
 
 X, HOLES = SAVED_ROWS, SAVED_HOLES
 KINDS = {name: fit for spec in estimators.KINDS for name, fit in spec.saved.items()}

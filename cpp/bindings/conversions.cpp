@@ -10,7 +10,7 @@ Element to_element(const py::dtype& dtype) {
   };
   switch (dtype.kind()) {
     case 'f':
-      if (size == 4 || size == 8) return size == 4 ? Element::f32 : Element::f64;
+      if (size <= 8) return by_size(Element::f16, Element::f16, Element::f32, Element::f64);
       break;
     case 'i':
       return by_size(Element::i8, Element::i16, Element::i32, Element::i64);

@@ -156,14 +156,18 @@ double cost_of_blur(const py::object& cells, const Weights& weights, const Mixtu
   return released([&] { return mixture::blur_cost(input.source(), parameters, ties); });
 }
 
-void signal_of_rows(const MixtureArrays& model, const py::object& cells, const Into& signal,
-                    const Into& completed, const Into& deviation) {
+mixture::SignalEstimator to_signal_estimator(const MixtureArrays& model) {
   const mixture::Parameters parameters = to_mixture_parameters(model);
+  return released([&] { return mixture::SignalEstimator(parameters); });
+}
+
+void signal_of_rows(const mixture::SignalEstimator& estimator, const py::object& cells,
+                    const Into& signal, const Into& completed, const Into& deviation) {
   const Table table = to_table(cells);
   const Index n = table.rows, p = table.columns;
   const mixture::SignalOutputs outputs{to_output(signal, n, p), to_output(completed, n, p),
                                        to_output(deviation, n, p)};
-  released([&] { mixture::estimate_signal(parameters, table, outputs); });
+  released([&] { estimator.estimate(table, outputs); });
 }
 
 std::unique_ptr<mixture::Scorer> to_mixture_scorer(const MixtureArrays& model) {
@@ -204,8 +208,10 @@ void bind_mixture(py::module_& module) {
   module.def("step_mixture", step_mixture, "cells"_a, "weights"_a, "options"_a, "ties"_a,
              "past_weight"_a, "forgotten"_a);
   module.def("blur_cost", cost_of_blur, "cells"_a, "weights"_a, "model"_a, "ties"_a);
-  module.def("estimate_signal", signal_of_rows, "model"_a, "cells"_a, "signal"_a = py::none(),
-             "completed"_a = py::none(), "deviation"_a = py::none());
+  py::class_<mixture::SignalEstimator>(module, "SignalEstimator", py::module_local())
+      .def(py::init(&to_signal_estimator), "model"_a)
+      .def("estimate", signal_of_rows, "cells"_a, "signal"_a = py::none(),
+           "completed"_a = py::none(), "deviation"_a = py::none());
   py::class_<mixture::Scorer>(module, "MixtureScorer", py::module_local())
       .def(py::init(&to_mixture_scorer), "model"_a)
       .def("score", score_mixture, "cells"_a, "log_density"_a = py::none(), "labels"_a = py::none(),

@@ -15,7 +15,7 @@ function(add_python_module name)
   install(TARGETS ${name} DESTINATION loadstone)
 endfunction()
 
-foreach(instruction_set IN LISTS LOADSTONE_INSTRUCTION_SETS)
+foreach(instruction_set IN LISTS instruction_sets)
   set(module _core_${instruction_set})
   add_core(core_${instruction_set} ${instruction_set})
   add_python_module(${module} ${binding_sources})

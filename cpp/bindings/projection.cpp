@@ -26,7 +26,7 @@ namespace {
 class HeldScaledData {
  public:
   HeldScaledData(const MomentsOrRows& given, projection::ScaleBy scaling, Index width,
-                 const std::optional<Doubles>& emphasis) {
+                 const std::optional<Doubles>& emphasis, bool allows_floats) {
     std::optional<Moments> moments;
     std::optional<Source> source;
     if (const auto* arrays = std::get_if<MomentArrays>(&given)) {
@@ -35,7 +35,9 @@ class HeldScaledData {
       source = rows_.emplace(std::get<CellsAndWeights>(given)).input.source();
     }
     const Vector further = emphasis ? to_vector(*emphasis) : Vector();
-    released([&] { data_.emplace(source, std::move(moments), scaling, width, further); });
+    const Precision precision = allows_floats ? Precision::single : Precision::full;
+    released(
+        [&] { data_.emplace(source, std::move(moments), scaling, width, further, precision); });
   }
 
   projection::ScaledData& operator*() { return *data_; }
@@ -205,17 +207,25 @@ void bind_options_and_results(py::module_& module) {
 
 void bind_scaled_data(py::module_& module) {
   py::class_<HeldScaledData>(module, "ScaledData", py::module_local())
-      .def(py::init<const MomentsOrRows&, projection::ScaleBy, Index,
-                    const std::optional<Doubles>&>(),
-           "data"_a, "scaling"_a, "width"_a, "emphasis"_a = py::none())
+      .def(py::init<const MomentsOrRows&, projection::ScaleBy, Index, const std::optional<Doubles>&,
+                    bool>(),
+           "data"_a, "scaling"_a, "width"_a, "emphasis"_a = py::none(), "allows_floats"_a = false)
+      .def_property_readonly("is_stored",
+                             [](HeldScaledData& self) { return (*self).correlation().is_stored(); })
       .def_property_readonly("has_holes", [](HeldScaledData& self) { return (*self).has_holes(); })
       .def_property_readonly("scale",
                              [](HeldScaledData& self) { return (*self).standardiser().scale; })
       .def_property_readonly("variance",
                              [](HeldScaledData& self) { return (*self).moments().variance; })
-      // The covariance is empty unless it was formed.
-      .def_property_readonly("moments",
-                             [](HeldScaledData& self) { return from_moments((*self).moments()); })
+      // The covariance is empty unless it was formed in doubles, or exactly.
+      .def_property_readonly(
+          "moments",
+          [](HeldScaledData& self) {
+            const Moments& moments = (*self).moments();
+            return from_moments(moments.error == 0
+                                    ? moments
+                                    : Moments{moments.weight, moments.mean, moments.variance, {}});
+          })
       .def("dependent_columns",
            [](HeldScaledData& self) {
              if ((*self).has_holes()) return std::vector<Indices>();

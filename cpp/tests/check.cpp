@@ -35,13 +35,13 @@ void expect(bool is_true, Sizes sizes) {
   std::printf("\n");
 }
 
-void expect_close(const Matrix& found, const Matrix& expected, Sizes sizes) {
+void expect_close(const Matrix& found, const Matrix& expected, Sizes sizes, double share) {
   bool is_close = found.rows() == expected.rows() && found.cols() == expected.cols();
   double scale = 1;
   for (Index i = 0; i < expected.size(); ++i) scale = std::fmax(scale, std::abs(expected(i)));
   for (Index i = 0; is_close && i < found.size(); ++i) {
     is_close = std::isnan(expected(i)) ? std::isnan(found(i))
-                                       : std::abs(found(i) - expected(i)) <= 1e-12 * scale;
+                                       : std::abs(found(i) - expected(i)) <= share * scale;
   }
   expect(is_close, sizes);
 }

@@ -17,8 +17,8 @@ struct Test {
 // They report a failure with the sizes of the case, and the test goes on.
 using Sizes = std::initializer_list<Index>;
 void expect(bool is_true, Sizes sizes);
-// To 1e-12 of the largest expected entry, or of 1. NaN is expected only where NaN is given.
-void expect_close(const Matrix& found, const Matrix& expected, Sizes sizes);
+// To a share of the largest expected entry, or of 1. NaN is expected only where NaN is given.
+void expect_close(const Matrix& found, const Matrix& expected, Sizes sizes, double share = 1e-12);
 
 bool throws_domain_error(const std::function<void()>& body);
 
@@ -39,6 +39,7 @@ class Framed {
   explicit Framed(const Matrix& inside);
 
   MatrixRef inside() { return whole_.block(1, 1, whole_.rows() - 10, whole_.cols() - 2); }
+  ConstMatrixRef view() { return inside(); }
   bool has_whole_border() const;
 
  private:

@@ -68,6 +68,17 @@ const Test cholesky_factors("Cholesky factorises, whitens, solves and gives log 
   }
 });
 
+const Test small_whiteners("whiten_small agrees with Cholesky, and refuses what it refuses", [] {
+  for (Index n : kAwkwardSizes) {
+    const Matrix a = positive_definite(n);
+    const Cholesky cholesky(a);
+    Matrix whitener;
+    expect(std::abs(whiten_small(a, whitener).value() - cholesky.log_determinant()) < 1e-11, {n});
+    expect_close(whitener, cholesky.whitener(), {n});
+    expect(!whiten_small(-a, whitener), {n});
+  }
+});
+
 const Test inverses("a square or triangular matrix times its inverse is the identity", [] {
   for (Index n : kAwkwardSizes) {
     const Matrix a = normal(n, n) / n + 3 * identity(n), upper = a.triangularView<Eigen::Upper>();

@@ -27,7 +27,7 @@ const Test adding_products("add_product adds a @ b, with b transposed or not", [
     const Matrix a = normal(m, k), b = normal(k, n), c = normal(m, n), turned = b.transpose();
     const Matrix expected = times(a, b);
     Framed left(a), right(b), sum(c);
-    add_product(sum.inside(), left.inside(), right.inside());
+    add_product(sum.inside(), left.view(), right.view());
     add_product(sum.inside(), a, turned.transpose(), Lookahead(a.data(), 8 * m, 8 * m, k, 16));
     expect_close(sum.inside(), c + 2 * expected, {m, k, n});
     expect(sum.has_whole_border(), {m, k, n});
@@ -40,7 +40,7 @@ const Test adding_inner_products("add_inner_products adds a.T @ b", [] {
     const Matrix a = normal(k, m), b = normal(k, n), c = normal(m, n);
     const Matrix expected = times(a.transpose(), b);
     Framed left(a), right(b), sum(c);
-    add_inner_products(sum.inside(), left.inside(), right.inside());
+    add_inner_products(sum.inside(), left.view(), right.view());
     expect_close(sum.inside(), c + expected, {m, k, n});
     expect(sum.has_whole_border(), {m, k, n});
     expect_close(inner_products(a, b), expected, {m, k, n});
@@ -52,7 +52,7 @@ const Test adding_grams("add_upper_gram adds a @ a.T on and above the diagonal",
     if (n != 1 && m + k < 100) return;
     const Matrix a = normal(m, k), c = normal(m, m), expected = c + times(a, a.transpose());
     Framed left(a), sum(c);
-    add_upper_gram(sum.inside(), left.inside());
+    add_upper_gram(sum.inside(), left.view());
     expect_close(Matrix(sum.inside()).triangularView<Eigen::Upper>(),
                  expected.triangularView<Eigen::Upper>(), {m, k});
     expect(sum.has_whole_border(), {m, k});

@@ -27,7 +27,7 @@ void in_dense_layouts(const Matrix& cells, Element element, const TableTest& bod
   for (const auto& [first, row_stride, column_stride] : layouts) {
     // It ends at the last cell, so that a sanitizer sees any read past that.
     std::vector<Cell> stored(
-        1 + first + std::max<Index>(0, (n - 1) * row_stride + (p - 1) * column_stride), 99);
+        1 + first + std::max<Index>(0, (n - 1) * row_stride + (p - 1) * column_stride), Cell(99));
     for (Index i = 0; i < n; ++i) {
       for (Index j = 0; j < p; ++j) {
         stored[first + i * row_stride + j * column_stride] = static_cast<Cell>(cells(i, j));
@@ -68,6 +68,7 @@ void in_sparse_rows(const Matrix& cells, const TableTest& body) {
 void as_floats(const Matrix& cells, const TableTest& body) {
   in_dense_layouts<double>(cells, Element::f64, body);
   in_dense_layouts<float>(cells, Element::f32, body);
+  in_dense_layouts<Eigen::half>(cells, Element::f16, body);
   in_sparse_rows<std::int32_t>(cells, body);
   in_sparse_rows<std::int64_t>(cells, body);
 }
@@ -102,6 +103,12 @@ void expect_blocks(const Table& table, const Matrix& cells) {
     expect_close(block.inside(), expected.transpose(), {n, p, Index(table.element)});
     expect_close(lanes.inside(), expected, {n, p, Index(table.element)});
     expect(block.has_whole_border() && lanes.has_whole_border(), {n, p});
+    if (!from.fits_floats()) return;
+    MatrixOf<float> narrow_block(columns.size, rows.size), narrow_lanes(rows.size, columns.size);
+    read_block(from, rows, columns, standardiser, narrow_block);
+    read_lanes(from, rows, columns, standardiser, narrow_lanes);
+    expect_close(narrow_block.cast<double>(), expected.transpose(), {n, p}, 1e-6);
+    expect_close(narrow_lanes.cast<double>(), expected, {n, p}, 1e-6);
   };
   check(table, Range{0, n}, {0, p}, scaled);
   check(table, Range{n / 3, n - n / 3}, {p / 3, p - p / 3},
@@ -180,6 +187,10 @@ void expect_row_products(Table table, const Matrix& cells) {
     table.weights = nullptr;
     multiply_by_rows(table, standardiser, b, result.inside());
     expect_close(result.inside(), times(turned, zb), {n, p, r});
+    if (table.fits_floats()) {
+      multiply_by_rows(table, standardiser, b, result.inside(), Precision::single);
+      expect_close(result.inside(), times(turned, zb), {n, p, r}, 2e-5);
+    }
     table.weights = weights.data();
     multiply_by_rows(table, standardiser, b, result.inside());
     expect_close(result.inside(), times(turned, weights.asDiagonal() * zb), {n, p, r});

@@ -1,84 +1,28 @@
 """Fast factor analysis and mixtures of factor analyzers, right by default."""
 
 from importlib import import_module
-from importlib.metadata import version
-from pkgutil import iter_modules
+from typing import TYPE_CHECKING, Any
 
-from loadstone import _models, plot
-from loadstone._common.messages import DataWarning, HeywoodWarning, IdentificationWarning
-from loadstone._data.chunks import Chunks
-from loadstone._data.files.scan import scan
-from loadstone._data.moments import Moments
-from loadstone._exploratory.adequacy import adequacy
-from loadstone._exploratory.n_factors import suggest_n_factors
-from loadstone._exploratory.polychoric import polychoric
-from loadstone._exploratory.reliability import congruence, reliability
-from loadstone._exploratory.rotation import Rotation, rotate
-from loadstone._export.onnx import to_onnx
-from loadstone._export.report import report
-from loadstone._export.storage import load, save
-from loadstone._models.factor.analysis import FactorAnalysis
-from loadstone._models.factor.imputer import FactorImputer
-from loadstone._models.factor.regularised import BayesianFactorAnalysis, SparseFactorAnalysis
-from loadstone._models.kmeans.estimator import KMeans
-from loadstone._models.mixture.factor_analyzers import MixtureOfFactorAnalyzers
-from loadstone._models.mixture.gaussians import GaussianMixture
-from loadstone._models.mixture.selection import MixtureSelection, select_mixture
-from loadstone._models.multiview.cca import CCA
-from loadstone._models.multiview.pls import PLS
-from loadstone._models.projection.correspondence import CorrespondenceAnalysis
-from loadstone._models.projection.ica import ICA
-from loadstone._models.projection.pca import PCA
-from loadstone._models.projection.sparse_pca import SparsePCA
-from loadstone._models.sem.estimator import SEM
-from loadstone._models.sem.tokens import ModelSyntaxError
-from loadstone._models.sem.tools import compare, to_syntax
-from loadstone._native import instruction_set
+from loadstone import _native  # noqa: F401
 
-# Each family registers its values for tables, plots, ONNX and the command line.
-for _family in iter_modules(_models.__path__):
-    if _family.ispkg:
-        import_module(f"loadstone._models.{_family.name}.export")
+if TYPE_CHECKING:
+    from loadstone._public import *  # noqa: F403
 
-__version__ = version("loadstone")
+    __version__: str
+else:
 
-__all__ = [
-    "CCA",
-    "ICA",
-    "PCA",
-    "PLS",
-    "SEM",
-    "BayesianFactorAnalysis",
-    "Chunks",
-    "CorrespondenceAnalysis",
-    "DataWarning",
-    "FactorAnalysis",
-    "FactorImputer",
-    "GaussianMixture",
-    "HeywoodWarning",
-    "IdentificationWarning",
-    "KMeans",
-    "MixtureOfFactorAnalyzers",
-    "MixtureSelection",
-    "ModelSyntaxError",
-    "Moments",
-    "Rotation",
-    "SparseFactorAnalysis",
-    "SparsePCA",
-    "adequacy",
-    "compare",
-    "congruence",
-    "instruction_set",
-    "load",
-    "plot",
-    "polychoric",
-    "reliability",
-    "report",
-    "rotate",
-    "save",
-    "scan",
-    "select_mixture",
-    "suggest_n_factors",
-    "to_onnx",
-    "to_syntax",
-]
+    def __getattr__(name: str) -> Any:
+        """The public names load at the first use of any, so the command line can do without."""
+        if name == "__version__":
+            return import_module("importlib.metadata").version("loadstone")
+        if name == "plot":
+            return import_module("loadstone.plot")
+        if name == "__all__" or not name.startswith("_"):
+            public = import_module("loadstone._public")
+            globals().update({key: getattr(public, key) for key in ["__all__", *public.__all__]})
+        if name not in globals():
+            raise AttributeError(f"module 'loadstone' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "__version__"]

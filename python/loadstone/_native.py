@@ -2,16 +2,25 @@
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from joblib import cpu_count
 
-RUNNABLE: list[str] = import_module("loadstone._cpu").instruction_sets()
+# The builds that are installed and that this CPU runs. The best comes last.
+RUNNABLE: list[str] = [
+    name
+    for name in import_module("loadstone._cpu").instruction_sets()
+    if find_spec(f"loadstone._core_{name}")
+]
+if not RUNNABLE:
+    raise ImportError("loadstone was built for another CPU. Install it again on this machine.")
 
 instruction_set: str = os.environ.get("LOADSTONE_INSTRUCTION_SET") or RUNNABLE[-1]
 if instruction_set not in RUNNABLE:
     raise ImportError(
-        f"LOADSTONE_INSTRUCTION_SET is {instruction_set!r}, but this CPU runs only {RUNNABLE}."
+        f"LOADSTONE_INSTRUCTION_SET is {instruction_set!r}, but this CPU runs only {RUNNABLE} of "
+        "the builds that are installed."
     )
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
 
@@ -131,7 +132,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         from loadstone._common.checks import spelling
-        from loadstone_cli import commands
+
+        home = "fitting" if arguments.command in ("fit", "show") else "scoring"
+        commands = import_module(f"loadstone_cli.{home}")
 
         with (
             spelling(_spellings(arguments)),

@@ -13,7 +13,7 @@ import numpy as np
 
 import loadstone as ls
 from loadstone._data.files.file_table import Label
-from loadstone._data.files.scan import table_of
+from loadstone._data.files.scan import scan, table_of
 from loadstone._export.atomic import replacing
 
 _LAST_SCORE = re.compile(r"(log_likelihood|F\d+)_*")
@@ -81,14 +81,14 @@ def _read_names(path: str) -> tuple[list[str], bool]:
                 file.seek(0)
                 names = next(csv.reader(file, delimiter=delimiter))
                 return [name.removeprefix("'") for name in names], True
-        return list(map(str, table_of(ls.scan(path, [])).labels)), False
+        return list(map(str, table_of(scan(path, [])).labels)), False
     return [], False
 
 
 def _first_rows(path: str, features: list[Label]) -> Any:
     header = True if path.lower().endswith("sv") else None
     with suppress(ValueError):
-        return next(table_of(ls.scan(path, map(str, features), header=header)).tables()).cells
+        return next(table_of(scan(path, map(str, features), header=header)).tables()).cells
     return None
 
 

@@ -21,7 +21,7 @@ import loadstone as ls
 from datasets import DATA
 from loadstone._common.value import Value
 from loadstone._estimator.record import Fitted
-from loadstone._export.storage import FORMAT
+from loadstone._export.model_file import FORMAT
 from saved_models import HOLES, KINDS, X, fitted, scores_of
 
 

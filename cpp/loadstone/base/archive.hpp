@@ -47,7 +47,7 @@ class Archive {
       Index rows = value.rows(), columns = value.cols();
       (*this)(rows, columns);
       value.resize(rows, columns);
-      transfer_bytes(value.data(), value.size() * sizeof(double));
+      transfer_bytes(value.data(), value.size() * sizeof(typename T::Scalar));
     } else {
       value.fields(*this);
     }

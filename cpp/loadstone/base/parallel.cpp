@@ -20,7 +20,6 @@ namespace {
 
 #if !defined(_OPENMP)
 int omp_get_max_threads() { return 1; }
-int omp_get_num_threads() { return 1; }
 int omp_get_thread_num() { return 0; }
 #endif
 
@@ -54,6 +53,69 @@ void prepare_for_fork() {
 #endif
 }
 
+// With more threads than cores, as in a pool of processes, a short loop can wait milliseconds for a
+// thread that the system has set aside. Once such waits have added up, short loops do without other
+// threads for a while. That changes who does each share of the tasks, but not the result.
+class Crowding {
+ public:
+  bool advises_working_alone(double work) const {
+    return work < kLongLoopWork && Clock::now() < alone_until_.load();
+  }
+
+  void note(Clock::duration waited, Clock::time_point now) {
+    if (waited < kLeastWait) return;
+    // Each wait is a debt, which this many times as long without one pays off.
+    constexpr int kRepayment = 10;
+    const Clock::time_point paid_at =
+        std::min(std::max(paid_at_.load(), now) + kRepayment * waited, now + kLongestAlone);
+    paid_at_ = paid_at;
+    if (paid_at > now + kRepayment * kForgivenWait) alone_until_ = paid_at;
+  }
+
+ private:
+  static constexpr double kLongLoopWork = 4e9;
+  static constexpr auto kLeastWait = std::chrono::microseconds(500);
+  static constexpr auto kForgivenWait = std::chrono::milliseconds(5);
+  static constexpr auto kLongestAlone = std::chrono::milliseconds(150);
+
+  std::atomic<Clock::time_point> paid_at_{Clock::time_point()}, alone_until_{Clock::time_point()};
+};
+
+Crowding crowding;
+
+// Calls body(share) once for each share. A thread takes its own, and then any that is not begun.
+void run_shares(int shares, double work, const std::function<void(int)>& body) {
+  if (crowding.advises_working_alone(work)) {
+    for (int share = 0; share < shares; ++share) body(share);
+    return;
+  }
+  prepare_for_fork();
+  struct Share {
+    std::atomic<bool> is_taken{false};
+    Clock::time_point begun, ended;
+  };
+  std::vector<Private<Share>> records(shares);
+  const Clock::time_point begun = Clock::now();
+#if defined(_OPENMP)
+#pragma omp parallel num_threads(shares)
+#endif
+  for (int i = 0; i < shares; ++i) {
+    const int share = (omp_get_thread_num() + i) % shares;
+    Share& record = records[share].value;
+    if (record.is_taken.load(std::memory_order_relaxed) || record.is_taken.exchange(true)) continue;
+    record.begun = Clock::now();
+    body(share);
+    record.ended = Clock::now();
+  }
+  const Clock::time_point ended = Clock::now();
+  Clock::time_point first = ended, last = begun;
+  for (const Private<Share>& record : records) {
+    first = std::min(first, record.value.begun);
+    last = std::max(last, record.value.ended);
+  }
+  crowding.note((first - begun) + (ended - last), ended);
+}
+
 void run_tasks(Index tasks, double work, int threads, bool uneven,
                const std::function<void(Index, int)>& body) {
   // Reading the clock after every small task would show in the profile.
@@ -66,28 +128,24 @@ void run_tasks(Index tasks, double work, int threads, bool uneven,
     for (Index task = 0; task < tasks; ++task) run(task, 0);
     return;
   }
-  prepare_for_fork();
   std::atomic<bool> failed{false};
   std::atomic<Index> next{0};
   std::exception_ptr failure;
-#if defined(_OPENMP)
-#pragma omp parallel num_threads(threads)
-#endif
-  {
-    const int thread = omp_get_thread_num(), team = omp_get_num_threads();
+  run_shares(threads, work, [&](int share) {
+    if (failed) return;
     loop_failed = &failed;
     try {
       if (uneven) {
-        for (Index task = next++; task < tasks; task = next++) run(task, thread);
+        for (Index task = next++; task < tasks; task = next++) run(task, share);
       } else {
-        const Index end = tasks * (thread + 1) / team;
-        for (Index task = tasks * thread / team; task < end; ++task) run(task, thread);
+        const Index end = tasks * (share + 1) / threads;
+        for (Index task = tasks * share / threads; task < end; ++task) run(task, share);
       }
     } catch (...) {
       if (!failed.exchange(true)) failure = std::current_exception();
     }
     loop_failed = nullptr;
-  }
+  });
   if (failure) std::rethrow_exception(failure);
 }
 

@@ -13,6 +13,13 @@ using Vector = Eigen::VectorXd;
 using Matrix = Eigen::MatrixXd;
 using MatrixRef = Eigen::Ref<Matrix>;
 using ConstMatrixRef = Eigen::Ref<const Matrix>;
+// Parameters and sums are doubles. Only blocks on their way into a product may be floats.
+template <class T>
+using MatrixOf = Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic>;
+template <class T>
+using RefOf = Eigen::Ref<MatrixOf<T>>;
+template <class T>
+using ConstRefOf = Eigen::Ref<const MatrixOf<T>>;
 
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();

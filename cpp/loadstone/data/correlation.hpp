@@ -5,6 +5,9 @@
 // columns of B. A fit needs only a handful of products unless its factors are weak, so the operator
 // starts from the rows where a handful is cheaper, and stores the matrix after all once the
 // products have cost half of what storing would.
+//
+// A solver may allow floats in both. It must then judge whether error() is small enough for what it
+// has found, and otherwise refine() the operator and go on.
 
 #pragma once
 
@@ -41,6 +44,17 @@ class Correlation {
   // The most variance that rounding to float32 has added to a column.
   double rounding() const;
 
+  // From now on, products with the rows may be taken in single precision.
+  void allow_floats() { precision_ = Precision::single; }
+  // Rounds vectors to floats if a product with them would, so that its result is theirs.
+  void round_for_product(MatrixRef b) const;
+  // The typical error of an entry, which floats have left in the matrix or in any product so far.
+  double error() const { return error_; }
+  // Goes back to doubles.
+  void refine();
+  // The moments that it had to find for that, if any.
+  std::optional<Moments>& refined_moments() { return refined_moments_; }
+
   bool is_stored() const { return matrix_.size() > 0; }
   // Stores the matrix if it is not stored yet.
   const Matrix& matrix();
@@ -51,18 +65,34 @@ class Correlation {
   // result = R b. Threads may share the operator once it is stored.
   void apply(const ConstMatrixRef& b, MatrixRef result);
 
+  // Keeps a copy of a stored matrix in floats, if it is large enough to gain by that.
+  void prepare_rough_products();
+  bool has_rough_products() const { return rough_.size() > 0; }
+  // result += R b, to seven digits.
+  void add_rough_product(const ConstMatrixRef& b, MatrixRef result) const;
+  // result = R b, for one thread's run of vectors that differ less and less. If they are large, it
+  // adds a rough product of the difference to the last result.
+  void apply_next(const ConstMatrixRef& b, MatrixRef result);
+
  private:
   Correlation() = default;
+  bool multiplies_floats(Index width) const;
+  void forget_products();
   void store(const Moments& moments);
-  void apply_from_rows(const ConstMatrixRef& b, MatrixRef result) const;
+  void apply_from_rows(const ConstMatrixRef& b, MatrixRef result);
 
   std::optional<Source> source_;
   Standardiser standardiser_;
   Indices columns_;
   double weight_ = 0;
   Matrix matrix_;
+  MatrixOf<float> rough_;  // in strips of rows, one after another
+  Matrix last_vectors_, last_images_;
   Vector diagonal_, reduction_;
   double work_on_rows_ = 0;
+  Precision precision_ = Precision::full;
+  double error_ = 0;
+  std::optional<Moments> refined_moments_;
 };
 
 }  // namespace loadstone

@@ -3,20 +3,29 @@
 #include <numeric>
 
 #include "loadstone/kernels/decompositions.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 
 std::optional<Dependence> analyse_dependence(Correlation& correlation) {
-  constexpr Index kMostColumns = 1024;
   const Index p = correlation.size();
-  if (!correlation.is_stored() || p > kMostColumns || correlation.rows() <= p) return std::nullopt;
+  if (!correlation.is_stored() || !can_analyse_dependence(p, correlation.rows()))
+    return std::nullopt;
 
   const double threshold = std::clamp(30 * correlation.rounding(), 1e-10, 1e-5);
   const Orthogonalisation orthogonal = orthogonalise(correlation.matrix(), threshold);
   const Indices& independent = orthogonal.independent;
   Dependence dependence;
-  if (length(independent) == p)
-    dependence.unexplained = orthogonal.coefficients.rowwise().squaredNorm().cwiseInverse();
+  if (length(independent) == p) {
+    Vector sums = Vector::Zero(p), squares = sums;
+    add_powers(sums.data(), squares.data(), orthogonal.coefficients, nullptr);
+    dependence.unexplained = squares.cwiseInverse();
+  }
+  if (correlation.error() > 0 &&
+      (length(independent) < p || dependence.unexplained.minCoeff() < 1e4 * correlation.error())) {
+    correlation.refine();
+    return analyse_dependence(correlation);
+  }
   for (Index j = 0; j < p; ++j) {
     if (std::binary_search(independent.begin(), independent.end(), j)) continue;
     Indices& set = dependence.sets.emplace_back();

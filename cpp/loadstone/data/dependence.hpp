@@ -11,8 +11,13 @@ struct Dependence {
   Vector unexplained;         // 1 - squared multiple correlation; empty if not known
 };
 
-// Finds every dependence, by a Cholesky factorisation. Gives nothing where that would cost more
-// than a fit, or where there are too few rows for dependence to mean anything.
+// With more columns it would cost more than a fit, and with fewer rows it would mean nothing.
+inline bool can_analyse_dependence(Index columns, double rows) {
+  return columns <= 1024 && rows > columns;
+}
+
+// Finds every dependence in a stored matrix, by a Cholesky factorisation. If floats have left the
+// matrix too rough to tell, it refines that first.
 std::optional<Dependence> analyse_dependence(Correlation& correlation);
 
 // Finds the columns that are copies of each other, up to units and sign, as equal rows of R B.

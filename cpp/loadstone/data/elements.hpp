@@ -15,6 +15,8 @@ void with_cells(const Table& table, Body&& body) {
       return body(static_cast<const double*>(table.cells));
     case Element::f32:
       return body(static_cast<const float*>(table.cells));
+    case Element::f16:
+      return body(static_cast<const Eigen::half*>(table.cells));
     case Element::i8:
       return body(static_cast<const std::int8_t*>(table.cells));
     case Element::i16:

@@ -19,6 +19,27 @@ Index count_if(const Cells& cells, Test&& test) {
   return count;
 }
 
+// No cell below this is among the highest values. It is the lowest of the highest few among the
+// maxima of some groups, which vectors find without a branch.
+double least_to_keep(double sign, const Cells& cells) {
+  constexpr int kGroups = 16;
+  double tops[kGroups];
+  std::fill_n(tops, kGroups, -kInfinity);
+  for (Index first = 0; first + kGroups <= cells.size(); first += kGroups) {
+    for (int g = 0; g < kGroups; ++g) {
+      const double cell = sign * cells[first + g];
+      tops[g] = cell > tops[g] ? cell : tops[g];
+    }
+  }
+  using Tops = Eigen::Array<double, kGroups, 1>;
+  double least = Eigen::Map<Tops>(tops).maxCoeff();
+  for (int k = 1; k < kKept; ++k) {
+    for (int g = 0; g < kGroups; ++g) tops[g] = tops[g] < least ? tops[g] : -kInfinity;
+    least = Eigen::Map<Tops>(tops).maxCoeff();
+  }
+  return least;
+}
+
 // `reaching` cells are at least the end's last value. Many of them are usually repeats of the
 // values that it has, which vector comparisons can tell.
 void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index reaching,
@@ -34,7 +55,8 @@ void add_to_end(Extremes::End& end, double sign, const Cells& cells, Index reach
     for (int k = 0; k < kKept && unmatched == 0; ++k) end.counts[k] += matches[k];
     if (unmatched == 0) return;
   }
-  const double least = end.values.back();
+  double least = end.values.back();
+  if (reaching > 4 * kKept) least = std::max(least, least_to_keep(sign, cells));
   for (Index i = 0; i < cells.size() && reaching > 0; ++i) {
     if (!(sign * cells[i] >= least)) continue;
     --reaching;

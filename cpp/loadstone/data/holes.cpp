@@ -105,9 +105,10 @@ void add_stand_ins(const Table& group, Matrix& cells, Vector& weights) {
 
 }  // namespace
 
-std::optional<Moments> moments_if_complete(const Source& source, Second second) {
+std::optional<Moments> moments_if_complete(const Source& source, Second second,
+                                           Precision precision) {
   try {
-    return compute_moments(source, second);
+    return compute_moments(source, second, precision);
   } catch (const NotFinite&) {
     return std::nullopt;  // observed_moments tells holes from infinities
   }

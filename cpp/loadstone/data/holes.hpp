@@ -9,7 +9,8 @@
 namespace loadstone {
 
 // The moments, or nothing as soon as a cell turns out not to be finite.
-std::optional<Moments> moments_if_complete(const Source& source, Second second);
+std::optional<Moments> moments_if_complete(const Source& source, Second second,
+                                           Precision precision = Precision::full);
 
 // Each column's mean and variance over its observed cells.
 struct ObservedMoments : Moments {

@@ -7,6 +7,10 @@
 // The subtraction loses digits only if d is many standard deviations long; the pass is then run
 // again about the mean. For a constant column c is the constant itself, so its variance is exactly
 // zero.
+//
+// In single precision the products of a block are summed in floats, but the means and variances
+// still in doubles. The two diagonals then differ by an error that is typical of the whole matrix.
+// Bytes are always multiplied in floats, where their products are exact.
 
 #pragma once
 
@@ -19,17 +23,21 @@ struct Moments {
   Vector mean;
   Vector variance;    // divisor n
   Matrix covariance;  // divisor n; empty if only the diagonal was asked for
+  double error = 0;   // of a correlation, if floats have left one
 
   bool has_covariance() const { return covariance.size() > 0; }
   // Becomes the moments of both sets of rows together.
   void operator+=(const Moments& other);
-  void fields(Archive& archive) { archive(weight, mean, variance, covariance); }
+  void fields(Archive& archive) { archive(weight, mean, variance, covariance, error); }
 };
 
 enum class Second { diagonal, full };
 
 // Throws NotFinite.
-Moments compute_moments(const Source& source, Second second);
+Moments compute_moments(const Source& source, Second second, Precision precision = Precision::full);
+
+// Whether products of this many operations a cell would be quicker in floats.
+bool gains_from_floats(const Table& table, double work_per_cell);
 
 // Throws NotFinite for a variance that is out of range.
 void require_usable(const Vector& variance);

@@ -13,7 +13,8 @@ void Output::write(Range rows, const ConstMatrixRef& values, Index column) const
   if (floats_) copy(floats_);
 }
 
-void Output::write_block(RowIndices rows, const ConstMatrixRef& block, Index column) const {
+template <class Block>
+void Output::write_any_block(RowIndices rows, const Block& block, Index column) const {
   const auto copy = [&](auto* target) {
     for (Index i = 0; i < rows.size; ++i) {
       std::copy_n(block.col(i).data(), block.rows(), target + rows[i] * width_ + column);
@@ -21,6 +22,14 @@ void Output::write_block(RowIndices rows, const ConstMatrixRef& block, Index col
   };
   if (doubles_) copy(doubles_);
   if (floats_) copy(floats_);
+}
+
+void Output::write_block(RowIndices rows, const ConstMatrixRef& block, Index column) const {
+  write_any_block(rows, block, column);
+}
+
+void Output::write_block(RowIndices rows, const ConstRefOf<float>& block) const {
+  write_any_block(rows, block, 0);
 }
 
 }  // namespace loadstone

@@ -1,7 +1,5 @@
 #include "loadstone/data/row_lanes.hpp"
 
-#include "loadstone/kernels/products.hpp"
-
 namespace loadstone {
 namespace {
 
@@ -70,10 +68,49 @@ void RowLanes::read(const Reading& reading, RowIndices rows) {
   if (reading.sparse) return read_entries(reading, rows);
   const Table& table = reading.table;
   size = rows.size;
-  has_holes = false;
+  has_holes = has_pairs = false;
   cells.resize(kLanes, table.columns);
   if (size < kLanes) cells.setZero();
   read_lanes(table, rows, {0, table.columns}, reading.standardiser, cells.topRows(size));
+}
+
+void RowLanes::read_pairs(const Reading& reading, RowIndices rows) {
+  const Table& table = reading.table;
+  const Index p = table.columns, count = divide_up(p, 2);
+  size = rows.size;
+  has_holes = false;
+  has_pairs = true;
+  pairs.resize(2 * kLanes, count);
+  if (size < kLanes) pairs.setZero();
+  if (table.stored_by_rows()) {
+    auto block = unpaired_.shaped(2 * count, size);
+    block.bottomRows(1).setZero();
+    read_block(table, rows, {0, p}, reading.standardiser, block.topRows(p));
+    return transpose_pairs(pairs.topRows(2 * size), block);
+  }
+  auto lanes = unpaired_.shaped(size, 2 * count);
+  lanes.rightCols(1).setZero();
+  read_lanes(table, rows, {0, p}, reading.standardiser, lanes.leftCols(p));
+  for (Index j = 0; j < count; ++j) {
+    const float* __restrict even = lanes.col(2 * j).data(), * __restrict odd = &lanes(0, 2 * j + 1);
+    float* __restrict both = pairs.col(j).data();
+    for (Index i = 0; i < rows.size; ++i) both[2 * i] = even[i], both[2 * i + 1] = odd[i];
+  }
+}
+
+void RowLanes::add_pairs() {
+  if (background || has_holes) return;
+  const Index p = by_row.rows(), count = divide_up(p, 2);
+  auto block = unpaired_.shaped(2 * count, kLanes);
+  block.bottomRows(1).setZero();
+  float largest = 0;
+  for (Index i = 0; i < kLanes; ++i) {
+    std::copy_n(by_row.col(i).data(), p, block.col(i).data());
+    largest = std::max(largest, block.col(i).cwiseAbs().maxCoeff());
+  }
+  has_pairs = largest < kLargestPaired;
+  pairs.resize(2 * kLanes, count);
+  transpose_pairs(pairs, block);
 }
 
 void RowLanes::find_holes() {
@@ -89,7 +126,7 @@ void RowLanes::read_both_ways(const Reading& reading, RowIndices rows) {
   by_row.resize(table.columns, kLanes);
   if (table.stored_by_rows()) {
     size = rows.size;
-    has_holes = false;
+    has_holes = has_pairs = false;
     cells.resize(kLanes, table.columns);
     read_block(table, rows, {0, table.columns}, reading.standardiser, by_row.leftCols(size));
     by_row.rightCols(kLanes - size).setZero();

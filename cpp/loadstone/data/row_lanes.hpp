@@ -8,6 +8,7 @@
 
 #include "loadstone/data/sparse.hpp"
 #include "loadstone/kernels/lanes.hpp"
+#include "loadstone/kernels/products.hpp"
 
 namespace loadstone {
 
@@ -53,11 +54,20 @@ struct RowLanes {
   void find_holes();
   // Fills everything.
   void read_both_ways(const Reading& reading, RowIndices rows);
+  // Fills `pairs` alone, from a table that `fits_floats`. A hole makes its row's results NaN.
+  void read_pairs(const Reading& reading, RowIndices rows);
+  // After `read_both_ways`, fills `pairs` too, if the rows are dense, complete and not too large.
+  void add_pairs();
+  static constexpr double kLargestPaired = 1e11;
   // Throws NotFinite if any row's result is not finite, and blames the largest cell.
   void require_finite(const Lane& results) const;
 
   Lanes cells;    // kLanes x p
   Matrix by_row;  // p x kLanes
+  // With `has_pairs`, this can stand in for those two. A lane is two floats, of neighbouring
+  // columns.
+  MatrixOf<float> pairs;
+  bool has_pairs = false;
   // If this is set, `entries` stand in for those two, and holes have been looked for.
   const Vector* background = nullptr;
   std::array<SparseRow, kLanes> entries;
@@ -70,6 +80,8 @@ struct RowLanes {
   bool holds_nan() const { return std::isnan(cells.sum()); }
   void list_holes();
   void read_entries(const Reading& reading, RowIndices rows);
+
+  TileOf<float> unpaired_;
 };
 
 }  // namespace loadstone

@@ -8,25 +8,41 @@
 namespace loadstone {
 namespace {
 
-constexpr Index kTileRows = 48;
-
+template <class T>
 struct ProductSum {
   void operator+=(const ProductSum& other) { product += other.product; }
-  Matrix product, scores;
-  Tile tile;
+  Matrix product;
+  MatrixOf<T> scores = {};
+  TileOf<T> tile = {};
 };
 
+// So many times as many floats fit in a cache, and in a vector.
+template <class T>
+constexpr Index kDenser = sizeof(double) / sizeof(T);
+
+// The matrix itself, or a copy in floats.
+template <class T, class Dense>
+decltype(auto) as(const Dense& matrix) {
+  if constexpr (std::is_same_v<T, double>) {
+    return (matrix);
+  } else {
+    return MatrixOf<T>(matrix.template cast<T>());
+  }
+}
+
 // Each strip of a block is multiplied as soon as it is read, and again once its scores are whole.
+template <class T>
 void product_by_rows(const Table& table, const Standardiser& standardiser, const ConstMatrixRef& b,
                      MatrixRef result) {
-  const Index p = table.columns, r = b.cols();
-  const Index strips = divide_up(p, 256), width = 12 * divide_up(p, 12 * strips);
+  const Index p = table.columns, r = b.cols(), strips = divide_up(p, 256);
+  const Index width = kTileHeight<T> * divide_up(p, kTileHeight<T> * strips);
   // Short runs down many columns are slow to fetch, so such a table gets taller blocks.
-  const Index height = !table.stored_by_rows() ? 128 : 72;
-  Matrix directions = Matrix::Zero(padded_height(r), p);
-  transpose(directions.topRows(r), b);
-  const auto zero = [&] { return ProductSum{Matrix::Zero(p, r), {}, {}}; };
-  const auto add = [&](Range rows, ProductSum& sum) {
+  const Index height = kDenser<T> * (!table.stored_by_rows() ? 128 : 72);
+  MatrixOf<T> directions =
+      MatrixOf<T>::Zero(kDenser<T> * padded_height(divide_up(r, kDenser<T>)), p);
+  transpose(directions.topRows(r), as<T>(b));
+  const auto zero = [&] { return ProductSum<T>{Matrix::Zero(p, r)}; };
+  const auto add = [&](Range rows, ProductSum<T>& sum) {
     auto held = sum.tile.shaped(width, height * strips);
     const auto block = [&](Range columns) {
       return held.block(0, columns.first / width * height, columns.size, rows.size);
@@ -43,34 +59,56 @@ void product_by_rows(const Table& table, const Standardiser& standardiser, const
       sum.scores.col(i) *= table.weight(rows.first + i);
     for (Index strip = divide_up(p, width) - 1; strip >= 0; --strip) {
       const Range columns = piece(strip, width, p);
-      const Index bytes = sizeof(double) * held.outerStride() * rows.size;
+      const Index bytes = sizeof(T) * held.outerStride() * rows.size;
       add_product(sum.product.middleRows(columns.first, columns.size), block(columns),
                   sum.scores.transpose(),
                   strip > 0 ? Lookahead(block({columns.first - width, width}).data(), bytes, 0, 1,
-                                        1 + 384 / r)
+                                        1.0 * sizeof(T) / r)
                             : lookahead(table, rows.next(), {0, width}, r));
     }
   };
   result = reduce(table, {height, 4.0 * r, 1.0 * b.size()}, zero, add).product;
 }
 
+template <class T>
+void combine(const Table& table, const Standardiser& standardiser, StridedOf<T> weights,
+             MatrixRef result) {
+  const Index r = result.cols(), height = kDenser<T> * (table.stored_by_rows() ? 48 : 128);
+  for_each_strip(table.columns, (2.0 * r + kReadWork) * table.rows, [&](Range columns) {
+    Matrix sum = Matrix::Zero(columns.size, r);
+    TileOf<T> tile;
+    for (Index index = 0; index < divide_up(table.rows, height); ++index) {
+      const Range rows = piece(index, height, table.rows);
+      auto block = tile.shaped(columns.size, rows.size);
+      read_block(table, rows, columns, standardiser, block);
+      StridedOf<T> block_weights = weights;
+      block_weights.data += rows.first * block_weights.row_stride;
+      add_product(sum, block, block_weights, lookahead(table, rows.next(), columns, r));
+      if (index % 256 == 255) check_interrupt();
+    }
+    result.middleRows(columns.first, columns.size) = sum;
+  });
+}
+
 // For long rows: first the scores Z B, then their products with Z, a strip of features to a task.
 // It reads the table twice, but no thread needs a p x r sum of its own.
+template <class T>
 void product_by_strips(const Table& table, const Standardiser& standardiser,
                        const ConstMatrixRef& b, MatrixRef result) {
   const Index p = table.columns, r = b.cols();
-  const Blocking pass{kTileRows, 2.0 * r};
+  const Blocking pass{48, 2.0 * r};
   const Index blocks = pass.blocks(table), threads = thread_count(p, pass.work(table));
-  const Index width = strip_height(p, pass.work(table)), strips = divide_up(p, width);
+  const Index width = kDenser<T> * strip_height(p, pass.work(table)), strips = divide_up(p, width);
   // Many threads may have to share a block of rows.
   const Index shares = std::min(divide_up(4 * threads, blocks), strips);
-  std::vector<Private<Tile>> tiles(threads);
+  std::vector<Private<TileOf<T>>> tiles(threads);
+  const auto& directions = as<T>(b);
 
   std::vector<Matrix> parts(shares, Matrix::Zero(r, table.rows));
   parallel_for(
       shares * blocks, pass.work(table),
       [&](Index task, int thread) {
-        const Range rows = piece(task % blocks, kTileRows, table.rows);
+        const Range rows = piece(task % blocks, pass.block_rows, table.rows);
         const Index share = task / blocks;
         for (Index strip = strips * share / shares; strip < strips * (share + 1) / shares;
              ++strip) {
@@ -78,7 +116,7 @@ void product_by_strips(const Table& table, const Standardiser& standardiser,
           auto block = tiles[thread].value.shaped(columns.size, rows.size);
           read_block(table, rows, columns, standardiser, block);
           add_inner_products(parts[share].middleCols(rows.first, rows.size),
-                             b.middleRows(columns.first, columns.size), block,
+                             directions.middleRows(columns.first, columns.size), block,
                              lookahead(table, rows, columns.next(), r));
         }
       },
@@ -88,16 +126,17 @@ void product_by_strips(const Table& table, const Standardiser& standardiser,
   for (Index row = 0; table.weights && row < table.rows; ++row)
     scores.col(row) *= table.weight(row);
 
-  combine_rows(table, standardiser, scores.transpose(), result);
+  combine<T>(table, standardiser, as<T>(scores).transpose(), result);
 }
 
 // The same two passes for a table that is stored by columns, in tiles that lie along them.
+template <class T>
 void product_by_columns(const Table& table, const Standardiser& standardiser,
                         const ConstMatrixRef& b, MatrixRef result) {
-  constexpr Index kStrip = 48, kHeight = 512;
+  constexpr Index kStrip = 48, kHeight = 512 * kDenser<T>;
   const Index p = table.columns, strips = divide_up(p, kStrip);
   const double work = Blocking{kHeight, 2.0 * b.cols()}.work(table);
-  const auto for_each_tile = [&](Range columns, Tile& tile, auto&& body) {
+  const auto for_each_tile = [&](Range columns, TileOf<T>& tile, auto&& body) {
     for (Index index = 0; index < divide_up(table.rows, kHeight); ++index) {
       const Range rows = piece(index, kHeight, table.rows);
       auto lanes = tile.shaped(rows.size, columns.size);
@@ -108,25 +147,25 @@ void product_by_columns(const Table& table, const Standardiser& standardiser,
                      b.cols()));
     }
   };
-  const auto zero = [&] { return ProductSum{Matrix::Zero(table.rows, b.cols()), {}, {}}; };
-  Matrix scores =
-      parallel_sum(strips, work, table.rows * b.cols(), zero, [&](Index strip, ProductSum& sum) {
-        const Range columns = piece(strip, kStrip, p);
-        for_each_tile(columns, sum.tile,
-                      [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
-                        add_product(sum.product.middleRows(rows.first, rows.size), lanes,
-                                    b.middleRows(columns.first, columns.size), std::move(next));
-                      });
-      }).product;
-  for (Index row = 0; table.weights && row < table.rows; ++row)
-    scores.row(row) *= table.weight(row);
-  std::vector<Private<Tile>> tiles(thread_count(strips, work));
+  const auto& directions = as<T>(b);
+  const auto zero = [&] { return ProductSum<T>{Matrix::Zero(table.rows, b.cols())}; };
+  const auto add_scores = [&](Index strip, ProductSum<T>& sum) {
+    const Range columns = piece(strip, kStrip, p);
+    for_each_tile(columns, sum.tile, [&](Range rows, const ConstRefOf<T>& lanes, Lookahead next) {
+      add_product(sum.product.middleRows(rows.first, rows.size), lanes,
+                  directions.middleRows(columns.first, columns.size), std::move(next));
+    });
+  };
+  Matrix sums = parallel_sum(strips, work, table.rows * b.cols(), zero, add_scores).product;
+  for (Index row = 0; table.weights && row < table.rows; ++row) sums.row(row) *= table.weight(row);
+  const auto& scores = as<T>(sums);
+  std::vector<Private<TileOf<T>>> tiles(thread_count(strips, work));
   parallel_for(strips, work, [&](Index strip, int thread) {
     const Range columns = piece(strip, kStrip, p);
     auto target = result.middleRows(columns.first, columns.size);
     target.setZero();
     for_each_tile(columns, tiles[thread].value,
-                  [&](Range rows, const ConstMatrixRef& lanes, Lookahead next) {
+                  [&](Range rows, const ConstRefOf<T>& lanes, Lookahead next) {
                     add_inner_products(target, lanes, scores.middleRows(rows.first, rows.size),
                                        std::move(next));
                   });
@@ -145,8 +184,8 @@ void product_by_entries(const Table& table, const Standardiser& standardiser,
   directions.topRows(r) = (scale.asDiagonal() * b).transpose();
   const Vector common = product(directions, background);
 
-  const auto zero = [&] { return ProductSum{Matrix::Zero(height, p + 1), {}, {}}; };
-  const auto add = [&](Range rows, ProductSum& sum) {
+  const auto zero = [&] { return ProductSum<double>{Matrix::Zero(height, p + 1)}; };
+  const auto add = [&](Range rows, ProductSum<double>& sum) {
     SparseRow row;
     Vector scores;
     for (Index i = rows.first; i < rows.first + rows.size; ++i) {
@@ -171,12 +210,13 @@ bool suits_whole_rows(const Table& table) {
                                    table.rows >= 600 * thread_count(table.rows, kInfinity));
 }
 
+template <class T>
 void multiply_table(const Table& table, const Standardiser& standardiser, const ConstMatrixRef& b,
                     MatrixRef result) {
   const auto multiply = table.is_sparse()         ? product_by_entries
-                        : suits_whole_rows(table) ? product_by_rows
-                        : table.stored_by_rows()  ? product_by_strips
-                                                  : product_by_columns;
+                        : suits_whole_rows(table) ? product_by_rows<T>
+                        : table.stored_by_rows()  ? product_by_strips<T>
+                                                  : product_by_columns<T>;
   multiply(table, standardiser, b, result);
 }
 
@@ -186,7 +226,7 @@ struct ProductJob {
 
   Matrix run(const Part& part) const {
     Matrix result(b.rows(), b.cols());
-    multiply_table(part.table, standardiser, b, result);
+    multiply_table<double>(part.table, standardiser, b, result);
     return result;
   }
   void fields(Archive& archive) { archive(standardiser.centre, standardiser.scale, b); }
@@ -199,28 +239,14 @@ struct ProductJob {
 
 void combine_rows(const Table& table, const Standardiser& standardiser, Strided weights,
                   MatrixRef result) {
-  const Index r = result.cols(), height = table.stored_by_rows() ? kTileRows : 128;
-  for_each_strip(table.columns, (2.0 * r + kReadWork) * table.rows, [&](Range columns) {
-    Matrix sum = Matrix::Zero(columns.size, r);
-    Tile tile;
-    for (Index index = 0; index < divide_up(table.rows, height); ++index) {
-      const Range rows = piece(index, height, table.rows);
-      auto block = tile.shaped(columns.size, rows.size);
-      read_block(table, rows, columns, standardiser, block);
-      Strided block_weights = weights;
-      block_weights.data += rows.first * block_weights.row_stride;
-      add_product(sum, block, block_weights, lookahead(table, rows.next(), columns, r));
-      if (index % 256 == 255) check_interrupt();
-    }
-    result.middleRows(columns.first, columns.size) = sum;
-  });
+  combine(table, standardiser, weights, result);
 }
 
 Matrix products_of_rows(const Table& table, const Standardiser& standardiser) {
   constexpr Index kStrip = 128;
   const Index n = table.rows, p = table.columns;
-  const auto zero = [&] { return ProductSum{Matrix::Zero(n, n), {}, {}}; };
-  const auto add = [&](Index strip, ProductSum& sum) {
+  const auto zero = [&] { return ProductSum<double>{Matrix::Zero(n, n)}; };
+  const auto add = [&](Index strip, ProductSum<double>& sum) {
     const Range columns = piece(strip, kStrip, p);
     auto lanes = sum.tile.shaped(n, columns.size);
     read_lanes(table, Range{0, n}, columns, standardiser, lanes);
@@ -232,9 +258,12 @@ Matrix products_of_rows(const Table& table, const Standardiser& standardiser) {
 }
 
 void multiply_by_rows(const Source& source, const Standardiser& standardiser,
-                      const ConstMatrixRef& b, MatrixRef result) {
+                      const ConstMatrixRef& b, MatrixRef result, Precision precision) {
+  if (precision == Precision::single) {
+    return multiply_table<float>(*source.table(), standardiser, b, result);
+  }
   // For wide rows, the job's copies of B and of the result would be much of a fit's memory.
-  if (source.table()) return multiply_table(*source.table(), standardiser, b, result);
+  if (source.table()) return multiply_table<double>(*source.table(), standardiser, b, result);
   result = source.reduce(ProductJob{standardiser, b});
 }
 

@@ -14,8 +14,9 @@ void combine_rows(const Table& table, const Standardiser& standardiser, Strided 
 // Z Z'
 Matrix products_of_rows(const Table& table, const Standardiser& standardiser);
 
-// result = Z' diag(w) Z b
+// result = Z' diag(w) Z b. Single precision is only for one table that can be read as floats.
 void multiply_by_rows(const Source& source, const Standardiser& standardiser,
-                      const ConstMatrixRef& b, MatrixRef result);
+                      const ConstMatrixRef& b, MatrixRef result,
+                      Precision precision = Precision::full);
 
 }  // namespace loadstone

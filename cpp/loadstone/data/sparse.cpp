@@ -4,20 +4,6 @@
 #include "loadstone/kernels/simd.hpp"
 
 namespace loadstone {
-namespace {
-
-// Calls body(first row, packets) for strips of the height that fit in registers.
-template <class Body>
-void for_each_register_strip(Index height, Body&& body) {
-  constexpr int kMostPackets = 12;
-  const Index packets = height / simd::kWidth;
-  for (Index first = 0, count; first < packets; first += count) {
-    count = simd::even_piece(packets - first, kMostPackets);
-    simd::with_size<kMostPackets>(count, [&](auto size) { body(first * simd::kWidth, size); });
-  }
-}
-
-}  // namespace
 
 SparseReader::SparseReader(const Table& table, Indices listed)
     : table_(table), listed_(std::move(listed)), centres_(Vector::Zero(length(listed_))) {
@@ -70,7 +56,7 @@ Index padded_height(Index height) { return simd::kWidth * divide_up(height, simd
 void add_gathered(double* sum, const Matrix& matrix, const std::int32_t* columns,
                   const double* values, Index count) {
   const Index stride = matrix.rows();
-  for_each_register_strip(stride, [&](Index first, auto size) {
+  simd::for_each_register_strip(stride, [&](Index first, auto size) {
     constexpr int kPackets = decltype(size)::value;
     const double* top = matrix.data() + first;
     simd::Packet held[kPackets];
@@ -93,7 +79,7 @@ void add_gathered(double* sum, const Matrix& matrix, const std::int32_t* columns
 void add_scattered(Matrix& matrix, const double* vector, const std::int32_t* columns,
                    const double* values, Index count) {
   const Index stride = matrix.rows();
-  for_each_register_strip(stride, [&](Index first, auto size) {
+  simd::for_each_register_strip(stride, [&](Index first, auto size) {
     constexpr int kPackets = decltype(size)::value;
     double* top = matrix.data() + first;
     simd::Packet held[kPackets];

@@ -32,108 +32,175 @@ void copy_sparse_rows(const T* cells, const Table& table, RowIndices rows, Range
   }
 }
 
-template <class T>
+// to[i] = convert(from[i], i), for cells that lie side by side.
+template <class T, class Out, class Convert>
+EIGEN_ALWAYS_INLINE void convert_run(const T* __restrict from, Index size, Out* __restrict to,
+                                     Convert&& convert) {
+  if constexpr (std::is_same_v<T, Eigen::half>) {
+    constexpr Index kAtOnce = 256;
+    float widened[kAtOnce];
+    for (Index first = 0; first < size; first += kAtOnce) {
+      const Index count = std::min(kAtOnce, size - first);
+      simd::widen_halves(from + first, count, widened);
+      for (Index i = 0; i < count; ++i) to[first + i] = convert(widened[i], first + i);
+    }
+  } else {
+    for (Index i = 0; i < size; ++i) to[i] = convert(static_cast<double>(from[i]), i);
+  }
+}
+
+template <class T, class Out>
 void copy_rows(const T* cells, const Table& table, RowIndices rows, Range columns,
-               const Standardiser& standardiser, MatrixRef block) {
-  if (table.is_sparse()) return copy_sparse_rows(cells, table, rows, columns, standardiser, block);
+               const Standardiser& standardiser, RefOf<Out> block) {
+  if constexpr (std::is_same_v<Out, double>) {
+    if (table.is_sparse()) {
+      return copy_sparse_rows(cells, table, rows, columns, standardiser, block);
+    }
+  }
   const double* __restrict centre = standardiser.centre.data() + columns.first;
   const double* __restrict scale = standardiser.scale.data() + columns.first;
+  const auto convert = [=](double x, Index j) { return Out((x - centre[j]) * scale[j]); };
   const Index step = table.column_stride;
   const auto start = [&](Index i) {
     return cells + table.source_row(rows[i]) * table.row_stride + columns.first * step;
   };
+  // Short rows that are scattered must be asked for several at a time.
+  const bool is_scattered = step == 1 && (rows.list || table.selection) && columns.size < 512;
+  const Index ahead = is_scattered ? 4 : 1;
+  for (Index i = 1; i < std::min(ahead, rows.size); ++i) prefetch_run(start(i), columns.size);
   for (Index i = 0; i < rows.size; ++i) {
     const T* __restrict from = start(i);
-    double* __restrict to = block.col(i).data();
+    Out* __restrict to = block.col(i).data();
     if (step == 1) {
-      if (i + 2 < rows.size) prefetch_run(start(i + 2), std::min<Index>(columns.size, 256));
-      for (Index j = 0; j < columns.size; ++j) to[j] = (from[j] - centre[j]) * scale[j];
+      if (i + ahead < rows.size)
+        prefetch_run(start(i + ahead), std::min<Index>(columns.size, 1024));
+      convert_run(from, columns.size, to, convert);
     } else {
-      for (Index j = 0; j < columns.size; ++j) to[j] = (from[j * step] - centre[j]) * scale[j];
+      for (Index j = 0; j < columns.size; ++j) to[j] = convert(from[j * step], j);
     }
     if (!table.fill) continue;
     const double* __restrict fill = table.fill + columns.first;
     for (Index j = 0; j < columns.size; ++j) {
-      const double stand_in = (fill[j] - centre[j]) * scale[j];
+      const Out stand_in = convert(fill[j], j);
       to[j] = std::isnan(to[j]) ? stand_in : to[j];
     }
   }
 }
 
-template <class T>
+template <class T, class Out>
 void copy_columns(const T* cells, const Table& table, RowIndices rows, Range columns,
-                  const Standardiser& standardiser, MatrixRef lanes) {
+                  const Standardiser& standardiser, RefOf<Out> lanes) {
   constexpr Index kAhead = 8;
   const bool contiguous = table.row_stride == 1 && !rows.list && !table.selection;
   for (Index j = 0; j < columns.size; ++j) {
     const Index column = columns.first + j;
     const double centre = standardiser.centre[column], scale = standardiser.scale[column];
+    const auto convert = [=](double x, Index) { return Out((x - centre) * scale); };
     const T* __restrict from = cells + column * table.column_stride;
-    double* __restrict to = lanes.col(j).data();
+    Out* __restrict to = lanes.col(j).data();
     if (contiguous) {
       from += rows.first;
       if (column + kAhead < table.columns) {
         prefetch_run(from + kAhead * table.column_stride, rows.size);
       }
-      for (Index i = 0; i < rows.size; ++i) to[i] = (from[i] - centre) * scale;
+      convert_run(from, rows.size, to, convert);
     } else {
       for (Index i = 0; i < rows.size; ++i) {
-        to[i] = (from[table.source_row(rows[i]) * table.row_stride] - centre) * scale;
+        to[i] = convert(from[table.source_row(rows[i]) * table.row_stride], i);
       }
     }
     if (!table.fill) continue;
-    const double stand_in = (table.fill[column] - centre) * scale;
+    const Out stand_in = convert(table.fill[column], 0);
     for (Index i = 0; i < rows.size; ++i) to[i] = std::isnan(to[i]) ? stand_in : to[i];
   }
 }
 
 // Reading against the storage order goes through a buffer that stays in the first-level cache.
-constexpr Index kBufferCells = 2048;
+template <class Out>
+struct Patches {
+  static constexpr Index kLine = 64 / sizeof(Out), kCells = 256 * kLine;
 
-// Calls body(rows, columns, buffer) for patches of at most `height` rows that cover a block.
-template <class Body>
-void for_each_patch(Index rows, Index columns, Index height, Body&& body) {
-  alignas(64) double buffer[kBufferCells];
-  const Index width = kBufferCells / (8 * divide_up(height, 8)) / 8 * 8;
-  for (Index i = 0; i < divide_up(rows, height); ++i) {
-    for (Index j = 0; j < divide_up(columns, width); ++j) {
-      body(piece(i, height, rows), piece(j, width, columns), buffer);
+  // Calls body(rows, columns) for patches of at most `height` rows that cover a block.
+  template <class Body>
+  static void cover(Index rows, Index columns, Index height, Body&& body) {
+    const Index width = kCells / (kLine * divide_up(height, kLine)) / kLine * kLine;
+    for (Index i = 0; i < divide_up(rows, height); ++i) {
+      for (Index j = 0; j < divide_up(columns, width); ++j) {
+        body(piece(i, height, rows), piece(j, width, columns));
+      }
     }
   }
+
+  Eigen::Map<MatrixOf<Out>, 0, Eigen::OuterStride<>> shaped(Index rows, Index columns) {
+    return {buffer, rows, columns, Eigen::OuterStride<>(kLine * divide_up(rows, kLine))};
+  }
+
+  alignas(64) Out buffer[kCells];
+};
+
+// As with_cells, but floats are not compiled for long integers.
+template <class Out, class Body>
+void with_cells_for(const Table& table, Body&& body) {
+  with_cells(table, [&](auto cells) {
+    using Cell = std::remove_cv_t<std::remove_pointer_t<decltype(cells)>>;
+    if constexpr (sizeof(Out) == 8 || sizeof(Cell) < 4 || std::is_floating_point_v<Cell>) {
+      body(cells);
+    } else {
+      throw std::logic_error("These cells cannot be read as floats.");
+    }
+  });
 }
 
-Eigen::Map<Matrix, 0, Eigen::OuterStride<>> shaped(double* buffer, Index rows, Index columns) {
-  return {buffer, rows, columns, Eigen::OuterStride<>(8 * divide_up(rows, 8))};
+template <class Out>
+void read_any_block(const Table& table, RowIndices rows, Range columns,
+                    const Standardiser& standardiser, RefOf<Out>& block) {
+  with_cells_for<Out>(table, [&](auto cells) {
+    if (table.stored_by_rows()) return copy_rows(cells, table, rows, columns, standardiser, block);
+    Patches<Out> patches;
+    patches.cover(rows.size, columns.size, std::clamp<Index>(rows.size, 1, 256),
+                  [&](Range i, Range j) {
+                    RefOf<Out> patch = patches.shaped(i.size, j.size);
+                    copy_columns(cells, table, rows.some(i), {columns.first + j.first, j.size},
+                                 standardiser, patch);
+                    transpose(block.block(j.first, i.first, j.size, i.size), patch);
+                  });
+  });
+}
+
+template <class Out>
+void read_any_lanes(const Table& table, RowIndices rows, Range columns,
+                    const Standardiser& standardiser, RefOf<Out>& lanes) {
+  with_cells_for<Out>(table, [&](auto cells) {
+    if (!table.stored_by_rows()) {
+      return copy_columns(cells, table, rows, columns, standardiser, lanes);
+    }
+    Patches<Out> patches;
+    patches.cover(rows.size, columns.size, patches.kLine, [&](Range i, Range j) {
+      RefOf<Out> patch = patches.shaped(j.size, i.size);
+      copy_rows(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser, patch);
+      transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
+    });
+  });
 }
 
 }  // namespace
 
 void read_block(const Table& table, RowIndices rows, Range columns,
                 const Standardiser& standardiser, MatrixRef block) {
-  with_cells(table, [&](auto cells) {
-    if (table.stored_by_rows()) return copy_rows(cells, table, rows, columns, standardiser, block);
-    const Index height = std::clamp<Index>(rows.size, 1, 256);
-    for_each_patch(rows.size, columns.size, height, [&](Range i, Range j, double* buffer) {
-      auto patch = shaped(buffer, i.size, j.size);
-      copy_columns(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser,
-                   patch);
-      transpose(block.block(j.first, i.first, j.size, i.size), patch);
-    });
-  });
+  read_any_block(table, rows, columns, standardiser, block);
+}
+void read_block(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, RefOf<float> block) {
+  read_any_block(table, rows, columns, standardiser, block);
 }
 
 void read_lanes(const Table& table, RowIndices rows, Range columns,
                 const Standardiser& standardiser, MatrixRef lanes) {
-  with_cells(table, [&](auto cells) {
-    if (!table.stored_by_rows()) {
-      return copy_columns(cells, table, rows, columns, standardiser, lanes);
-    }
-    for_each_patch(rows.size, columns.size, 8, [&](Range i, Range j, double* buffer) {
-      auto patch = shaped(buffer, j.size, i.size);
-      copy_rows(cells, table, rows.some(i), {columns.first + j.first, j.size}, standardiser, patch);
-      transpose(lanes.block(i.first, j.first, i.size, j.size), patch);
-    });
-  });
+  read_any_lanes(table, rows, columns, standardiser, lanes);
+}
+void read_lanes(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, RefOf<float> lanes) {
+  read_any_lanes(table, rows, columns, standardiser, lanes);
 }
 
 Lookahead lookahead(const Table& table, Range rows, Range columns, double products_per_cell) {
@@ -150,10 +217,8 @@ Lookahead lookahead(const Table& table, Range rows, Range columns, double produc
     Index size = by_rows ? columns.size : rows.size, count = by_rows ? rows.size : columns.size;
     const Index stride = by_rows ? table.row_stride : table.column_stride;
     if (stride == size) size *= std::exchange(count, 1);
-    // A step of a kernel is 48 multiplications, and fetches at most one cache line.
-    const auto pace = static_cast<Index>(std::min(64.0, 1 + 48 * kBytes / products_per_cell));
     next = {cells + rows.first * table.row_stride + columns.first * table.column_stride,
-            size * kBytes, stride * kBytes, count, pace};
+            size * kBytes, stride * kBytes, count, kBytes / products_per_cell};
   });
   return next;
 }

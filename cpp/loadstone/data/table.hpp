@@ -1,8 +1,8 @@
 // The user's array, read in place, a block at a time.
 //
 // Only this and sparse.hpp know about element types and strides. Everything above them sees
-// doubles from which a centre has been subtracted, so no product is ever taken of values with a
-// large offset.
+// values from which a centre has been subtracted, so no product is ever taken of values with a
+// large offset. They are doubles, or floats that were rounded after that subtraction.
 
 #pragma once
 
@@ -15,7 +15,7 @@
 
 namespace loadstone {
 
-enum class Element { f64, f32, i8, i16, i32, i64, u8, u16, u32, u64 };
+enum class Element { f64, f32, f16, i8, i16, i32, i64, u8, u16, u32, u64 };
 
 // A view. It keeps the cells and weights alive only if it has an `owner`.
 struct Table {
@@ -50,6 +50,13 @@ struct Table {
     return rows == 1 || std::abs(column_stride) <= std::abs(row_stride);
   }
   double size() const { return static_cast<double>(rows) * columns; }
+  bool holds_bytes() const { return element == Element::i8 || element == Element::u8; }
+  bool holds_short_floats() const { return element == Element::f32 || element == Element::f16; }
+  // Whether it is dense, and a float holds each of its cells exactly.
+  bool fits_floats() const {
+    return !is_sparse() && (holds_bytes() || holds_short_floats() || element == Element::i16 ||
+                            element == Element::u16);
+  }
 };
 
 // The numbers of some rows of a table: a range, or a list.
@@ -68,6 +75,12 @@ struct RowIndices {
   const Index* list = nullptr;
 };
 
+// Of the arithmetic in a product with the rows.
+enum class Precision {
+  full,
+  single,  // floats, where the table is large enough to gain by them
+};
+
 // A cell becomes (x - centre[column]) * scale[column].
 struct Standardiser {
   Vector centre;
@@ -81,10 +94,15 @@ struct Standardiser {
 // Fills `block` (columns x rows): each row of the table is contiguous.
 void read_block(const Table& table, RowIndices rows, Range columns,
                 const Standardiser& standardiser, MatrixRef block);
+// Floats are only for a dense table, and not for integers of more than 16 bits.
+void read_block(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, RefOf<float> block);
 
 // Fills `lanes` (rows x columns): each feature is contiguous, so a vector holds several rows.
 void read_lanes(const Table& table, RowIndices rows, Range columns,
                 const Standardiser& standardiser, MatrixRef lanes);
+void read_lanes(const Table& table, RowIndices rows, Range columns,
+                const Standardiser& standardiser, RefOf<float> lanes);
 
 // The cells of a block to come, for a product of this many multiplications a cell to fetch. Any
 // part that lies outside the table is left out.

@@ -3,7 +3,7 @@
 // An emission does not know how rows come to belong to components. A mixture adds weights and a
 // softmax, and a hidden Markov model would add transitions and forward-backward. A step of EM is:
 //
-//     evaluator = emission.evaluator(table, active)
+//     evaluator = emission.evaluator(table, active, precision)
 //     for each block of rows:
 //       evaluator.log_density(rows, block)              the model makes weights of these
 //       evaluator.add(block, c, weights, statistics)    for each of the block's candidates
@@ -65,8 +65,10 @@ class Emission {
   // What `evaluator` needs, for a pass that runs in another process.
   virtual void fields(Archive& archive) = 0;
 
-  // It refers to the emission and to the table.
-  virtual std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active) const = 0;
+  // It refers to the emission and to the table. In single precision, a row's log density may be off
+  // by a few tenths, but the statistics are summed in doubles.
+  virtual std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active,
+                                               Precision precision) const = 0;
   // The M-step. Each active component has some weight in the statistics.
   virtual void update(const Statistics& statistics, const Indices& active) = 0;
   // What `update` maximises besides the total log-likelihood.

@@ -60,8 +60,8 @@ class FactorUpdater {
     const Vector& within = settings_.prior.within;
     const factor::Parameters standardised = in_units_of(within, component);
     const Vector ridges = settings_.shrinkage.ridges(standardised.noise_variance);
-    factor::Regression regression =
-        regress_with_ridges(component, sums, settings_.row_weight * ridges);
+    factor::Regression regression = regress_with_ridges(
+        component, sums, settings_.row_weight * ridges, settings_.shrinkage.outweighs_rows());
     factor::Regression pseudo{{}, {}, Vector::Zero(within.size()), {}, Vector::Zero(within.size())};
     settings_.shrinkage.add_pseudo_cells(standardised, pseudo);
     regression.residual += settings_.row_weight * pseudo.residual.cwiseProduct(within);
@@ -133,9 +133,9 @@ void FactorEmission::update(const Statistics& statistics, const Indices& active)
   FactorUpdater(*this, static_cast<const GaussianStatistics&>(statistics)).run(active);
 }
 
-std::unique_ptr<Evaluator> FactorEmission::evaluator(const Table& table,
-                                                     const Indices& active) const {
-  return std::make_unique<GaussianEvaluator>(*this, table, active, Sums::all);
+std::unique_ptr<Evaluator> FactorEmission::evaluator(const Table& table, const Indices& active,
+                                                     Precision precision) const {
+  return std::make_unique<GaussianEvaluator>(*this, table, active, Sums::all, precision);
 }
 
 Boxed<Emission> FactorEmission::copies_of(Index k, Index count) const {

@@ -7,7 +7,8 @@
 // the slow rate p / (nu + p).
 //
 // If some columns have few observed cells, each component has the penalty of factor/shrinkage.hpp.
-// Freeing a, or the factors' covariance, would change that penalty, so the steps are then plain EM.
+// Freeing a, or the factors' covariance, would change that penalty, so the steps are then plain EM,
+// unless those columns far outnumber the rows.
 
 #pragma once
 
@@ -17,7 +18,8 @@ namespace loadstone::emission {
 
 class FactorEmission final : public GaussianEmission {
  public:
-  std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active) const override;
+  std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active,
+                                       Precision precision) const override;
   void update(const Statistics& statistics, const Indices& active) override;
   Boxed<Emission> copies_of(Index k, Index count) const override;
   double log_prior(const Indices& active) const override;

@@ -112,9 +112,9 @@ void FullEmission::update(const Statistics& any_statistics, const Indices& activ
   if (shared) fit_covariance(active);
 }
 
-std::unique_ptr<Evaluator> FullEmission::evaluator(const Table& table,
-                                                   const Indices& active) const {
-  return std::make_unique<GaussianEvaluator>(*this, table, active, Sums::second);
+std::unique_ptr<Evaluator> FullEmission::evaluator(const Table& table, const Indices& active,
+                                                   Precision) const {
+  return std::make_unique<GaussianEvaluator>(*this, table, active, Sums::second, Precision::full);
 }
 
 Boxed<Emission> FullEmission::copies_of(Index k, Index count) const {

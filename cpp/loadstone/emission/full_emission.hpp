@@ -14,7 +14,8 @@ namespace loadstone::emission {
 
 class FullEmission final : public GaussianEmission {
  public:
-  std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active) const override;
+  std::unique_ptr<Evaluator> evaluator(const Table& table, const Indices& active,
+                                       Precision precision) const override;
   void update(const Statistics& statistics, const Indices& active) override;
   Boxed<Emission> copies_of(Index k, Index count) const override;
   Index rows_wanted() const override { return 100 + 6 * features(); }

@@ -3,9 +3,11 @@
 #include <Eigen/Cholesky>
 #include <Eigen/LU>
 #include <stdexcept>
+#include <utility>
 
 #include "loadstone/base/parallel.hpp"
 #include "loadstone/kernels/products.hpp"
+#include "loadstone/kernels/simd.hpp"
 
 namespace loadstone {
 
@@ -56,30 +58,69 @@ Matrix Cholesky::solve_right(Matrix b) const {
   return b;
 }
 
+// After step k, rows 0 to k hold the whitener, and the rest what is left of the matrix.
+std::optional<double> whiten_small(const ConstMatrixRef& a, Matrix& whitener) {
+  const Index size = a.rows(), height = simd::kWidth * divide_up(size, simd::kWidth);
+  Matrix both = Matrix::Zero(height, size);
+  both.topRows(size) = a;
+  whitener.setZero(size, size);
+  double log_determinant = 0, pivots = 1;
+  for (Index k = 0; k < size; ++k) {
+    const double* column = both.col(k).data();
+    if (!(column[k] > 0)) return std::nullopt;
+    pivots *= column[k];
+    if (k % 8 == 7) log_determinant += std::log(std::exchange(pivots, 1));
+    const double inverse = 1 / column[k], scale = std::sqrt(inverse);
+    for (Index j = k + 1; j < size; ++j) {
+      const simd::Packet factor = simd::broadcast(-column[j] * inverse);
+      double* later = both.data() + j * height;
+      for (Index i = 0; i < height; i += simd::kWidth) {
+        simd::store(later + i,
+                    simd::multiply_add(factor, simd::load(column + i), simd::load(later + i)));
+      }
+    }
+    for (Index j = k + 1; j < size; ++j) both(k, j) = -column[j] * inverse;
+    for (Index i = 0; i < k; ++i) whitener(i, k) = scale * column[i];
+    whitener(k, k) = scale;
+  }
+  return log_determinant + std::log(pivots);
+}
+
 Orthogonalisation orthogonalise(const Matrix& gram, double threshold) {
-  constexpr Index kPanel = 24;
+  constexpr Index kPanel = 24, kStrip = 48;
   const Index size = gram.rows();
   Orthogonalisation result{Matrix::Identity(size, size), {}};
-  Matrix basis = Matrix::Zero(size, size);
+  Matrix& basis = result.coefficients;
+  Vector counts = Vector::Zero(size);  // 1 for an independent vector
   for (Index index = 0; index < divide_up(size, kPanel); ++index) {
     check_interrupt();
-    // Earlier panels are projected out by matrix products, this one vector by vector.
+    // Earlier panels are projected out by matrix products, this one vector by vector. The
+    // coefficients are upper triangular.
     const auto [first, width] = piece(index, kPanel, size);
-    const Index earlier = length(result.independent);
-    const auto before = basis.topLeftCorner(first, earlier);
-    const Matrix overlaps = -inner_products(before, gram.block(0, first, first, width));
-    add_product(result.coefficients.block(0, first, first, width), before, overlaps);
+    Matrix overlaps = Matrix::Zero(first, width);
+    for (Index strip = 0; strip < divide_up(first, kStrip); ++strip) {
+      const auto [left, count] = piece(strip, kStrip, first);
+      add_inner_products(overlaps.middleRows(left, count),
+                         basis.block(0, left, left + count, count),
+                         gram.block(0, first, left + count, width));
+    }
+    overlaps.array().colwise() *= -counts.head(first).array();
+    for (Index strip = 0; strip < divide_up(first, kStrip); ++strip) {
+      const auto [top, count] = piece(strip, kStrip, first);
+      add_product(basis.block(top, first, count, width), basis.block(top, top, count, first - top),
+                  overlaps.bottomRows(first - top));
+    }
     for (Index j = first; j < first + width; ++j) {
-      auto combination = result.coefficients.col(j).head(j + 1);
+      auto combination = basis.col(j).head(j + 1);
       double remainder = gram(j, j) - overlaps.col(j - first).squaredNorm();
-      for (Index k = earlier; k < length(result.independent); ++k) {
-        const double overlap = basis.col(k).head(j).dot(gram.col(j).head(j));
-        combination.head(j) -= overlap * basis.col(k).head(j);
-        remainder -= overlap * overlap;
-      }
+      const auto earlier = basis.block(0, first, j, j - first);
+      const Vector within =
+          -counts.segment(first, j - first).cwiseProduct(earlier.transpose() * gram.col(j).head(j));
+      combination.head(j).noalias() += earlier * within;
+      remainder -= within.squaredNorm();
       if (!(remainder > threshold * gram(j, j))) continue;
       combination /= std::sqrt(remainder);
-      basis.col(length(result.independent)).head(j + 1) = combination;
+      counts[j] = 1;
       result.independent.push_back(j);
     }
   }

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <optional>
+
 #include "loadstone/base/types.hpp"
 #include "loadstone/kernels/eigensystem.hpp"
 
@@ -28,6 +30,10 @@ class Cholesky {
  private:
   Matrix factor_;
 };
+
+// Cholesky(a).whitener() in one sweep, for a whole symmetric matrix that is small and comes often.
+// Returns log det a, or nothing if it is not positive definite.
+std::optional<double> whiten_small(const ConstMatrixRef& a, Matrix& whitener);
 
 // Gram-Schmidt on vectors that are known by their inner products, in their order.
 struct Orthogonalisation {

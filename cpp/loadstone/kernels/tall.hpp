@@ -10,9 +10,8 @@ namespace loadstone {
 // At most about 256 rows, and such that each thread gets as many strips as the others.
 inline Index strip_height(Index rows, double work) {
   const Index threads = thread_count(rows, work);
-  return 12 *
-         std::max<Index>(
-             2, divide_up(rows, 12 * threads * std::max<Index>(1, divide_up(rows, 264 * threads))));
+  const Index strips = threads * std::max<Index>(1, divide_up(rows, 264 * threads));
+  return std::max<Index>(24, kTileHeight<> * divide_up(rows, kTileHeight<> * strips));
 }
 
 // Calls body(rows) for every strip. `work_per_row` is in floating-point operations.

@@ -20,6 +20,9 @@ struct Evaluation {
   double log_likelihood = 0;
   double objective = 0;  // what EM raises: the log-likelihood and any prior
   double rounding = 0;   // changes below this mean nothing
+  // If so, steps lead to a fixed point and not uphill. The objective then changes in proportion
+  // to the distance from it, so the square of a change stands for the gain.
+  bool seeks_fixed_point = false;
 };
 
 class GainForecast {
@@ -54,7 +57,8 @@ Convergence continue_em(Model& model, Parameters& parameters,
     const Evaluation& now = statistics.evaluation;
     summary.log_likelihoods.push_back(now.log_likelihood);
 
-    const double gain = now.objective - before;
+    const double change = now.objective - before;
+    const double gain = now.seeks_fixed_point ? change * change : change;
     if (monitor && monitor([&] { return parameters; })) {
       summary.stop = Stop::requested;
     } else if (!(gain >= -now.rounding)) {

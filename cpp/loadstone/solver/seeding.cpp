@@ -1,15 +1,16 @@
 #include "loadstone/solver/seeding.hpp"
 
+#include <numeric>
+
 #include "loadstone/kernels/tall.hpp"
 
 namespace loadstone {
 namespace {
 
-Index draw(const Vector& masses, Random& random) {
-  double left = random.uniform() * masses.sum();
-  Index i = 0;
-  while (i + 1 < masses.size() && (left -= masses[i]) > 0) ++i;
-  return i;
+// Given the running sum of the masses.
+Index draw(const Vector& sums, Random& random) {
+  const double place = random.uniform() * sums[sums.size() - 1];
+  return std::lower_bound(sums.begin(), sums.end() - 1, place) - sums.begin();
 }
 
 // Calls body(range, squared) with the distances (centres x points) of each range of points.
@@ -17,32 +18,51 @@ template <class Body>
 void for_distances(const Matrix& points, const Vector& lengths, const Matrix& centres,
                    Body&& body) {
   const Vector centre_lengths = centres.colwise().squaredNorm();
+  const Matrix doubled = -2 * centres, turned = doubled.transpose();
   for_each_strip(points.cols(), 2.0 * centres.size() + 20.0 * points.rows(), [&](Range range) {
-    Matrix squared = -2 * inner_products(centres, points.middleCols(range.first, range.size));
-    squared.colwise() += centre_lengths;
-    squared.rowwise() += lengths.segment(range.first, range.size).transpose();
+    const auto some = points.middleCols(range.first, range.size);
+    Matrix squared(centres.cols(), range.size);
+    for (Index i = 0; i < range.size; ++i) {
+      squared.col(i) = centre_lengths.array() + lengths[range.first + i];
+    }
+    // Vectors lie along the centres, if there are enough.
+    centres.cols() < 16 ? add_inner_products(squared, doubled, some)
+                        : add_product(squared, turned, some);
     body(range, squared);
   });
 }
 
 Matrix seed(const Matrix& points, const Vector& lengths, const Vector& weights, Index count,
             Random& random) {
-  const Index tries = 2 + static_cast<Index>(std::log(count));
-  Matrix centres(points.rows(), count), tried(points.rows(), tries), reached(points.cols(), tries);
-  Vector nearest = Vector::Constant(points.cols(), kInfinity);
-  for (Index k = 0; k < count; ++k) {
-    const Vector masses = k == 0 ? weights : weights.cwiseProduct(nearest);
-    for (Index t = 0; t < tries; ++t) tried.col(t) = points.col(draw(masses, random));
+  // With very many centres each matters less, and several are drawn for one pass over the points.
+  constexpr Index kManyCentres = 100;
+  const double usual = 2 + std::log(count), affordable = 5e9 / (1.0 * points.size() * count);
+  const Index tries =
+      static_cast<Index>(count > kManyCentres ? std::clamp(affordable, 3.0, usual) : usual);
+  Matrix centres(points.rows(), count), tried, reached;
+  Vector nearest = Vector::Constant(points.cols(), kInfinity), masses(points.cols());
+  for (Index k = 0; k < count;) {
+    const Index batch = count > kManyCentres ? std::min({1 + k / 16, count - k, Index{32}}) : 1;
+    masses = k == 0 ? weights : weights.cwiseProduct(nearest);
+    std::partial_sum(masses.begin(), masses.end(), masses.begin());
+    tried.resize(points.rows(), batch * tries);
+    for (auto column : tried.colwise()) column = points.col(draw(masses, random));
+    reached.resize(points.cols(), tried.cols());
     for_distances(points, lengths, tried, [&](Range range, const Matrix& squared) {
-      reached.middleRows(range.first, range.size) = squared.transpose().cwiseMax(0.0).cwiseMin(
-          nearest.segment(range.first, range.size).replicate(1, tries));
+      transpose(reached.middleRows(range.first, range.size), squared);
     });
-    // Two points that each bring only the other nearer tie exactly. Rounding must not decide.
-    const Vector costs = reached.transpose() * weights;
-    Index best = 0;
-    while (costs[best] > costs.minCoeff() * (1 + 1e-5)) ++best;
-    centres.col(k) = tried.col(best);
-    nearest = reached.col(best);
+    for (Index first = 0; first < tried.cols(); first += tries, ++k) {
+      const auto after = [&](Index t) {
+        return reached.col(first + t).cwiseMax(0.0).cwiseMin(nearest);
+      };
+      const Vector costs =
+          Vector::NullaryExpr(tries, [&](Index t) { return after(t).dot(weights); });
+      // Two points that each bring only the other nearer tie exactly. Rounding must not decide.
+      Index best = 0;
+      while (costs[best] > costs.minCoeff() * (1 + 1e-5)) ++best;
+      centres.col(k) = tried.col(first + best);
+      nearest = after(best);
+    }
     check_interrupt();
   }
   return centres;

@@ -8,7 +8,7 @@
 
 namespace loadstone {
 
-// Greedy k-means++ (Arthur and Vassilvitskii): the best of 2 + log(count) draws for each centre.
+// Greedy k-means++ (Arthur and Vassilvitskii): the best of a few draws for each centre.
 Matrix kmeans_plus_plus(const Matrix& points, const Vector& weights, Index count, Random& random);
 
 // The best of some attempts at that, each followed by some of Lloyd's steps.

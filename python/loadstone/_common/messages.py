@@ -7,10 +7,10 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
-import sklearn
-from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._common.checks import Floats, Names, Positions, spell
 
@@ -28,7 +28,9 @@ class IdentificationWarning(UserWarning):
 
 
 _LIBRARIES = tuple(
-    os.path.dirname(path) + os.sep for path in (os.path.dirname(__file__), sklearn.__file__)
+    f"{folder}{os.sep}"
+    for package in ("loadstone", "sklearn")
+    for folder in getattr(find_spec(package), "submodule_search_locations", [])
 )
 Withheld = list[tuple[str, type[Warning]]]
 _SILENCED: ContextVar[tuple[tuple[type[Warning], ...], Withheld] | None] = ContextVar(
@@ -58,8 +60,18 @@ def warn(message: str, category: type[Warning]) -> None:
     warnings.warn(message, category, stacklevel=level)
 
 
+def warn_unconverged(message: str) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    warn(message, ConvergenceWarning)
+
+
 def factor_labels(q: int) -> list[str]:
     return [f"F{k + 1}" for k in range(q)]
+
+
+def by_factor(scores: Floats) -> dict[str, Any]:
+    return dict(zip(factor_labels(scores.shape[1]), scores.T, strict=True))
 
 
 def name_columns(names: Names, columns: Iterable[int], most: int = 10) -> str:
@@ -77,18 +89,14 @@ def printable(text: str) -> str:
 
 def report_stop(stop: str, max_iter: int, remedy: str = "Raise max_iter.") -> None:
     if stop == "iteration_limit":
-        warn(
-            f"The fit did not converge in max_iter={max_iter} iterations. {remedy}",
-            ConvergenceWarning,
-        )
+        warn_unconverged(f"The fit did not converge in max_iter={max_iter} iterations. {remedy}")
     elif stop == "stalled":
-        warn(
+        warn_unconverged(
             "The fit did not converge: rounding hides any further gain in likelihood. "
-            "Raise tol, or remove nearly redundant columns.",
-            ConvergenceWarning,
+            "Raise tol, or remove nearly redundant columns."
         )
     elif stop == "requested":
-        warn("A callback stopped the fit before it converged.", ConvergenceWarning)
+        warn_unconverged("A callback stopped the fit before it converged.")
 
 
 def report_constant_columns(variances: Floats, names: Names) -> None:

@@ -9,7 +9,7 @@ from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+import scipy
 
 from loadstone._common.checks import check_flag
 from loadstone._data.frames import is_frame, label_mismatch, require_same_row_order
@@ -338,7 +338,13 @@ def _cut(tables: Iterable[Table], sizes: Iterator[tuple[int, float]]) -> Iterato
 
 def _count_rows(chunk: Any) -> int:
     rows = chunk[0] if isinstance(chunk, tuple) and chunk else chunk
-    return rows.shape[0] if issparse(rows) else len(rows) if hasattr(rows, "__len__") else 1
+    return (
+        rows.shape[0]
+        if scipy.sparse.issparse(rows)
+        else len(rows)
+        if hasattr(rows, "__len__")
+        else 1
+    )
 
 
 def _copied(chunk: Any) -> Any:

@@ -110,7 +110,7 @@ def map_blocks(X: Any, function: Callable[[Any], Any], example_cell: float, name
     # One row checks the columns now, and shows the shape of the results.
     example = columns_like(X.columns if is_frame else None, X.shape[1])
     example[:] = example_cell
-    single = set(X.dtypes if is_frame else [X.dtype]) == {np.dtype("f4")}
+    single = set(X.dtypes if is_frame else [X.dtype]) <= {np.dtype("f2"), np.dtype("f4")}
     results = function(example.astype(np.float32) if single else example)
     threads = _threads_for_each(X.npartitions)
 

@@ -12,8 +12,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from sklearn import get_config
-
 from loadstone._common.checks import Floats, Names, spell
 from loadstone._common.messages import DataWarning, name_columns, warn
 from loadstone._data.table import Table
@@ -165,6 +163,8 @@ def inspect_scored(table: Table) -> None:
 
 def _refuse(message: str, can_vouch: bool = True) -> None:
     """scikit-learn's option for trusting the input is the way through for a table that is right."""
+    from sklearn import get_config
+
     if get_config()["assume_finite"]:
         return warn(message, DataWarning)
     option = spell("scikit-learn's assume_finite")

@@ -3,12 +3,11 @@
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.linalg import eigvalsh
-from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._common.checks import Floats, Names, check_number, finite_array
-from loadstone._common.messages import IdentificationWarning, name_columns, warn
+from loadstone._common.messages import IdentificationWarning, name_columns, warn, warn_unconverged
 from loadstone._common.value import Value
 from loadstone._data.frames import label_mismatch, savable_label
 from loadstone._data.inspection import inspect_rows
@@ -86,7 +85,7 @@ class Moments(Value):
         rows = getattr(covariance, "axes", [None])[0]
         if table.names is not None and rows is not None and set(rows) == set(table.names):
             _require_same_names(table.names, rows, "the rows and columns of covariance")
-        _check_covariance(matrix, table.names, single=table.cells.dtype == np.float32)
+        _check_covariance(matrix, table.names, single=table.has_short_floats)
         _require_same_names(table.names, getattr(mean, "axes", [None])[0], "covariance and mean")
         centre = None if mean is None else finite_array("mean", mean, (p,))
         given = self.from_native((float(n_samples), centre, (matrix + matrix.T) / 2), table.names)
@@ -211,10 +210,9 @@ def moments_through_holes(rows: Rows) -> Moments:
     # The likelihood has no maximum if a column is seen too seldom to regress on the others.
     sound = result.stop == "converged" and np.linalg.eigvalsh(moments.correlation)[0] > 1e-6
     if not sound:
-        warn(
+        warn_unconverged(
             "The moments did not converge: too few cells are observed, or columns are nearly "
-            "dependent. A model that is fitted to the rows themselves needs no such estimate.",
-            ConvergenceWarning,
+            "dependent. A model that is fitted to the rows themselves needs no such estimate."
         )
     if result.observed_share > 1 - 1e-13:
         return moments  # the only holes are blank rows, which do not count
@@ -294,7 +292,7 @@ def _check_covariance(matrix: Floats, names: Names, single: bool) -> None:
     try:
         np.linalg.cholesky(correlation + rounding * np.eye(len(matrix)))
     except np.linalg.LinAlgError:
-        lowest = eigvalsh(correlation, subset_by_index=[0, 0])[0]
+        lowest = scipy.linalg.eigvalsh(correlation, subset_by_index=[0, 0])[0]
         raise ValueError(
             f"covariance is not positive semidefinite: its correlations have the eigenvalue "
             f"{lowest:.3g}. No data have such a matrix; rounding or pairwise deletion can give one."

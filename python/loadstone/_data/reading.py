@@ -7,10 +7,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import scipy
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import ArrayLike, NDArray
-from scipy.sparse import issparse
-from sklearn.utils import check_array
 
 from loadstone._common.checks import Floats, Names, finite_array
 from loadstone._common.messages import name_columns
@@ -23,7 +22,7 @@ from loadstone._data.frames import (
 )
 from loadstone._data.table import Table
 
-_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQfd"))
+_READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 
 def column_positions(setting: str, columns: Iterable[Any], names: Names, p: int) -> list[int]:
@@ -48,7 +47,9 @@ def read_table(X: Any, sample_weight: ArrayLike | None = None, sparse: bool = Fa
     elif isinstance(X, str | os.PathLike):
         raise TypeError(f"X is a path. To read the file, pass ls.scan({os.fspath(X)!r}).")
     else:
-        table = Table(_read_sparse(X) if sparse and issparse(X) else _to_numbers(X, None))
+        table = Table(
+            _read_sparse(X) if sparse and scipy.sparse.issparse(X) else _to_numbers(X, None)
+        )
     table.is_inspected = False
     if sample_weight is None:
         return table
@@ -94,7 +95,7 @@ def _read_sparse(X: Any) -> Any:
         stored = min(len(indices), len(X.data))
         if not within or (np.diff(starts, prepend=0, append=stored) < 0).any():
             raise ValueError("X is a damaged sparse matrix: its indices lie outside its shape.")
-    X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
+    X = _checked(X, accept_sparse="csr")
     if X.shape[1] >= 2**31:
         raise ValueError(f"X has {X.shape[1]:,} columns, and at most 2**31 - 1 are read.")
     arrays = X.data, X.indices, X.indptr
@@ -103,6 +104,12 @@ def _read_sparse(X: Any) -> Any:
         X = type(X)(X.astype(X.dtype if _is_readable(X.data) else float, copy=True))
         X.sum_duplicates()
     return X
+
+
+def _checked(X: Any, **options: Any) -> Any:
+    from sklearn.utils import check_array
+
+    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X", **options)
 
 
 def _is_ready(X: Any) -> bool:
@@ -146,7 +153,7 @@ def _to_numbers(X: Any, names: Names) -> NDArray[Any]:
     mask = np.ma.getmask(X) if np.ma.isMaskedArray(X) else False
     if isinstance(X, list | tuple) and np.asarray(X).dtype.kind in "US":
         X = np.array(X, dtype=object)  # so that one word does not turn every number into text
-    cells = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    cells = _checked(X)
     if cells.dtype.kind not in "biuf":
         _require_numbers(cells, names)
     if not _is_readable(cells):

@@ -7,9 +7,9 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import scipy
 from narwhals.dependencies import is_pandas_dataframe
 from numpy.typing import NDArray
-from scipy import sparse
 
 from loadstone._common.checks import Floats, Names, Positions, spell
 from loadstone._common.messages import name_columns
@@ -47,6 +47,11 @@ class Table:
     @property
     def is_sparse(self) -> bool:
         return not isinstance(self.cells, np.ndarray)
+
+    @property
+    def has_short_floats(self) -> bool:
+        """Whether the cells are float32 or float16."""
+        return self.cells.dtype.char in "ef"
 
     @property
     def native(self) -> tuple[Any, Floats | None]:
@@ -120,8 +125,7 @@ class Table:
 
     def result(self, *shape: int) -> Floats:
         """Zeros of this shape for each row."""
-        single = self.cells.dtype == np.float32
-        return np.zeros((self.n_rows, *shape), np.float32 if single else np.float64)
+        return np.zeros((self.n_rows, *shape), np.float32 if self.has_short_floats else np.float64)
 
     def taking(self, rows: Positions | slice) -> "Table":
         weights = None if self.weights is None else self.weights[rows]
@@ -205,8 +209,8 @@ def require_two_rows(rows: int, counted: int) -> None:
 
 
 def join_rows(pieces: Sequence[Any]) -> Any:
-    if any(map(sparse.issparse, pieces)):
-        return sparse.vstack(list(map(sparse.csr_array, pieces)), format="csr")
+    if any(map(scipy.sparse.issparse, pieces)):
+        return scipy.sparse.vstack(list(map(scipy.sparse.csr_array, pieces)), format="csr")
     frames = list(filter(is_frame, pieces))
     if not frames:
         return np.concatenate(pieces)

@@ -4,8 +4,6 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import validate_data
 
 from loadstone._common.messages import printable
 from loadstone._common.value import Value
@@ -25,7 +23,7 @@ class Columns(Value):
         is_text = set(map(type, labels)) == {str}
         if not is_text or len(set(labels)) < count:
             # scikit-learn refuses labels that repeat, or of which only some are text.
-            validate_data(BaseEstimator(), columns_like(labels, count), skip_check_array=True)
+            _validate(None, labels, count)
         if is_text:
             return cls(count, np.array(labels, object))
         return cls(count, None, list(map(savable_label, labels)))
@@ -41,7 +39,7 @@ class Columns(Value):
             for name in (range(self.count) if self.names is None else self.names)
         ]
 
-    def match(self, labels: Any, count: int, estimator: BaseEstimator) -> None:
+    def match(self, labels: Any, count: int, estimator: Any) -> None:
         """Refuses other columns, in scikit-learn's words where it has a check for them."""
         if labels is None and self.names is None and count == self.count:
             return
@@ -51,4 +49,15 @@ class Columns(Value):
         are_text = self.names is not None and labels is not None and set(map(type, labels)) == {str}
         if not are_text and count == self.count and (fault := label_mismatch(self.labels, labels)):
             raise ValueError(f"X has {fault}. Its columns must be those of fit, in the same order.")
-        validate_data(estimator, columns_like(labels, count), reset=False, skip_check_array=True)
+        _validate(estimator, labels, count)
+
+
+def _validate(fitted: Any, labels: Any, count: int) -> None:
+    """scikit-learn's check of these columns, against those of `fitted` if that is given."""
+    from sklearn.base import BaseEstimator
+    from sklearn.utils.validation import validate_data
+
+    estimator = BaseEstimator() if fitted is None else fitted
+    validate_data(
+        estimator, columns_like(labels, count), reset=fitted is None, skip_check_array=True
+    )

@@ -4,67 +4,75 @@ A family's `export.py` registers its values here, so no model imports the code f
 ONNX. `model` is the fitted estimator that holds the value.
 """
 
-from functools import singledispatch
+from collections.abc import Callable
+from functools import singledispatch, wraps
+from importlib import import_module
 from typing import Any, NoReturn
+
+
+def _by_value(default: Callable[..., Any]) -> Any:
+    """As `singledispatch`, but the families register first, even if a pickle brought the model."""
+    dispatch = singledispatch(default)
+
+    @wraps(dispatch)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        import_module("loadstone._public")
+        return dispatch(*args, **kwargs)
+
+    return call
 
 
 def _refuse(model: Any, what: str) -> NoReturn:
     raise TypeError(f"This call does not take this {type(model).__name__}, which has no {what}.")
 
 
-@singledispatch
+@_by_value
 def described_model(value: Any, model: Any) -> Any:
     """The model that reports and the command line go by: this one, or one that it wraps."""
     return model
 
 
-@singledispatch
+@_by_value
 def summarise(value: Any, model: Any, **details: Any) -> Any:
     """A `Summary`."""
     _refuse(model, "summary")
 
 
-@singledispatch
+@_by_value
 def onnx_outputs(value: Any, model: Any, graph: Any, rows: str) -> dict[str, Any]:
     """Adds nodes to the `Graph`, and gives an `Output` for each method that they compute."""
     raise TypeError(f"{type(model).__name__} cannot be exported to ONNX.")
 
 
-@singledispatch
-def score_columns(value: Any, model: Any, X: Any) -> dict[str, Any]:
-    """What the command line writes for each row of X."""
-    _refuse(model, "scores")
-
-
-@singledispatch
+@_by_value
 def report_plots(value: Any, model: Any) -> list[str]:
     """The functions of `plot` that a report shows."""
     return []
 
 
-@singledispatch
+@_by_value
 def labelled_loadings(value: Any, model: Any) -> tuple[Any, list[str]]:
     """The (p, q) loadings, and a label for each row of them."""
     _refuse(model, "loadings")
 
 
-@singledispatch
+@_by_value
 def component_table(value: Any, model: Any) -> tuple[str, dict[str, Any]]:
     """The model's name, and some numbers for each component. The first is its size."""
     _refuse(model, "components of different sizes")
 
 
-@singledispatch
+@_by_value
 def cluster_profiles(value: Any, model: Any) -> tuple[Any, Any, Any]:
     """The clusters' shares (K,), and their means and variances (K, p)."""
     _refuse(model, "clusters")
 
 
-@singledispatch
+@_by_value
 def penalty_path(value: Any, model: Any) -> Any:
     _refuse(model, "path of penalties")
 
 
-@singledispatch
+@_by_value
 def factor_correlation(value: Any, model: Any) -> Any:
     _refuse(model, "factors that can correlate")

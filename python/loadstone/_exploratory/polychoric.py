@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY
 from typing import Annotated, Any, Literal
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import ndtr, ndtri
 
 from loadstone._common.checks import Floats, Names
 from loadstone._common.messages import DataWarning, name_columns, warn
@@ -191,7 +191,7 @@ def estimate_polychoric(
             if levels is not None:
                 order = np.argsort(ranks(values, levels, table.names, j))
             categories[j] = levels[values.astype(int)] if is_text(levels) else values[order]
-            thresholds[j] = ndtri(np.cumsum(counts[order][:-1]) / counts.sum())
+            thresholds[j] = scipy.special.ndtri(np.cumsum(counts[order][:-1]) / counts.sum())
             code_of = np.r_[np.argsort(order), len(values)].astype(np.uint8)  # a hole is last
             codes.append(code_of[np.searchsorted(values, column)])
     items = np.array([values is not None for values in categories])
@@ -244,7 +244,7 @@ def _smoothed(correlation: Floats) -> Floats:
 
 
 def _stretch_shares(thresholds: Floats) -> Floats:
-    return np.diff(np.r_[0, ndtr(thresholds), 1])
+    return np.diff(np.r_[0, scipy.special.ndtr(thresholds), 1])
 
 
 def _stretch_means(thresholds: Floats) -> Floats:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.exceptions import ConvergenceWarning
 
 from loadstone._common.checks import (
     Floats,
@@ -17,7 +16,7 @@ from loadstone._common.checks import (
     finite_array,
     seed_from,
 )
-from loadstone._common.messages import warn
+from loadstone._common.messages import warn_unconverged
 from loadstone._common.value import Value
 from loadstone._data.labels import Labels, by_label, labels_of
 from loadstone._native import core
@@ -210,10 +209,9 @@ def rotate(
             f"The {result.rotation.name} rotation merged two factors. Use fewer, or another one."
         )
     if not result.converged:
-        warn(
+        warn_unconverged(
             f"The {result.rotation.name} rotation did not converge. Factors may be merging: try "
-            "fewer, or another rotation.",
-            ConvergenceWarning,
+            "fewer, or another rotation."
         )
     return result
 

@@ -1,6 +1,7 @@
 """Missing cells under a fitted model. A factor analysis comes here as a mixture of one."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,24 @@ from loadstone._data.table import Table
 from loadstone._native import core
 
 # weights, means, components, noise variance, degrees of freedom
-MixtureParameters = tuple[Floats, Floats, Floats, Floats, Floats]
+MixtureArrays = tuple[Floats, Floats, Floats, Floats, Floats]
+
+
+class MixtureParameters(MixtureArrays):
+    """It keeps what the core makes of the arrays, so that they are factorised only once."""
+
+    @cached_property
+    def scorer(self) -> "core.MixtureScorer":
+        return core.MixtureScorer(self)
+
+    @cached_property
+    def signal_estimator(self) -> "core.SignalEstimator":
+        return core.SignalEstimator(self)
 
 
 def as_gaussian(mean: Floats, components: Floats, noise_variance: Floats) -> MixtureParameters:
-    return np.ones(1), mean[None], components[None], noise_variance[None], np.full(1, np.inf)
+    weights, degrees = np.ones(1), np.full(1, np.inf)
+    return MixtureParameters((weights, mean[None], components[None], noise_variance[None], degrees))
 
 
 def _estimate(table: Table, model: MixtureParameters, *names: str) -> list[Floats]:
@@ -24,7 +38,7 @@ def _estimate(table: Table, model: MixtureParameters, *names: str) -> list[Float
         require_memory(cells, "A dense result", "Pass the rows in parts, as ls.Chunks.")
     outputs = {name: table.result(table.n_features) for name in names}
     with table:
-        core.estimate_signal(model, table.cells, **outputs)
+        model.signal_estimator.estimate(table.cells, **outputs)
     return list(outputs.values())
 
 
@@ -62,7 +76,7 @@ def draw(
     weights, means, components, noise_variance, degrees = model
     shares = np.zeros((table.n_rows, len(weights)))
     with table:
-        core.MixtureScorer(model).score(table.cells, responsibilities=shares)
+        model.scorer.score(table.cells, responsibilities=shares)
     incomplete = table.incomplete_rows()
     cumulative = np.cumsum(shares[incomplete], axis=1)
     for _ in range(n_draws):
@@ -101,9 +115,8 @@ def _draw_from(
     scales: ArrayLike = ()
     if np.isfinite(degrees):
         at_rows, at_mean = np.empty((2, len(cells)))
-        scorer = core.MixtureScorer(gaussian)
-        scorer.score(cells, log_density=at_rows)
-        scorer.score(np.where(missing, np.nan, mean), log_density=at_mean)
+        gaussian.scorer.score(cells, log_density=at_rows)
+        gaussian.scorer.score(np.where(missing, np.nan, mean), log_density=at_mean)
         observed = np.count_nonzero(~missing & (noise_variance > 0), axis=1)
         spreads = degrees + 2 * (at_mean - at_rows)
         scales = np.sqrt(spreads / generator.chisquare(degrees + observed))

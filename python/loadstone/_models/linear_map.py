@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 
 from loadstone._common.checks import Floats
-from loadstone._common.messages import name_columns
+from loadstone._common.messages import by_factor, name_columns
 from loadstone._common.value import Value
 from loadstone._data.table import Table
 from loadstone._native import core
@@ -45,6 +45,9 @@ class LinearScores(Value):
     @property
     def n_scores(self) -> int:
         return len(self.linear_map.weights)
+
+    def score_columns(self, table: Table, settings: dict[str, Any]) -> dict[str, Any]:
+        return by_factor(self.scores(table))
 
     def scores(self, table: Table) -> Floats:
         return self.linear_map.apply(table, self.completed)

@@ -18,10 +18,18 @@ _MOST_SEARCHED = 1024  # for sums of columns, by the core
 
 
 class ScaledData:
-    """`moments` is None until the covariance has been formed."""
+    """`moments` is None until the covariance has been formed in float64.
+
+    `allows_floats` is only for principal axes, whose iteration knows when float32 is not enough.
+    """
 
     def __init__(
-        self, data: Rows | Moments, scaling: Scaling, width: int, emphasis: Floats | None = None
+        self,
+        data: Rows | Moments,
+        scaling: Scaling,
+        width: int,
+        emphasis: Floats | None = None,
+        allows_floats: bool = False,
     ) -> None:
         self.data, self.names, self.scaling, self._width = data, data.names, scaling, width
         if isinstance(data, Moments):
@@ -31,7 +39,7 @@ class ScaledData:
             p, rows = data.n_features, data.n_rows if isinstance(data, Table) else width
             require_memory(1.0 * p * min(width, p, rows), "This fit", "Ask for fewer components.")
             with data:
-                self.native = core.ScaledData(data.native, scaling, width, emphasis)
+                self.native = core.ScaledData(data.native, scaling, width, emphasis, allows_floats)
         native = self.native.moments
         self.n, self.mean, self.p = native[0], native[1], len(native[1])
         self.variance, self.scale = self.native.variance, self.native.scale

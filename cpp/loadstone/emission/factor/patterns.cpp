@@ -38,13 +38,13 @@ EIGEN_ALWAYS_INLINE void outer_tile(const Matrix& directions, const Pattern& pat
   }
 }
 
-// The same for the first `Blocks` column blocks of the upper triangle together, which alone are too
-// small to keep the arithmetic busy. It also returns the sum of the listed tallies.
-template <int Blocks>
-EIGEN_ALWAYS_INLINE Eigen::Array2d leading_tiles(const Matrix& directions,
-                                                 const Eigen::Array2Xd& tallies,
-                                                 const Pattern& pattern, Matrix& sums) {
-  constexpr int kColumns = Blocks * kTileColumns, kPackets = kColumns / simd::kWidth;
+// The same for the first columns of the upper triangle together, whose tiles alone are too small to
+// keep the arithmetic busy. It also returns the sum of the listed tallies.
+template <int Columns>
+EIGEN_DONT_INLINE Eigen::Array2d leading_tiles(const Matrix& directions,
+                                               const Eigen::Array2Xd& tallies,
+                                               const Pattern& pattern, Matrix& sums) {
+  constexpr int kColumns = Columns, kPackets = divide_up(kColumns, simd::kWidth);
   const auto needed = [](int k, int i) { return i * simd::kWidth <= k; };
   simd::Packet tile[kColumns][kPackets];
   LOADSTONE_UNROLL for (int k = 0; k < kColumns; ++k) {
@@ -71,9 +71,9 @@ EIGEN_ALWAYS_INLINE Eigen::Array2d leading_tiles(const Matrix& directions,
   return tally;
 }
 
-// The whole upper triangle, and the tallies.
+// The upper triangle for q factors, and the tallies.
 Eigen::Array2d sum_over_pattern(const Matrix& directions, const Eigen::Array2Xd& tallies,
-                                const Pattern& pattern, Matrix& sums) {
+                                const Pattern& pattern, Index q, Matrix& sums) {
   for (Index column = 2 * kTileColumns; column < sums.cols(); column += kTileColumns) {
     const Index packets = (column + kTileColumns) / simd::kWidth;
     for (Index first = 0, count; first < packets; first += count) {
@@ -83,8 +83,11 @@ Eigen::Array2d sum_over_pattern(const Matrix& directions, const Eigen::Array2Xd&
       });
     }
   }
-  return sums.cols() > kTileColumns ? leading_tiles<2>(directions, tallies, pattern, sums)
-                                    : leading_tiles<1>(directions, tallies, pattern, sums);
+  Eigen::Array2d tally;
+  simd::with_size<2 * kTileColumns>(q, [&](auto columns) {
+    tally = leading_tiles<decltype(columns)::value>(directions, tallies, pattern, sums);
+  });
+  return tally;
 }
 
 }  // namespace
@@ -130,7 +133,7 @@ void Posterior::form_precisions(const RowLanes& rows, const Lane& from_observed,
     const bool relist = i < rows.size && from_observed[i] > 0;
     if (relist) observed.list_observed(rows.patterns[i], coefficients_.cols());
     const Pattern& pattern = relist ? observed : i < rows.size ? rows.patterns[i] : none;
-    const Eigen::Array2d tally = sum_over_pattern(directions_, tallies_, pattern, sums);
+    const Eigen::Array2d tally = sum_over_pattern(directions_, tallies_, pattern, q, sums);
 
     double* target = precisions.data() + i;
     if (pattern.lists_observed) {

@@ -17,6 +17,10 @@
 // the row before it copies its P. All rows' P are then factorised at once, across the lanes.
 //
 // A sparse row's sums are those of the background, corrected for each stored cell.
+//
+// Complete rows can be swept in floats, two features to a lane. The difference of the two squares
+// then loses as many digits as the features' variances exceed their noise. With a full covariance
+// that is too many, so its distance is taken as |T' (x - mean)|^2, where T' Sigma T = I.
 
 #pragma once
 
@@ -50,6 +54,17 @@ class Posterior {
   // For rows that were read less `centre`.
   Posterior(const Parameters& parameters, const Vector& centre);
 
+  // Makes ready for rows that were read as pairs of floats, if that leaves about five digits, and
+  // returns whether it does. `parameters` are those of the constructor.
+  bool prepare_floats(const Parameters& parameters);
+  // The same if floats leave a log density within a few tenths. If they do not, `infer` takes the
+  // rows' doubles.
+  void prepare_rough_floats(const Parameters& parameters);
+  // Whether such rows get their factors, and not only their density.
+  bool floats_give_factors() const { return !floats_.are_whitened_cells; }
+
+  // Asks for the memory that `infer` will use, where many components take turns.
+  void prefetch(const RowLanes& rows, const Inference& inference) const;
   void infer(const RowLanes& rows, Inference& inference) const;
   // E[f | x], into the first q columns.
   void factor_means(const Inference& inference, MatrixRef means) const;
@@ -65,6 +80,7 @@ class Posterior {
   double log_determinant() const { return log_determinant_; }
 
  private:
+  void keep_floats(const Matrix& columns);
   void sweep_entries(const RowLanes& rows, Inference& inference) const;
   void prepare_for_holes() const;
   void form_precisions(const RowLanes& rows, const Lane& from_observed, Inference& inference) const;
@@ -74,6 +90,11 @@ class Posterior {
   Matrix coefficients_;
   // The features past reach_[k] have no part in factors 0 to k. That halves a triangular sweep.
   Indices reach_;
+  struct {
+    MatrixOf<float> coefficients;  // for each pair of features
+    Indices reach;
+    bool are_whitened_cells = false;  // the coefficients hold T
+  } floats_;
   Matrix whitener_;  // C'^-1
   Vector log_noise_;
   double log_determinant_;

@@ -65,6 +65,13 @@ Matrix regress_each_feature(const Parameters& parameters, const Statistics& stat
   return coefficients;
 }
 
+// From the coefficients of the constant and the centred factors, made orthonormal over the rows.
+void set_mean_and_loadings(Regression& regression, const Parameters& parameters,
+                           const Statistics& statistics, const Matrix& orthonormal) {
+  regression.mean = parameters.mean + orthonormal.col(0) / std::sqrt(statistics.second(0, 0));
+  regression.loadings = orthonormal.rightCols(parameters.factors()) / std::sqrt(statistics.weight);
+}
+
 }  // namespace
 
 Regression regress(const Parameters& parameters, const Statistics& statistics) {
@@ -83,15 +90,14 @@ Regression regress(const Parameters& parameters, const Statistics& statistics) {
     regression.residual = regression.scatter = statistics.squares - orthonormal.col(0).cwiseAbs2();
     for (Index k = 1; k <= q; ++k) regression.residual -= orthonormal.col(k).cwiseAbs2();
   }
-  regression.mean = parameters.mean + orthonormal.col(0) / std::sqrt(statistics.second(0, 0));
-  regression.loadings = orthonormal.rightCols(q) / std::sqrt(statistics.weight);
+  set_mean_and_loadings(regression, parameters, statistics, orthonormal);
   regression.scatter = regression.scatter.cwiseMax(0.0);
   regression.residual = regression.residual.cwiseMax(0.0);
   return regression;
 }
 
 Regression regress_with_ridges(const Parameters& parameters, const Statistics& statistics,
-                               const Vector& ridges) {
+                               const Vector& ridges, bool expands) {
   const Index p = parameters.features(), q = parameters.factors();
   // The loadings are the coefficients of g times this.
   const Matrix unwhitener = inverse_of_upper(Posterior(parameters, parameters.mean).whitener());
@@ -110,6 +116,10 @@ Regression regress_with_ridges(const Parameters& parameters, const Statistics& s
   regression.loadings = product(coefficients.rightCols(q), unwhitener);
   regression.residual -= ridges.cwiseProduct(regression.loadings.rowwise().squaredNorm());
   regression.residual = regression.residual.cwiseMax(0.0);
+  if (expands) {
+    const Matrix orthonormal = product(coefficients, Cholesky(statistics.second).factor());
+    set_mean_and_loadings(regression, parameters, statistics, orthonormal);
+  }
   return regression;
 }
 

@@ -26,9 +26,9 @@ struct Regression {
 Regression regress(const Parameters& parameters, const Statistics& statistics);
 
 // The same with ridges[j] |loadings_j|^2 added to what feature j minimises, though not to its
-// residual. Expansion would change that penalty, so this is a step of plain EM.
+// residual. Expansion would change that penalty, so this is a step of plain EM unless it `expands`.
 Regression regress_with_ridges(const Parameters& parameters, const Statistics& statistics,
-                               const Vector& ridges);
+                               const Vector& ridges, bool expands);
 
 // No step ever revives a factor whose loadings are zero. This gives such factors small ones.
 void revive_factors(Parameters& parameters, Random& random);

@@ -16,6 +16,7 @@ constexpr double kPseudoSquares = 0.5;     // c
 Shrinkage::Shrinkage(const Vector& shares, double n, Index factors) {
   const double enough = std::min(kEnoughPerCoefficient * (factors + 1), kNearlyComplete * n);
   const double tau = kPriorCommunality / factors;
+  double strength = 0;
   for (Index j = 0; j < shares.size(); ++j) {
     const double m = shares[j] * n, w = std::min(2 - 2 * m / enough, 1.0);
     if (w < 1e-9) continue;  // the rounding of a share must not decide
@@ -24,7 +25,9 @@ Shrinkage::Shrinkage(const Vector& shares, double n, Index factors) {
     const double mu = 2 * m / std::max(m + 1, 3.0);
     columns_.push_back(
         {j, w / tau, m * tau, w * used * (2 - used / left), w * mu, w * kPseudoSquares});
+    strength += w;
   }
+  outweighs_rows_ = strength > 8 * n;  // below this, imputations are better without expansion
 }
 
 double Shrinkage::penalty(const Parameters& model) const {

@@ -15,6 +15,10 @@
 // The strength w is 1 up to half of `enough` cells, and falls in a line to 0 at `enough`. That is
 // 6 (q + 1), or three quarters of the rows if those are fewer: a nearly complete column is treated
 // as a complete one. Every other column has no penalty at all.
+//
+// If such columns far outnumber the rows, the penalty outweighs the factors' own prior. Its maximum
+// then has tiny loadings and huge factors, so that every communality is many times too low. There
+// each step rescales the factors to unit variance, and the fit is a fixed point of those steps.
 
 #pragma once
 
@@ -28,6 +32,7 @@ class Shrinkage {
   Shrinkage(const Vector& shares, double n, Index factors);
 
   bool empty() const { return columns_.empty(); }
+  bool outweighs_rows() const { return outweighs_rows_; }
   double penalty(const Parameters& model) const;
   void add_gradient(const Parameters& model, Parameters& gradient) const;
   // For each column, the number of cells that the prior on its loadings is worth.
@@ -44,6 +49,7 @@ class Shrinkage {
   };
 
   std::vector<Column> columns_;
+  bool outweighs_rows_ = false;
 };
 
 }  // namespace loadstone::factor

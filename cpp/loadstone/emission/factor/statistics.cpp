@@ -72,29 +72,25 @@ void add_by_lanes(Statistics& statistics, const RowLanes& rows, const Vector& of
 // registers of the terms go at a time, so that their strip of the matrix stays in cache.
 void add_to_columns(Matrix& matrix, const RowLanes& rows, const Indices& chosen,
                     const Matrix& terms) {
-  constexpr int kMostPackets = 12;
-  const Index packets = matrix.rows() / simd::kWidth, stride = matrix.rows();
-  for (Index first = 0, count; first < packets; first += count) {
-    count = simd::even_piece(packets - first, kMostPackets);
-    double* const top = matrix.data() + first * simd::kWidth;
-    simd::with_size<kMostPackets>(count, [&](auto size) {
-      constexpr int kPackets = decltype(size)::value;
-      for (Index row : chosen) {
-        const Pattern& pattern = rows.patterns[row];
-        const simd::Packet sign = simd::broadcast(pattern.lists_observed ? 1 : -1);
-        simd::Packet held[kPackets];
-        LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i) {
-          held[i] = simd::multiply(sign, simd::load(&terms((first + i) * simd::kWidth, row)));
-        }
-        for (Index j : pattern) {
-          double* target = top + j * stride;
-          LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i, target += simd::kWidth) {
-            simd::store(target, simd::add(simd::load(target), held[i]));
-          }
+  const Index stride = matrix.rows();
+  simd::for_each_register_strip(stride, [&](Index first, auto size) {
+    constexpr int kPackets = decltype(size)::value;
+    double* const top = matrix.data() + first;
+    for (Index row : chosen) {
+      const Pattern& pattern = rows.patterns[row];
+      const simd::Packet sign = simd::broadcast(pattern.lists_observed ? 1 : -1);
+      simd::Packet held[kPackets];
+      LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i) {
+        held[i] = simd::multiply(sign, simd::load(&terms(first + i * simd::kWidth, row)));
+      }
+      for (Index j : pattern) {
+        double* target = top + j * stride;
+        LOADSTONE_UNROLL for (int i = 0; i < kPackets; ++i, target += simd::kWidth) {
+          simd::store(target, simd::add(simd::load(target), held[i]));
         }
       }
-    });
-  }
+    }
+  });
 }
 
 // Adds the factors' covariances, which differ from row to row, and corrects for the patterns.

@@ -17,17 +17,23 @@ struct GaussianBlock : Block {
 
 class GaussianDensity {
  public:
-  // For rows that were read less `centre`. It refers to the degrees of freedom.
+  // For rows that were read less `centre`. It refers to the degrees of freedom. In single
+  // precision, the components make ready for floats that are good enough for a search.
   GaussianDensity(const std::vector<factor::Parameters>& components,
-                  const Vector& degrees_of_freedom, const Indices& active, const Vector& centre);
+                  const Vector& degrees_of_freedom, const Indices& active, const Vector& centre,
+                  Precision precision = Precision::full);
+
+  // As Posterior::prepare_floats, for all the active components.
+  bool prepare_floats(const std::vector<factor::Parameters>& components);
 
   // Fills `inferences` and `log_densities` for the rows that the block has read. A blur counts in
-  // both, and fills `blurred` and `unpenalised`. Throws NotFinite.
+  // both, and fills `blurred` and `unpenalised`. Throws NotFinite, unless the rows are floats.
   void evaluate(GaussianBlock& block, const Blur* blur = nullptr) const;
   const factor::Posterior& posterior(Index k) const { return *posteriors_[k]; }
 
  private:
   const Vector& degrees_of_freedom_;
+  Index component_size_;
   std::vector<std::optional<factor::Posterior>> posteriors_;
 };
 

@@ -6,13 +6,14 @@
 namespace loadstone::emission {
 
 GaussianEvaluator::GaussianEvaluator(const GaussianEmission& emission, const Table& table,
-                                     Indices active, Sums sums)
+                                     Indices active, Sums sums, Precision precision)
     : emission_(emission),
       active_(std::move(active)),
       sums_(sums),
+      precision_(precision),
       reading_{table, emission.settings->centring},
       density_(emission.components, emission.degrees_of_freedom, active_,
-               emission.settings->centring.centre) {
+               emission.settings->centring.centre, precision) {
   const std::vector<factor::Parameters>& components = emission.components;
   const Vector& centre = emission.settings->centring.centre;
   spare_zeros(reading_, centre, components.data(), length(components));
@@ -39,6 +40,7 @@ Boxed<Statistics> GaussianEvaluator::new_statistics() const {
 
 void GaussianEvaluator::log_density(RowIndices rows, Block& block) const {
   block.rows.read_both_ways(reading_, rows);
+  if (precision_ == Precision::single) block.rows.add_pairs();
   density_.evaluate(static_cast<GaussianBlock&>(block), blur_ ? &*blur_ : nullptr);
 }
 

@@ -12,8 +12,8 @@ enum class Sums { all, second };
 
 class GaussianEvaluator final : public Evaluator {
  public:
-  GaussianEvaluator(const GaussianEmission& emission, const Table& table, Indices active,
-                    Sums sums);
+  GaussianEvaluator(const GaussianEmission& emission, const Table& table, Indices active, Sums sums,
+                    Precision precision);
 
   std::unique_ptr<Block> new_block() const override;
   Boxed<Statistics> new_statistics() const override;
@@ -28,6 +28,7 @@ class GaussianEvaluator final : public Evaluator {
   const GaussianEmission& emission_;
   Indices active_;
   Sums sums_;
+  Precision precision_;
   Reading reading_;
   GaussianDensity density_;
   std::vector<Vector> offsets_;  // the means, less the centre of the rows

@@ -48,8 +48,10 @@ class GaussianEmission : public Emission {
  public:
   void fields(Archive& archive) override;
   double log_prior(const Indices& active) const override;
-  // A ridge is no step towards the maximum.
-  bool is_monotone() const override { return settings->ridge == 0; }
+  // A ridge is no step towards the maximum, and nor is rescaling shrunk loadings.
+  bool is_monotone() const override {
+    return settings->ridge == 0 && !settings->shrinkage.outweighs_rows();
+  }
   double work_per_cell() const override { return factors() + 2; }
   void replace(Index k, const Emission& other, Index other_k) override;
   factor::Parameters normal_approximation(Index k) const override { return components[k]; }

@@ -14,6 +14,8 @@ constexpr double kLargestFall = 0.9;
 constexpr double kSmallestRadius = 1e-9;
 // A fit that has taken this long has weak factors, which more spare solutions tell apart sooner.
 constexpr Index kSlowIterations = 10;
+// One that has taken this long has nearly dependent features. Their Hessian needs every solution.
+constexpr Index kHardIterations = 25, kMostSolvedWhole = 256;
 
 Quadratic newton_model(const ProfileDerivatives& derivatives, const Vector& psi, double bound) {
   const auto unit = derivatives.unit().array();
@@ -30,6 +32,18 @@ double gradient_gain(const Quadratic& model) {
 Vector within_bounds(const Vector& psi, double bound) {
   // A step that was meant to end on the bound misses it by its rounding.
   return (psi.array() < bound + 4 * kEpsilon).select(bound, psi.cwiseMin(1.0));
+}
+
+// About the log-likelihood per row that is lost if each correlation is off by the operator's error.
+// The first term is for the loadings, and the second for the uniquenesses.
+double loss_to_floats(const Ascent& ascent) {
+  const Spectrum& spectrum = ascent.spectrum;
+  const Vector precisions = spectrum.uniquenesses().cwiseInverse();
+  double exposure = 0;
+  for (Index k = 0; k < std::min(ascent.factors, spectrum.values().size()); ++k) {
+    exposure += spectrum.vectors().col(k).squaredNorm() / std::max(spectrum.values()[k], 1.0);
+  }
+  return std::pow(spectrum.error(), 2) * (exposure * precisions.sum() + precisions.squaredNorm());
 }
 
 // Takes one step, or returns the reason for taking none.
@@ -80,7 +94,18 @@ void Ascent::climb(const StoppingRule& rule, const Monitor<Standardised>& monito
     if (length(history) == kSlowIterations && !spectrum.is_whole()) {
       spectrum.widen(spectrum_width(factors) + 4);
     }
+    if (length(history) == kHardIterations && spectrum.uniquenesses().size() <= kMostSolvedWhole) {
+      spectrum.widen(spectrum.uniquenesses().size());
+      spectrum.move_to(Vector(spectrum.uniquenesses()));
+    }
+    const bool may_refine = !shares_operator && spectrum.error() > 0;
+    if (may_refine && 4 * loss_to_floats(*this) > rule.tolerance) spectrum.refine();
     stop = advance(*this, rule.tolerance, radius);
+    if (stop == Stop::stalled && may_refine) {
+      spectrum.refine();
+      radius = 1;
+      stop = advance(*this, rule.tolerance, radius);
+    }
     if (stop && !history.empty()) break;
     history.push_back(log_likelihood());
     if (monitor && monitor([&] { return model(); })) stop = Stop::requested;

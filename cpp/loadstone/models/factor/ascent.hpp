@@ -2,7 +2,8 @@
 // the profile likelihood inside a trust region, with the uniquenesses' bound as a constraint.
 //
 // It has converged when neither the Newton model, nor the projected gradient, nor better
-// eigenvectors promise more than the tolerance.
+// eigenvectors promise more than the tolerance. If the operator works in floats, it is refined as
+// soon as their error could cost a part of that.
 
 #pragma once
 
@@ -28,6 +29,7 @@ struct Ascent {
   Index factors;
   double min_uniqueness;
   Convergence summary;
+  bool shares_operator = false;  // with other threads, so that it must not refine it
 };
 
 // The number of solutions to follow for this many factors. The spare ones speed convergence, and

@@ -18,7 +18,8 @@ CorrelationEm::Statistics CorrelationEm::accumulate(const Standardised& model) {
   recombine(regression, weighted, covariance);
 
   Statistics statistics{{}, Matrix(p, q), {}};
-  correlation.apply(regression, statistics.cross);
+  is_one_run&& precisions.maxCoeff() < 1e3 ? correlation.apply_next(regression, statistics.cross)
+                                           : correlation.apply(regression, statistics.cross);
   statistics.second =
       covariance + symmetric_inner_products(regression, Vector::Ones(p), statistics.cross);
 

@@ -25,6 +25,7 @@ struct CorrelationEm {
 
   Correlation& correlation;
   double min_uniqueness;
+  bool is_one_run = false;  // if so, it may use Correlation::apply_next
 };
 
 // The likelihood subtracts terms as large as the sum of 1 / Psi, and is no more exact than they.

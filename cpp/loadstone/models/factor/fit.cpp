@@ -11,6 +11,7 @@
 #include "loadstone/models/factor/row_details.hpp"
 #include "loadstone/models/factor/scaling.hpp"
 #include "loadstone/models/factor/selection.hpp"
+#include "loadstone/models/factor/starts.hpp"
 #include "loadstone/solver/starts.hpp"
 
 namespace loadstone::factor {
@@ -21,6 +22,16 @@ void check_counts(const Options& options, Index p) {
   if (std::min({q, options.starts.value_or(1), options.rule.max_iterations}) < 1 || q > p) {
     throw std::invalid_argument("A count among the factor analysis's options is out of range.");
   }
+}
+
+bool is_newton(const Options& options) {
+  return options.method == Method::likelihood && options.solver == Solver::automatic;
+}
+
+// Floats are for one table, which can be read again, and for the solver that knows when to.
+Precision precision_for(const Source& source, const Options& options) {
+  return is_newton(options) && source.table() && options.rule.tolerance >= 1e-10 ? Precision::single
+                                                                                 : Precision::full;
 }
 
 class Fitter {
@@ -34,6 +45,7 @@ class Fitter {
         correlation_(moments, source),
         random_(options.seed) {
     if (correlation_.size() == 0) throw std::invalid_argument("Every column of X is constant.");
+    if (source && precision_for(*source, options) == Precision::single) correlation_.allow_floats();
     dependence_ = analyse_dependence(correlation_);
     monitor_ = converting<Standardised>(
         monitor, [this](Standardised model) { return on_data_scale(std::move(model)); });
@@ -58,6 +70,7 @@ class Fitter {
       fit.dependent_columns = find_copies(ascent.spectrum.images());
     }
     fit.dependent_columns = in_columns_of(correlation_, fit.dependent_columns);
+    if (correlation_.refined_moments()) fit.moments = std::move(*correlation_.refined_moments());
     return fit;
   }
 
@@ -112,6 +125,19 @@ class Fitter {
     return ascent;
   }
 
+  Ascent ascent_for(Index factors) {
+    if (!is_newton(options_) || !suits_scout(correlation_, factors)) return sampled_ascent(factors);
+    return scouted_start({given_loadings(factors), usual_start(factors)}, correlation_, factors,
+                         options_.min_uniqueness, options_.rule, random_.split());
+  }
+
+  // Standardised. It is empty if none are given.
+  Matrix given_loadings(Index factors) const {
+    if (options_.initial_loadings.size() == 0) return {};
+    return deviations().cwiseInverse().asDiagonal() *
+           options_.initial_loadings(correlation_.columns(), Eigen::seqN(0, factors));
+  }
+
   Ascent choosing_ascent() {
     const Stage stage = Stage::unless_in_one("counting factors");
     Ascent ascent = sampled_ascent(1);
@@ -128,14 +154,14 @@ class Fitter {
   Ascent first_ascent() {
     if (options_.factors) {
       const Stage stage = Stage::unless_in_one("starting");
-      return sampled_ascent(std::min(*options_.factors, correlation_.size()));
+      return ascent_for(std::min(*options_.factors, correlation_.size()));
     }
     Ascent ascent = choosing_ascent();
     ascent.factors = choice_.factors;
     if (!correlation_.is_stored()) return ascent;
     // Starting afresh is cheap here, and gives what asking for this number would.
     random_ = Random(options_.seed);
-    return usual_ascent(correlation_, ascent.factors);
+    return ascent_for(ascent.factors);
   }
 
   Fit by_newton(Ascent& ascent) {
@@ -149,11 +175,14 @@ class Fitter {
       // Such a start says nothing of the features. The first solution does, but for its extremes.
       centre = ascent.spectrum.uniquenesses().cwiseMax(0.1 * ascent.spectrum.uniquenesses().mean());
     }
-    fit.restarted = 1 < restart(ascent, correlation_, centre, {options_.starts, options_.rule},
-                                random_, monitor_);
+    fit.restarted =
+        !is_still_at_maximum(ascent) &&
+        restart(ascent, correlation_, centre, {options_.starts, options_.rule}, random_, monitor_);
     if (ascent.summary.stop == Stop::converged && correlation_.is_stored() &&
-        correlation_.size() * ascent.factors <= 50'000) {
-      // Steps are cheap here, and a few more take the parameters to their last digits.
+        correlation_.error() == 0 &&
+        ascent.factors <= std::max(1500.0 / correlation_.size(), correlation_.rows() / 400)) {
+      // Steps are cheap here, or cheap beside the pass over the rows, and a few more take the
+      // parameters to their last digits.
       const Index taken = length(ascent.summary.log_likelihoods);
       ascent.climb(
           {options_.rule.tolerance * 1e-12, std::min(taken + 3, options_.rule.max_iterations)});
@@ -164,12 +193,20 @@ class Fitter {
     return fit;
   }
 
+  // Whether a warm start has ended about where it began. A maximum that the new rows have moved by
+  // less than its sampling error is the same one, and the last fit has searched for others.
+  bool is_still_at_maximum(const Ascent& ascent) const {
+    if (options_.initial_loadings.size() == 0 || options_.starts) return false;
+    const Vector start = usual_start(ascent.factors);
+    const auto before = start.array(), now = ascent.spectrum.uniquenesses().array();
+    const double change = (2 * (now - before) / (now + before + 0.02)).square().mean();
+    return ascent.summary.stop == Stop::converged && change < 0.5 / correlation_.weight();
+  }
+
   Standardised em_start(const Ascent& ascent, bool first) const {
     Standardised model = ascent.model();
     if (first && options_.initial_loadings.size() > 0) {
-      model.loadings =
-          deviations().cwiseInverse().asDiagonal() *
-          options_.initial_loadings(correlation_.columns(), Eigen::seqN(0, ascent.factors));
+      model.loadings = given_loadings(ascent.factors);
       model.uniquenesses = usual_start(ascent.factors).cwiseMax(options_.min_uniqueness);
       return model;
     }
@@ -254,9 +291,14 @@ class Fitter {
 std::optional<RowDetails> read_if_complete(const Source& source, const Options& options) {
   const Stage stage = Stage::unless_in_one("computing moments");
   const Second second = second_for(source, options);
-  if (!options.factors) return details_if_complete(source, second);
+  // Without a search for dependent columns, nothing would show that floats have hidden one.
+  const Precision precision =
+      source.table() && can_analyse_dependence(source.columns(), source.counted_rows())
+          ? precision_for(source, options)
+          : Precision::full;
+  if (!options.factors) return details_if_complete(source, second, precision);
   std::optional<RowDetails> details;
-  if (std::optional<Moments> moments = moments_if_complete(source, second)) {
+  if (std::optional<Moments> moments = moments_if_complete(source, second, precision)) {
     details.emplace().moments = std::move(*moments);
   }
   return details;
@@ -267,7 +309,9 @@ std::optional<Fit> fit_if_complete(const Source& source, const Options& options,
   std::optional<RowDetails> details = read_if_complete(source, options);
   if (!details) return std::nullopt;
   Fit fit = Fitter(details->moments, source, options, monitor, &*details).run();
-  fit.moments = std::move(details->moments);
+  if (!fit.moments.has_covariance() || !details->moments.has_covariance()) {
+    fit.moments = std::move(details->moments);
+  }
   return fit;
 }
 

@@ -86,7 +86,7 @@ Solution IncompleteProblem::climb(Parameters model, const StoppingRule& rule,
   RowEm::Statistics statistics = em.accumulate(model);
   StoppingRule first = kFirstSteps;
   first.max_iterations = std::min(first.max_iterations, rule.max_iterations);
-  const bool em_only = options.solver == Solver::em;
+  const bool em_only = options.solver == Solver::em || statistics.evaluation.seeks_fixed_point;
   Convergence summary = continue_em(em, model, statistics, em_only ? rule : first, monitor);
   if (!em_only && summary.stop != Stop::requested) {
     climb_quasi_newton(em, model, statistics, rule, summary, monitor);

@@ -3,7 +3,7 @@
 #include "loadstone/base/progress.hpp"
 #include "loadstone/kernels/products.hpp"
 #include "loadstone/models/factor/completion.hpp"
-#include "loadstone/models/factor/restarts.hpp"
+#include "loadstone/models/factor/starts.hpp"
 #include "loadstone/solver/starts.hpp"
 
 namespace loadstone::factor {

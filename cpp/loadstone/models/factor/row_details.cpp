@@ -88,15 +88,16 @@ struct DetailsJob {
 
   RowDetails run(const Part& part) const {
     RowDetails details;
-    details.moments = compute_moments(part.table, second);
+    details.moments = compute_moments(part.table, second, precision);
     keep_farthest(details, part.table);
     if (second == Second::full || part.table.columns <= kAlwaysTallied)
       details.tallies = tally_values(part.table);
     return details;
   }
-  void fields(Archive& archive) { archive(second); }
+  void fields(Archive& archive) { archive(second, precision); }
 
   Second second;
+  Precision precision;
 };
 
 }  // namespace
@@ -111,9 +112,10 @@ void RowDetails::operator+=(const RowDetails& other) {
   keep_farthest(*this, owning_table(std::move(cells), std::move(weights)));
 }
 
-std::optional<RowDetails> details_if_complete(const Source& source, Second second) {
+std::optional<RowDetails> details_if_complete(const Source& source, Second second,
+                                              Precision precision) {
   try {
-    RowDetails details = source.reduce(DetailsJob{second});
+    RowDetails details = source.reduce(DetailsJob{second, precision});
     require_usable(details.moments.variance);
     return details;
   } catch (const NotFinite&) {

@@ -27,6 +27,7 @@ inline double tied_share(const Matrix& rows) {
 }
 
 // Returns nothing as soon as a cell turns out not to be finite.
-std::optional<RowDetails> details_if_complete(const Source& source, Second second);
+std::optional<RowDetails> details_if_complete(const Source& source, Second second,
+                                              Precision precision = Precision::full);
 
 }  // namespace loadstone::factor

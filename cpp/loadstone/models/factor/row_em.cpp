@@ -81,15 +81,17 @@ RowEm::Statistics RowEm::accumulate(const Parameters& model) const {
   if (past) total += sums_of(*past, model);
   const double value = total.log_likelihood / total.statistics.weight;
   const double rounding = 64 * kEpsilon * model.noise_precision().sum();
-  const double penalty = shrinkage(model.factors()).penalty(model) / total.statistics.weight;
-  return {{value, value + penalty, rounding}, std::move(total.statistics)};
+  const Shrinkage scarce = shrinkage(model.factors());
+  const double penalty = scarce.penalty(model) / total.statistics.weight;
+  return {{value, value + penalty, rounding, scarce.outweighs_rows()}, std::move(total.statistics)};
 }
 
 Parameters RowEm::update(const Parameters& model, const Statistics& statistics) const {
   const Shrinkage scarce = shrinkage(model.factors());
   Regression regression = scarce.empty() ? regress(model, statistics.sums)
                                          : regress_with_ridges(model, statistics.sums,
-                                                               scarce.ridges(model.noise_variance));
+                                                               scarce.ridges(model.noise_variance),
+                                                               scarce.outweighs_rows());
   scarce.add_pseudo_cells(model, regression);
   const Vector noise =
       (regression.counts.array() > 0)

@@ -7,7 +7,8 @@ namespace loadstone::factor {
 Scorer::Scorer(Parameters parameters)
     : parameters_(std::move(parameters)),
       centring_(Standardiser::centring(parameters_.mean)),
-      posterior_(parameters_, parameters_.mean) {}
+      posterior_(parameters_, parameters_.mean),
+      takes_floats_(posterior_.prepare_floats(parameters_) && posterior_.floats_give_factors()) {}
 
 void Scorer::score(const Table& table, const Outputs& outputs) const {
   struct Scratch {
@@ -19,17 +20,22 @@ void Scorer::score(const Table& table, const Outputs& outputs) const {
   const Index q = parameters_.factors();
   Reading reading{table, centring_};
   spare_zeros(reading, parameters_.mean, &parameters_, 1);
+  const bool by_floats =
+      takes_floats_ &&
+      wants_floats(table, {outputs.log_density, outputs.factor_means, outputs.factor_covariances});
   map<Scratch>(table, {kLanes, 2.0 * (q + 2)}, [&](Range rows, Scratch& scratch) {
+    RowLanes& lanes = scratch.lanes;
     // Complete rows should not pay for a search for holes, unless they follow rows that had some.
-    const bool suspect = scratch.lanes.has_holes;
-    scratch.lanes.read(reading, rows);
-    if (suspect) scratch.lanes.find_holes();
-    posterior_.infer(scratch.lanes, scratch.inference);
-    if (std::isnan(scratch.inference.distance.sum())) {
-      scratch.lanes.find_holes();
-      posterior_.infer(scratch.lanes, scratch.inference);
+    const bool suspect = lanes.has_holes && !by_floats;
+    by_floats ? lanes.read_pairs(reading, rows) : lanes.read(reading, rows);
+    if (suspect) lanes.find_holes();
+    posterior_.infer(lanes, scratch.inference);
+    if (!std::isfinite(scratch.inference.distance.sum())) {
+      if (by_floats) lanes.read(reading, rows);
+      lanes.find_holes();
+      posterior_.infer(lanes, scratch.inference);
     }
-    scratch.lanes.require_finite(scratch.inference.distance);
+    lanes.require_finite(scratch.inference.distance);
     if (outputs.log_density) {
       outputs.log_density.write(rows, scratch.inference.log_density().matrix());
     }

@@ -29,6 +29,7 @@ class Scorer {
   Parameters parameters_;
   Standardiser centring_;
   Posterior posterior_;
+  bool takes_floats_;
 };
 
 inline void score(const Parameters& parameters, const Table& table, const Outputs& outputs) {

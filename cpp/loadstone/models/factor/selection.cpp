@@ -2,7 +2,7 @@
 
 #include "loadstone/kernels/tall.hpp"
 #include "loadstone/models/factor/outlying_rows.hpp"
-#include "loadstone/models/factor/restarts.hpp"
+#include "loadstone/models/factor/starts.hpp"
 
 namespace loadstone::factor {
 namespace {
@@ -12,6 +12,11 @@ constexpr Index kSpareSolutions = 6;
 constexpr Index kFirstWidth = 16;
 // Up to this size fits are cheap, and refitting changes much, so neighbours are always fitted.
 constexpr Index kAlwaysInDoubt = 64;
+
+// Past this many factors, real tables have no last one: each refit makes room for one or two more.
+// The count ends once a refit multiplies it by less than this.
+constexpr Index kManyFactors = 64;
+constexpr double kLeastGrowth = 1.03;
 
 constexpr Index kProbes = 16;
 constexpr double kCoarseTies = 0.1;  // the share of ties among ten equally common values
@@ -56,9 +61,9 @@ class Selector {
         n_(correlation.weight()),
         most_(std::min(most, most_factors(p_, n_))) {}
 
-  // If `boldly`, the dispersion is ignored.
-  void grow(Ascent& ascent, bool boldly = false) const {
-    for (;;) {
+  // If `boldly`, the dispersion is ignored. Returns false if it has ended in a long, slow creep.
+  bool grow(Ascent& ascent, bool boldly = false) const {
+    for (Index rounds = 0;;) {
       const Index followed = ascent.spectrum.values().size();
       const bool full = ascent.factors == followed;
       const Index wanted =
@@ -75,7 +80,10 @@ class Selector {
       }
       if (take_paying_factors(ascent, boldly) && !ascent.spectrum.is_whole()) continue;
       climb_roughly(ascent);
-      if (!take_paying_factors(ascent, boldly)) return;
+      const Index fitted = ascent.factors;
+      if (!take_paying_factors(ascent, boldly)) return true;
+      if (fitted >= kManyFactors && ++rounds > 2 && ascent.factors < kLeastGrowth * fitted)
+        return false;
     }
   }
 
@@ -180,7 +188,19 @@ class Selector {
 
   void climb_roughly(Ascent& ascent) const {
     ascent.summary = {};
-    ascent.climb({std::min(1e-3 * factor_price(p_, 1, n_), 0.1), 50});
+    const StoppingRule rule{std::min(1e-3 * factor_price(p_, 1, n_), 0.1), 50};
+    if (ascent.factors < kManyFactors || !suits_scout(correlation_, ascent.factors) ||
+        !ascent.spectrum.is_whole()) {
+      return ascent.climb(rule);
+    }
+    // A whole eigenproblem of this size takes as long as dozens of a scout's steps.
+    const Ascent scouted =
+        scouted_start(ascent.model(), correlation_, ascent.factors, ascent.min_uniqueness,
+                      {rule.tolerance, 16}, random_.split());
+    ascent.spectrum = scouted.spectrum;
+    ascent.spectrum.widen(p_);
+    if (!scouted.spectrum.is_whole()) ascent.spectrum.move_to(scouted.spectrum.uniquenesses());
+    ascent.summary.log_likelihoods.push_back(ascent.log_likelihood());
   }
 
   // The change in the number of factors that refitting could favour; zero if there is none.
@@ -308,10 +328,11 @@ Index promising_factors(const Ascent& ascent, double n) {
 
 Choice select_factors(Ascent& ascent, Correlation& correlation, Random& random, Index most) {
   const Selector selector(correlation, random, most);
-  selector.grow(ascent);
-  selector.leap(ascent);
-  selector.walk(ascent, +1);
-  selector.walk(ascent, -1);
+  if (selector.grow(ascent)) {
+    selector.leap(ascent);
+    selector.walk(ascent, +1);
+    selector.walk(ascent, -1);
+  }
   ascent.summary = {};
   return {ascent.factors, selector.has_any(ascent), false, least_gain(ascent.spectrum.values()[0])};
 }

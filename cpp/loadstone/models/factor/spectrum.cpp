@@ -24,13 +24,20 @@ void Spectrum::widen(Index width) {
 
 void Spectrum::rebase(Correlation& correlation) {
   correlation_ = &correlation;
+  error_ = 0;
   if (whole_) return move_to(Vector(uniquenesses_));
   steps_ = 0;
   kept_ = used_ = values_.size();
+  correlation.round_for_product(basis_.leftCols(kept_));
   correlation.apply(basis_.leftCols(kept_), images_.leftCols(kept_));
   proposed_uniquenesses_ = uniquenesses_;
   solve_in_basis(uniquenesses_);
   accept();
+}
+
+void Spectrum::refine() {
+  correlation_->refine();
+  rebase(*correlation_);
 }
 
 const Vector& Spectrum::propose(const Vector& uniquenesses) {
@@ -58,8 +65,11 @@ void Spectrum::extend_basis(const Vector& uniquenesses) {
   parallel_for(known, kReadWork * p * known, [&](Index k, int) {
     basis_.col(kept_ + k) = images_.col(k).cwiseProduct(precisions) - values_[k] * basis_.col(k);
   });
+  const Index suggested = suggested_.cols();
+  if (suggested > 0) basis_.leftCols(suggested) = precisions.asDiagonal() * suggested_;
+  suggested_ = Matrix();
   const Vector roots = known < width_ ? precisions.cwiseSqrt() : Vector();
-  for (Index k = known; k < width_; ++k) {
+  for (Index k = known + suggested; k < width_; ++k) {
     for (Index j = 0; j < p; ++j) basis_(j, kept_ + k) = (random_.uniform() - 0.5) * roots[j];
   }
 
@@ -72,6 +82,7 @@ void Spectrum::extend_basis(const Vector& uniquenesses) {
   used_ = kept_ + length(fresh);
   if (fresh.empty()) return;
   recombine(basis_.middleCols(kept_, length(fresh)), all, orthogonal.basis());
+  correlation_->round_for_product(basis_.middleCols(kept_, length(fresh)));
   correlation_->apply(basis_.middleCols(kept_, length(fresh)),
                       images_.middleCols(kept_, length(fresh)));
 }
@@ -91,6 +102,7 @@ void Spectrum::solve_in_basis(const Vector& uniquenesses) {
 
 void Spectrum::accept() {
   uniquenesses_.swap(proposed_uniquenesses_);
+  error_ = std::max(error_, correlation_->error());
   if (whole_) {
     const Vector roots = uniquenesses_.cwiseSqrt();
     values_ = proposed_.values;

@@ -31,10 +31,17 @@ class Spectrum {
     accept();
   }
 
+  // The first proposal takes its vectors from this span of loadings, before any random ones.
+  void suggest(Matrix span) { suggested_ = std::move(span); }
   // From the next proposal on, follows at least this many solutions.
   void widen(Index width);
   // Carries the vectors over to another matrix of the same size, at the cost of one product.
   void rebase(Correlation& correlation);
+
+  // The error of the operator, as it was for any of the products behind the present vectors.
+  double error() const { return error_; }
+  // Makes the operator exact, and then the images.
+  void refine();
 
   bool is_whole() const { return whole_; }
   const Vector& uniquenesses() const { return uniquenesses_; }
@@ -53,7 +60,9 @@ class Spectrum {
   bool whole_;
   Random random_;
   Index steps_ = 0;
+  double error_ = 0;
 
+  Matrix suggested_;
   Vector uniquenesses_;
   Vector values_;
   // Columns: the solutions, the previous move (up to kept_), a proposal's additions (up to used_).

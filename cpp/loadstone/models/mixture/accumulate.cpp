@@ -7,6 +7,11 @@ namespace {
 // A smaller responsibility is lost in the rounding of any sum that holds a whole row.
 constexpr double kNegligibleLogShare = -35;
 
+// A responsibility below this share of the row's largest leaves the support.
+double smallest_share(const Problem& problem) {
+  return problem.precision == Precision::single ? 3e-3 : 1e-5;
+}
+
 // What one thread has summed, and its room to work in.
 struct Sums {
   void operator+=(const Sums& other) { statistics += other.statistics; }
@@ -14,6 +19,7 @@ struct Sums {
   Em::Statistics statistics;
   std::unique_ptr<emission::Block> block;
   Softmax softmax;
+  std::vector<char> is_listed = {};
 };
 
 class Accumulator {
@@ -27,7 +33,7 @@ class Accumulator {
         supports_(supports),
         occupied_(mixture.occupied()),
         log_weights_(problem.hard_labels ? Vector::Zero(mixture.size()) : logs_of(mixture.weights)),
-        evaluator_(mixture.emission->evaluator(table, occupied_)) {}
+        evaluator_(mixture.emission->evaluator(table, occupied_, problem.precision)) {}
 
   // The log-likelihoods are totals.
   Em::Statistics run() const {
@@ -54,22 +60,23 @@ class Accumulator {
       for (Support& support : supports_) support.keep_occupied(mixture_.weights);
     }
     const Grouping grouping(supports_, mixture_.size());
-    const Index extra =
-        std::max(length(occupied_) / kPolicy.components_per_runner_up, kPolicy.fewest_runners_up);
+    const Index extra = std::clamp<Index>(length(occupied_) / kPolicy.components_per_runner_up,
+                                          kPolicy.fewest_runners_up, kPolicy.most_runners_up);
     const double work = Blocking{kLanes, work_per_cell(2 * extra)}.work(table_);
-    return parallel_sum(length(grouping.blocks), work, sum_size(2 * extra), zero(),
-                        [&](Index index, Sums& sums) {
-                          const RowIndices rows = grouping.rows(grouping.blocks[index]);
-                          const Index best = supports_[rows[0]].best();
-                          if (best == Support::kNone) {
-                            sums.block->candidates = occupied_;
-                          } else if (pass_ == Pass::labelled) {
-                            sums.block->candidates = {best};
-                          } else {
-                            list_candidates(supports_, rows, extra, sums.block->candidates);
-                          }
-                          add(rows, sums);
-                        });
+    return parallel_sum(
+        length(grouping.blocks), work, sum_size(2 * extra), zero(), [&](Index index, Sums& sums) {
+          const RowIndices rows = grouping.rows(grouping.blocks[index]);
+          const Index best = supports_[rows[0]].best();
+          if (best == Support::kNone) {
+            sums.block->candidates = occupied_;
+          } else if (pass_ == Pass::labelled) {
+            sums.block->candidates = {best};
+          } else {
+            sums.is_listed.resize(mixture_.size());
+            list_candidates(supports_, rows, extra, sums.is_listed, sums.block->candidates);
+          }
+          add(rows, sums);
+        });
   }
 
   std::function<Sums()> zero() const {
@@ -108,8 +115,8 @@ class Accumulator {
     const bool truncate = pass_ == Pass::pruned || pass_ == Pass::searching;
     if (!supports_.empty() && pass_ != Pass::labelled) {
       const int most = problem_.hard_labels ? 1 : Support::kSize;
-      const Choice choice =
-          choose_supports(block.candidates, softmax, rows, most, truncate, supports_);
+      const Choice choice = choose_supports(block.candidates, softmax, rows, most,
+                                            smallest_share(problem_), truncate, supports_);
       block.rows.require_finite(choice.bound);
       if (truncate) softmax.log_density = choice.bound;
       for (Index i = 0; i < rows.size; ++i) {
@@ -148,7 +155,8 @@ struct MixtureJob {
     return Accumulator(part.table, problem, mixture, pass, supports).run();
   }
   void fields(Archive& archive) {
-    archive(problem.hard_labels, problem.seeks_strays, problem.reports_likelihood, mixture, pass);
+    archive(problem.hard_labels, problem.seeks_strays, problem.reports_likelihood,
+            problem.precision, mixture, pass);
   }
 
   Problem problem;
@@ -178,7 +186,9 @@ Em::Statistics Em::accumulate(const Mixture& mixture) {
   statistics.exact_log_likelihood /= statistics.weight;
   statistics.penalty /= statistics.weight;
   // Distances cancel up to six digits where the noise is at its floor.
-  evaluation.rounding = 1e-9 * source.columns() + (pass == Pass::exact ? 0 : 4 * kSmallestShare);
+  evaluation.rounding =
+      1e-9 * source.columns() + (pass == Pass::exact ? 0 : 4 * smallest_share(*problem));
+  if (problem->precision == Precision::single) evaluation.rounding += kPolicy.float_tolerance / 4;
   if (!mixture.emission->is_monotone()) evaluation.rounding = kInfinity;
   apply_prior(mixture, statistics);
   return statistics;

@@ -32,6 +32,7 @@ struct Problem {
   Problem for_some_components() const {
     Problem problem = *this;
     problem.seeks_strays = false;
+    problem.precision = Precision::full;
     return problem;
   }
 
@@ -43,6 +44,7 @@ struct Problem {
   bool seeks_strays = false;  // only for a GaussianEmission
   // Without this, a pass gives the penalised log-likelihood for the true one, and is quicker.
   bool reports_likelihood = true;
+  Precision precision = Precision::full;  // of the densities
 };
 
 enum class Pass {

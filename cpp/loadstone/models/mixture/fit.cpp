@@ -33,14 +33,16 @@ class MixtureFitter {
     prior_is_fixed_ = options.initial_prior.has_value();
 
     const double parameters = options.components * length(varying) * (options.factors + 2.0);
-    tolerance_ = options.tolerance.value_or(
-        std::max(1e-4, 0.2 * parameters / (2 * std::max(moments_.weight, 1e5))));
+    // Were it to fall in step with the rows, the time would grow with their square.
+    const double rows = std::sqrt(1e5 * std::max(moments_.weight, 1e5));
+    tolerance_ = options.tolerance.value_or(std::max(1e-4, 0.2 * parameters / (2 * rows)));
     monitor_ = converting<Mixture>(monitor, oriented_parameters);
   }
 
   Fit run() {
     const auto attempt = [&](Index) {
       settings_->shrinkage = {{}, 0, 1};
+      problem_.precision = usual_precision();
       State state = options_.initial ? resume(*options_.initial) : search();
       prior_is_fixed_ = true;
       shrink_scarce_columns(state);
@@ -62,6 +64,10 @@ class MixtureFitter {
   }
 
  private:
+  bool has_vast_count() const {
+    return options_.components >= kPolicy.vast_components &&
+           1.0 * options_.components * rows_ * source_.columns() >= kPolicy.vast_cells;
+  }
   bool has_factors() const { return options_.covariance == Covariance::factors; }
 
   Mixture with_emission(Parameters parameters) const {
@@ -223,6 +229,16 @@ class MixtureFitter {
     return select_rows(*at_hand_, std::move(places));
   }
 
+  // A large pruned fit is rough enough for floats.
+  Precision usual_precision() const {
+    const bool is_large = options_.components >= kPolicy.float_components &&
+                          source_.columns() >= kPolicy.float_columns;
+    return is_large && has_factors() && !has_holes_ && options_.pruning.value_or(true) &&
+                   tolerance_ >= kPolicy.float_tolerance
+               ? Precision::single
+               : Precision::full;
+  }
+
   Table search_rows() {
     const Index count = options_.components;
     const WeightedSample picked(source_, search_size(), random_);
@@ -258,11 +274,14 @@ class MixtureFitter {
 
   // Large full covariances learn a sample by heart, and then no move can tell a poor labelling from
   // a good one. A mixture with a few factors can, and is far quicker.
+  bool is_guided() const {
+    return !has_factors() && options_.moves && options_.components > 1 &&
+           source_.columns() >= kPolicy.guided_columns;
+  }
+
   Parameters guide_for(const Table& sample) {
     const Parameters centres = kmeans_guide(sample, *settings_, options_.components, random_);
-    if (has_factors() || !options_.moves || options_.components == 1 ||
-        sample.columns < kPolicy.guided_columns)
-      return centres;
+    if (!is_guided()) return centres;
     Options few;
     few.components = options_.components;
     few.factors = kPolicy.guide_factors;
@@ -301,17 +320,25 @@ class MixtureFitter {
     }
     renew_prior(state);
     state.mixture = state.em.update(state.mixture, state.statistics);
-    const Pass pass = survey(state);
+    const bool is_vast = has_vast_count() && may_prune(sample);
+    if (is_vast) state.evaluate(Pass::pruned);
+    const Pass pass = is_vast ? Pass::pruned : survey(state);
     const double rough = kPolicy.roughness * tolerance_;
     state.climb(pass, {rough, kPolicy.steps_before_moves});
     replace_collapsed(state, pass, random_);
     const bool moves = options_.moves && options_.components > 1;
     const bool sampled = sample.rows < rows_;
     problem_.on_sample = sampled;
-    if (moves) {
+    const Index wanted = options_.components * state.mixture.emission->rows_wanted();
+    if (moves && !(is_guided() && rows_ < wanted)) {
       const Stage moving("moving components");
-      make_moves(state, pass, usual_move_rule(state, rough), random_,
-                 [&](State& now) { renew_prior(now); });
+      MoveRule rule = usual_move_rule(state, rough);
+      // Where many components only share out one cloud, moves gain little more than steps do.
+      if (!has_separate_clusters(state)) {
+        if (is_vast) rule.most_moves = 1;
+        if (problem_.precision == Precision::single) rule.last_batch = kPolicy.large_last_batch;
+      }
+      make_moves(state, pass, rule, random_, [&](State& now) { renew_prior(now); });
     }
     problem_.on_sample = false;
     renew_prior(state);
@@ -319,6 +346,10 @@ class MixtureFitter {
     problem_.seeks_strays = moves;
     if (moves && sampled) {
       with_rows_at_hand(state, [&](Pass kind) { review_moves(state, kind, tolerance_, random_); });
+    } else if (pass == Pass::pruned && options_.components >= kPolicy.float_components &&
+               source_.table() && source_.table()->rows == sample.rows) {
+      state.em.source = source_;  // the same rows, whose supports stay good
+      state.evaluate(pass_ = pass);
     } else {
       turn_to_all_rows(state);
     }
@@ -376,6 +407,12 @@ class MixtureFitter {
       const Convergence part = state.climb(pass_, {tolerance_, steps, horizon()}, record);
       history.insert(history.end(), part.log_likelihoods.begin(), part.log_likelihoods.end());
       stop = part.stop;
+      const bool is_last =
+          stop != Stop::iteration_limit || length(history) == options_.max_iterations;
+      if (is_last && !has_vast_count() && problem_.precision == Precision::single) {
+        problem_.precision = Precision::full;
+        if (pass_ == Pass::exact) state.evaluate(pass_);
+      }
       // Rows may have better components than those that they have met.
       if (pass_ == Pass::pruned) pass_ = survey(state);
       if (stop == Stop::requested || length(history) == options_.max_iterations) break;

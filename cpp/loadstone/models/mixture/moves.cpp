@@ -161,8 +161,9 @@ struct MixtureSearch {
 
 MoveRule usual_move_rule(const State& state, double tolerance) {
   // Small problems can afford to fail more often.
-  const double step_work = state.em.table().size() * (state.mixture.size() + 3) *
-                           state.mixture.emission->work_per_cell();
+  const Table& table = state.em.table();
+  const double step_work = (table.rows + kPolicy.setup_rows) * table.columns *
+                           (state.mixture.size() + 3) * state.mixture.emission->work_per_cell();
   const bool small = step_work < kPolicy.small_work;
   return {tolerance,
           small ? kPolicy.small_patience : kPolicy.patience,
@@ -226,6 +227,12 @@ bool make_room(State& state, Newcomer newcomer) {
   mixture.weights[victim] = share;
   mixture.emission->replace(victim, *newcomer.emission, 0);
   return true;
+}
+
+bool has_separate_clusters(const State& state) {
+  Index apart = 0;
+  for (Index k : state.mixture.occupied()) apart += stands_apart(state, k);
+  return 2 * apart > state.mixture.size();
 }
 
 bool has_collapsed(const State& state) { return !collapsed(state).empty(); }

@@ -25,6 +25,9 @@ void review_moves(State& state, Pass pass, double tolerance, Random& random);
 // cannot pay. It needs the margins, and leaves the statistics out of date.
 bool make_room(State& state, Newcomer newcomer);
 
+// Whether the rows of most components would do far worse in any other, as those of clusters would.
+bool has_separate_clusters(const State& state);
+
 // Whether a component has too few rows to fit.
 bool has_collapsed(const State& state);
 

@@ -60,6 +60,16 @@ struct SearchPolicy {
   Index components_per_runner_up = 16;
   // But at least this many.
   Index fewest_runners_up = 2;
+  // And at most this many.
+  Index most_runners_up = 8;
+  // With this many components and columns, densities are found in floats.
+  Index float_components = 48, float_columns = 32;
+  // But only if the tolerance is at least this, and so well above their error.
+  double float_tolerance = 0.02;
+  // With this many components, meeting them all takes as long as forty pruned steps. Rows then do
+  // so only at the start and the end. Unless the components stand apart, there is one move.
+  Index vast_components = 500;
+  double vast_cells = 1e10;  // and at least this many cells, times components
 
   // --- Moves (moves.cpp).
 
@@ -69,6 +79,8 @@ struct SearchPolicy {
   Index first_batch = 8;
   // Failures count once a move vacates no more than one in this many.
   Index last_batch = 32;
+  // The same in a fit that is large enough for floats.
+  Index large_last_batch = 16;
   // This many failed moves in a row end the search.
   Index patience = 2;
   // A move is judged after at most this many steps.
@@ -77,6 +89,8 @@ struct SearchPolicy {
   double drift_steps = 3;
   // A problem is small if a step takes fewer multiplications.
   double small_work = 2e7;
+  // Updating a component costs about as much as this many rows.
+  double setup_rows = 300;
   // A small problem can afford this many failures.
   Index small_patience = 4;
   // And this many steps.

@@ -3,6 +3,39 @@
 #include <utility>
 
 namespace loadstone::mixture {
+namespace {
+
+// For each row, its best candidates in order. Of equal ones, the earlier comes first.
+struct Ranking {
+  double values[Support::kSize][kLanes];
+  Index columns[Support::kSize][kLanes];
+};
+
+// All the rows insert each candidate at once, with no branch for any one of them.
+Ranking rank_candidates(const Lanes& log_joint, Index count) {
+  constexpr int kLast = Support::kSize - 1;
+  Ranking top{};
+  for (auto& values : top.values) std::fill_n(values, kLanes, -kInfinity);
+  for (Index c = 0; c < count; ++c) {
+    const double* __restrict value = log_joint.col(c).data();
+    Index entering = 0;
+    for (Index i = 0; i < kLanes; ++i) entering += value[i] > top.values[kLast][i];
+    if (entering == 0) continue;
+    for (int slot = kLast; slot >= 0; --slot) {
+      const int above = std::max(slot - 1, 0);
+      for (Index i = 0; i < kLanes; ++i) {
+        const double held = top.values[slot][i], higher = top.values[above][i];
+        const Index held_column = top.columns[slot][i], higher_column = top.columns[above][i];
+        const bool enters = value[i] > held, shifts = (slot > 0) & (value[i] > higher);
+        top.values[slot][i] = shifts ? higher : enters ? value[i] : held;
+        top.columns[slot][i] = shifts ? higher_column : enters ? c : held_column;
+      }
+    }
+  }
+  return top;
+}
+
+}  // namespace
 
 void Support::keep_occupied(const Vector& weights) {
   Support kept;
@@ -41,13 +74,11 @@ Grouping::Grouping(const Supports& supports, Index components)
   }
 }
 
-void list_candidates(const Supports& supports, RowIndices rows, Index extra, Indices& candidates) {
+void list_candidates(const Supports& supports, RowIndices rows, Index extra,
+                     std::vector<char>& is_listed, Indices& candidates) {
   candidates.clear();
   const auto add = [&](Index k) {
-    if (k == Support::kNone) return;
-    if (std::find(candidates.begin(), candidates.end(), k) == candidates.end()) {
-      candidates.push_back(k);
-    }
+    if (k != Support::kNone && !std::exchange(is_listed[k], 1)) candidates.push_back(k);
   };
   for (Index i = 0; i < rows.size; ++i) {
     const Support& support = supports[rows[i]];
@@ -59,28 +90,23 @@ void list_candidates(const Supports& supports, RowIndices rows, Index extra, Ind
       add(supports[rows[i]].components[slot]);
     }
   }
+  for (Index k : candidates) is_listed[k] = 0;
 }
 
 Choice choose_supports(const Indices& candidates, Softmax& softmax, RowIndices rows,
-                       int most_responsible, bool truncate, Supports& supports) {
+                       int most_responsible, double smallest_share, bool truncate,
+                       Supports& supports) {
   constexpr int kSize = Support::kSize;
-  const double lowest_gap = std::log(kSmallestShare);
+  const double lowest_gap = std::log(smallest_share);
   if (truncate) softmax.responsibilities.leftCols(length(candidates)).setZero();
   Choice choice{Lane::Zero(), Lane::Zero()};
+  const Ranking ranking = rank_candidates(softmax.log_joint, length(candidates));
   for (Index i = 0; i < rows.size; ++i) {
     std::array<double, kSize> values;
-    std::array<Index, kSize> columns{};
-    values.fill(-kInfinity);
-    for (Index c = 0; c < length(candidates); ++c) {
-      const double value = softmax.log_joint(i, c);
-      if (!(value > values.back())) continue;
-      int slot = kSize - 1;
-      for (; slot > 0 && value > values[slot - 1]; --slot) {
-        values[slot] = values[slot - 1];
-        columns[slot] = columns[slot - 1];
-      }
-      values[slot] = value;
-      columns[slot] = c;
+    std::array<Index, kSize> columns;
+    for (int slot = 0; slot < kSize; ++slot) {
+      values[slot] = ranking.values[slot][i];
+      columns[slot] = ranking.columns[slot][i];
     }
 
     Support support;

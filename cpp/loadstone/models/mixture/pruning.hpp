@@ -15,9 +15,6 @@
 
 namespace loadstone::mixture {
 
-// A responsibility below this share of the row's largest leaves the support.
-constexpr double kSmallestShare = 1e-5;
-
 struct Support {
   static constexpr int kSize = 5;
   static constexpr std::int32_t kNone = -1;
@@ -44,8 +41,10 @@ struct Grouping {
   std::vector<Range> blocks;
 };
 
-// Lists the supports of the rows, and up to `extra` of their runners-up.
-void list_candidates(const Supports& supports, RowIndices rows, Index extra, Indices& candidates);
+// Lists the supports of the rows, and up to `extra` of their runners-up. `is_listed` is scratch: a
+// zero for each component.
+void list_candidates(const Supports& supports, RowIndices rows, Index extra,
+                     std::vector<char>& is_listed, Indices& candidates);
 
 // What choosing a support found for each row.
 struct Choice {
@@ -54,8 +53,10 @@ struct Choice {
 };
 
 // Renews the supports from `log_joint`, with at most `most_responsible` components responsible for
-// a row. With `truncate`, it confines the responsibilities to those.
+// a row, and none below `smallest_share` of its best. With `truncate`, it confines the
+// responsibilities to those.
 Choice choose_supports(const Indices& candidates, Softmax& softmax, RowIndices rows,
-                       int most_responsible, bool truncate, Supports& supports);
+                       int most_responsible, double smallest_share, bool truncate,
+                       Supports& supports);
 
 }  // namespace loadstone::mixture

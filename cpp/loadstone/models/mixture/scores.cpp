@@ -8,7 +8,9 @@ Scorer::Scorer(Parameters parameters)
     : parameters_(std::move(parameters)),
       occupied_(parameters_.occupied()),
       centring_(Standardiser::centring(parameters_.mean())),
-      density_(parameters_, centring_.centre) {}
+      density_(parameters_, centring_.centre) {
+  density_.prepare_floats(parameters_);
+}
 
 void Scorer::score(const Table& table, const Outputs& outputs) const {
   struct Scratch {
@@ -19,11 +21,14 @@ void Scorer::score(const Table& table, const Outputs& outputs) const {
   const Index q = parameters_.factors();
   Reading reading{table, centring_};
   spare_zeros(reading, centring_.centre, parameters_.components.data(), parameters_.size());
+  const bool by_floats = density_.takes_floats(outputs.factor_means || outputs.weighted_factors) &&
+                         wants_floats(table, {outputs.log_density, outputs.responsibilities,
+                                              outputs.factor_means, outputs.weighted_factors});
 
   map<Scratch>(
       table, {kLanes, 2.0 * length(occupied_) * (q + 2)}, [&](Range rows, Scratch& scratch) {
         ScoredBlock& block = scratch.block;
-        density_.infer(reading, rows, block);
+        density_.infer(reading, rows, block, by_floats);
         outputs.log_density.write(rows, block.log_density.matrix());
 
         Lane labels = Lane::Zero(), top = Lane::Constant(-kInfinity);

@@ -2,6 +2,8 @@
 
 #pragma once
 
+#include <memory>
+
 #include "loadstone/data/output.hpp"
 #include "loadstone/data/table.hpp"
 #include "loadstone/models/mixture/parameters.hpp"
@@ -15,8 +17,22 @@ struct SignalOutputs {
   Output deviation;  // of a missing cell; it must start as zeros
 };
 
-// Fills the outputs that are present. Throws NotFinite.
-void estimate_signal(const Parameters& parameters, const Table& table,
-                     const SignalOutputs& outputs);
+// A model with its components factorised, for many calls. Threads may share it.
+class SignalEstimator {
+ public:
+  explicit SignalEstimator(const Parameters& parameters);
+
+  // Fills the outputs that are present. Throws NotFinite.
+  void estimate(const Table& table, const SignalOutputs& outputs) const;
+
+ private:
+  class Prepared;
+  std::shared_ptr<const Prepared> prepared_;
+};
+
+inline void estimate_signal(const Parameters& parameters, const Table& table,
+                            const SignalOutputs& outputs) {
+  SignalEstimator(parameters).estimate(table, outputs);
+}
 
 }  // namespace loadstone::mixture

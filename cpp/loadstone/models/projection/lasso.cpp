@@ -12,6 +12,9 @@ namespace {
 constexpr double kRounding = 1e-11;  // of the squared error, as a share of the total variance
 constexpr double kPathRatio = 1.3;
 constexpr int kPatience = 3;
+constexpr Index kPanel = 16;
+// With this many loadings BIC is smooth in the penalty, so the path can be coarser.
+constexpr Index kManyLoadings = 100'000;
 
 struct Penalty {
   double of(const Matrix& loadings) const {
@@ -32,14 +35,23 @@ Sums descend(Matrix& loadings, Sums sums, const Vector& scales, const Vector& no
   for_each_strip(loadings.rows(), 6.0 * q * (q + 5), [&](Range rows) {
     auto strip = loadings.middleRows(rows.first, rows.size);
     const auto psi = noise.segment(rows.first, rows.size).array();
-    Eigen::ArrayXd pull(rows.size);
-    for (Index step = 0; step < 2 * q; ++step) {
-      const Index k = step % q;
-      pull = sums.cross.col(k).segment(rows.first, rows.size) + sums.second(k, k) * strip.col(k);
-      pull.matrix().noalias() -= strip * sums.second.col(k);
-      pull -= pull.max(-penalty.lasso * psi).min(penalty.lasso * psi);
-      if (penalty.keeps_zeros) pull = (strip.col(k).array() == 0).select(0.0, pull);
-      strip.col(k) = pull / (sums.second(k, k) + penalty.ridge * psi);
+    // The other loadings enter by a matrix product, and changes within a panel one by one.
+    const Index panels = divide_up(q, kPanel);
+    Eigen::ArrayXd pull(rows.size), fall(rows.size);
+    for (Index step = 0; step < 2 * panels; ++step) {
+      const auto [first, width] = piece(step % panels, kPanel, q);
+      Matrix slopes = sums.cross.block(rows.first, first, rows.size, width) -
+                      product(strip, sums.second.middleCols(first, width));
+      for (Index i = 0, k = first; i < width; ++i, ++k) {
+        pull = slopes.col(i) + sums.second(k, k) * strip.col(k);
+        pull -= pull.max(-penalty.lasso * psi).min(penalty.lasso * psi);
+        if (penalty.keeps_zeros) pull = (strip.col(k).array() == 0).select(0.0, pull);
+        pull /= sums.second(k, k) + penalty.ridge * psi;
+        fall = strip.col(k).array() - pull;
+        strip.col(k) = pull;
+        const Index later = width - 1 - i;
+        add_product(slopes.rightCols(later), fall.matrix(), sums.second.block(k, k + 1, 1, later));
+      }
     }
   });
   return sums;
@@ -96,15 +108,15 @@ struct SparseComponentEm {
   Statistics accumulate(const Components& model) {
     const Matrix& loadings = model.loadings;
     Matrix images(loadings.rows(), loadings.cols());
-    covariance.apply(loadings, images);
+    covariance.apply_next(loadings, images);
     Statistics found{{{}, {}, model.images, {}, covariance.diagonal()}, model.weights};
     const Vector ones = Vector::Ones(loadings.rows());
     Matrix overlaps = symmetric_inner_products(loadings, ones, loadings);
     const Vector squares = overlaps.diagonal();
     overlaps.diagonal().setZero();
     // The other factors enter by matrix products, and changes within a panel one by one.
-    for (Index index = 0; index < divide_up(loadings.cols(), 12); ++index) {
-      const auto [first, width] = piece(index, 12, loadings.cols());
+    for (Index index = 0; index < divide_up(loadings.cols(), kPanel); ++index) {
+      const auto [first, width] = piece(index, kPanel, loadings.cols());
       Matrix weights(loadings.rows(), width), image = weights;
       recombine(weights, found.weights, overlaps.middleCols(first, width));
       recombine(image, found.cross, overlaps.middleCols(first, width));
@@ -179,11 +191,13 @@ class PenaltyPath {
   bool choose_alpha(State& state) {
     const Stage stage = Stage::unless_in_one("choosing the penalty");
     // BIC is found to a tenth of a loading's price, or to that of one in 5,000 of them.
-    const double doubt = std::max(0.1, 2e-4 * state.loadings.size()) * bic_.price / bic_.worth;
+    const double coarseness = state.loadings.size() > kManyLoadings ? 2 : 1;
+    const double doubt = std::max(0.1, 2e-4 * std::pow(coarseness, 3) * state.loadings.size()) *
+                         bic_.price / bic_.worth;
     const StoppingRule rough{std::max(options_.rule.tolerance, doubt), 100, 3};
     State best = state;
     double best_alpha = alpha_;
-    for (double misses = 0; misses < kPatience; alpha_ *= kPathRatio) {
+    for (double misses = 0; misses < kPatience; alpha_ *= std::pow(kPathRatio, coarseness)) {
       const Matrix before = state.loadings.cwiseSign().cwiseAbs();
       if (!solve(state, penalty(), rough)) return false;
       const Matrix support = state.loadings.cwiseSign().cwiseAbs();
@@ -199,7 +213,7 @@ class PenaltyPath {
       }
       const double bic = bic_.price * support.sum() - bic_.worth * last_.log_likelihood();
       path_.emplace_back(alpha_, support.sum(), bic);
-      misses = bic < lowest_ ? 0 : misses + 1;
+      misses = bic < lowest_ ? 0 : misses + coarseness * coarseness;
       if (misses > 0) continue;
       lowest_ = bic;
       best = bic_.relaxes ? relaxed : state;

@@ -5,6 +5,7 @@
 #include "loadstone/models/factor/blend.hpp"
 #include "loadstone/models/factor/restarts.hpp"
 #include "loadstone/models/factor/selection.hpp"
+#include "loadstone/models/factor/starts.hpp"
 #include "loadstone/models/rotation/rotate.hpp"
 
 namespace loadstone::projection {
@@ -46,32 +47,6 @@ Parameters leading_factors(factor::Spectrum& spectrum, Index q) {
 }
 
 }  // namespace
-
-Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random,
-                    const Monitor<Axes>& monitor) {
-  const Stage stage = Stage::unless_in_one("finding principal axes");
-  const Index p = covariance.size();
-  const Vector ones = Vector::Ones(p);
-  factor::Spectrum spectrum(covariance, std::min(factor::spectrum_width(count), p), random);
-  Axes axes{{}, {}, Stop::iteration_limit, 0};
-  const auto present = [&] {
-    return Axes{spectrum.values().head(count).cwiseMax(0.0), spectrum.vectors().leftCols(count),
-                axes.stop, axes.iterations};
-  };
-  while (axes.stop == Stop::iteration_limit && axes.iterations < rule.max_iterations) {
-    check_interrupt();
-    if (++axes.iterations == 10) spectrum.widen(factor::spectrum_width(count) + 6);
-    spectrum.move_to(ones);
-    const Vector& values = spectrum.values();
-    axes.stop = values.size() >= count ? Stop::converged : Stop::iteration_limit;
-    for (Index k = 0; k < count && axes.stop == Stop::converged; ++k) {
-      const double allowed = rule.tolerance * values[k] + 1e-13 * values[0];
-      if (spectrum.squared_residual(k) > allowed * allowed) axes.stop = Stop::iteration_limit;
-    }
-    if (monitor && values.size() >= count && monitor(present)) axes.stop = Stop::requested;
-  }
-  return present();
-}
 
 Parameters principal_start(ScaledData& data, Index factors, Random random) {
   const Index p = data.size();

@@ -1,22 +1,12 @@
-// Principal axes, and factor models whose noise is the same within groups of columns.
+// Starts for the relatives of factor analysis, and factor models whose noise is the same within
+// groups of columns.
 
 #pragma once
 
+#include "loadstone/models/projection/axes.hpp"
 #include "loadstone/models/projection/scaled_data.hpp"
 
 namespace loadstone::projection {
-
-struct Axes {
-  Vector values;  // descending
-  Matrix vectors;
-  Stop stop;
-  Index iterations;
-};
-
-// By the block iteration of factor/spectrum.hpp, from random vectors. They have converged when each
-// one's residual is below the tolerance times its value.
-Axes principal_axes(Correlation& covariance, Index count, const StoppingRule& rule, Random random,
-                    const Monitor<Axes>& monitor = {});
 
 // Probabilistic PCA on roughly the leading axes. No factor is quite without loadings.
 Parameters principal_start(ScaledData& data, Index factors, Random random);

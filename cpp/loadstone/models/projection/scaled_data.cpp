@@ -14,13 +14,14 @@ Vector Sums::residuals(const Matrix& loadings) const {
 }
 
 ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> moments, ScaleBy rule,
-                       Index width, const Vector& emphasis)
+                       Index width, const Vector& emphasis, Precision precision)
     : source_(source) {
   const Stage stage = Stage::unless_in_one("computing moments");
   const auto second = [&] {
     return worth_storing(*source, width) ? Second::full : Second::diagonal;
   };
-  if (!moments) moments = moments_if_complete(*source, second());
+  if (!source || !source->table()) precision = Precision::full;
+  if (!moments) moments = moments_if_complete(*source, second(), precision);
   if (moments) {
     moments_ = std::move(*moments);
     shares_.setOnes(moments_.mean.size());
@@ -41,12 +42,14 @@ ScaledData::ScaledData(std::optional<Source> source, std::optional<Moments> mome
   if (emphasis.size() > 0) chosen.scale.array() *= emphasis.array();
   scaling_ = factor::Scaling(chosen);
   correlation_.emplace(rows_ ? compute_moments(*source, second()) : moments_, source, chosen);
+  if (precision == Precision::single && !rows_) correlation_->allow_floats();
 }
 
 Sums ScaledData::expect(const Parameters& model) {
   if (rows_) return expect_through_holes(model);
   factor::CorrelationEm::Statistics found =
-      factor::CorrelationEm{*correlation_, 0}.accumulate({model.loadings, model.noise_variance});
+      factor::CorrelationEm{*correlation_, 0, true}.accumulate(
+          {model.loadings, model.noise_variance});
   return {found.evaluation, model.mean, std::move(found.cross), std::move(found.second),
           correlation_->diagonal()};
 }

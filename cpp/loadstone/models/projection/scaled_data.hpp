@@ -37,9 +37,10 @@ struct Sums {
 class ScaledData {
  public:
   // One of the two must be given. `width` is about that of the products to come. The scaled columns
-  // are further multiplied by `emphasis`, if that is not empty. Throws NotFinite.
+  // are further multiplied by `emphasis`, if that is not empty. Single precision is
+  // only for principal axes, which know when to refine it. Throws NotFinite.
   ScaledData(std::optional<Source> source, std::optional<Moments> moments, ScaleBy rule,
-             Index width, const Vector& emphasis = {});
+             Index width, const Vector& emphasis = {}, Precision precision = Precision::full);
   ScaledData(const ScaledData&) = delete;
 
   Index size() const { return correlation_->size(); }

@@ -5,7 +5,7 @@
 #include "loadstone/base/progress.hpp"
 #include "loadstone/base/random.hpp"
 #include "loadstone/kernels/decompositions.hpp"
-#include "loadstone/kernels/products.hpp"
+#include "loadstone/kernels/tall.hpp"
 #include "loadstone/solver/lbfgs.hpp"
 #include "loadstone/solver/starts.hpp"
 
@@ -74,15 +74,15 @@ class GradientProjection final : Lbfgs<Position> {
     point.axes = oblique_ ? Matrix(near.colwise().normalized()) : orthonormal(near);
     const Matrix& axes = point.axes;
     const Matrix rotation = oblique_ ? Matrix(axes.inverse().transpose()) : axes;
-    pattern_.setZero(loadings_.rows(), loadings_.cols());
-    add_product(pattern_, loadings_, rotation);
+    pattern_.resize(loadings_.rows(), loadings_.cols());
+    recombine(pattern_, loadings_, rotation);
     point.value = -criterion_(pattern_, slopes_);
     if (oblique_) {
       const Matrix full = product(rotation, inner_products(slopes_, pattern_));
       point.gradient = full - axes * axes.cwiseProduct(full).colwise().sum().asDiagonal();
       point.full_gradient = full.norm();
     } else {
-      const Matrix turn = inner_products(pattern_, slopes_);
+      const Matrix turn = weighted_inner_products(pattern_, Vector::Ones(pattern_.rows()), slopes_);
       point.gradient = product(axes, (turn.transpose() - turn) / 2);
       point.full_gradient = turn.norm();
     }

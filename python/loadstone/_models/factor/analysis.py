@@ -91,7 +91,8 @@ class FactorAnalysis(Factors, Scores, Inverts, Density, Covariance, Imputes, Con
     noise_variance_init : array or Series of shape (p,), optional
         The first start, on the data's scale. A Series is matched to the features by label.
     warm_start : bool, default False
-        Whether the last fit, if there is one, is the first start.
+        Whether the last fit, if there is one, is the first start. If it is still at its maximum,
+        n_init="auto" tries no others.
     random_state : int, RandomState, Generator or None, default 0
         The seed of the restarts and of `sample`.
     verbose : bool, default False

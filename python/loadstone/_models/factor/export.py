@@ -7,7 +7,7 @@ import numpy as np
 from loadstone._common.checks import check_choice
 from loadstone._common.messages import name_columns
 from loadstone._estimator import outputs
-from loadstone._estimator.base import fitted_of, read_rows
+from loadstone._estimator.base import fitted_of
 from loadstone._export.onnx import Graph, Output, mixture_outputs
 from loadstone._export.summary import (
     Summary,
@@ -94,15 +94,6 @@ def _onnx_outputs(value: RotatedFactors, model: Any, graph: Graph, rows: str) ->
     weights = score_map(model.scores, shared, value.rotation_matrix) @ regression
     densities = mixture_outputs(graph, rows, value.as_mixture)["score_samples"]
     return {"transform": graph.affine(rows, mean, weights.T), "score_samples": densities}
-
-
-@outputs.score_columns.register
-def _score_columns(value: RotatedFactors, model: Any, X: Any) -> dict[str, Any]:
-    table = read_rows(model, X)
-    scores = value.scores(table, model.scores, log_density=(values := table.result())).T
-    return dict(zip(factor_labels(value.n_scores), scores, strict=True)) | {
-        "log_likelihood": values
-    }
 
 
 @outputs.report_plots.register

@@ -173,6 +173,11 @@ class RotatedFactors(Value):
             covariances = np.broadcast_to(covariances, (len(means), *covariances.shape))
         return means, covariances
 
+    def score_columns(self, table: Table, settings: dict[str, Any]) -> dict[str, Any]:
+        kind, values = settings.get("scores", "regression"), table.result()
+        scores = self.scores(table, kind, log_density=values)
+        return messages.by_factor(scores) | {"log_likelihood": values}
+
     def scores(self, table: Table, kind: str = "regression", **outputs: Floats) -> Floats:
         """The same pass fills any other outputs of `FactorGaussian.score`."""
         observation, means = self.observation, table.result(self.n_scores)

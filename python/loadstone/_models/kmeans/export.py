@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from loadstone._estimator import outputs
-from loadstone._estimator.base import fitted_of, read_rows
+from loadstone._estimator.base import fitted_of
 from loadstone._export.onnx import DOUBLE, Graph, Output
 from loadstone._export.summary import Summary, common_notes, size_of
 from loadstone._models.kmeans.value import Clustering
@@ -43,14 +43,6 @@ def _onnx_outputs(value: Clustering, model: Any, graph: Graph, rows: str) -> dic
         "transform": Output(distances, len(offsets)),
         "predict": Output(graph("Cast", nearest, to=DOUBLE), is_label=True),
     }
-
-
-@outputs.score_columns.register
-def _score_columns(value: Clustering, model: Any, X: Any) -> dict[str, Any]:
-    table = read_rows(model, X)
-    labels, distances = np.empty(table.n_rows, np.int32), table.result(value.n_scores)
-    value.measure(table, labels, distances)
-    return {"cluster": labels, "distance": distances.min(axis=1)}
 
 
 @outputs.report_plots.register

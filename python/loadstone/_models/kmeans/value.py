@@ -1,6 +1,6 @@
 """The centres that k-means has found."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,11 @@ class Clustering(Value):
     @property
     def n_scores(self) -> int:
         return len(self.centres)
+
+    def score_columns(self, table: Table, settings: dict[str, Any]) -> dict[str, Any]:
+        labels, distances = np.empty(table.n_rows, np.int32), table.result(self.n_scores)
+        self.measure(table, labels, distances)
+        return {"cluster": labels, "distance": distances.min(axis=1)}
 
     def scores(self, table: Table) -> Floats:
         self.measure(table, distances=(distances := table.result(self.n_scores)))

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from loadstone._estimator import outputs
-from loadstone._estimator.base import fitted_of, read_rows
+from loadstone._estimator.base import fitted_of
 from loadstone._export.onnx import Graph, Output, mixture_outputs
-from loadstone._export.summary import Summary, common_notes, factor_labels, progress_plots, size_of
+from loadstone._export.summary import Summary, common_notes, progress_plots, size_of
 from loadstone._models.mixture.value import Gaussians, Mixture
 
 
@@ -50,21 +50,6 @@ def _onnx_outputs(value: Mixture, model: Any, graph: Graph, rows: str) -> dict[s
     if isinstance(value, Gaussians):
         found.pop("transform", None)
     return found
-
-
-@outputs.score_columns.register
-def _score_columns(value: Mixture, model: Any, X: Any) -> dict[str, Any]:
-    table, (count, q, _) = read_rows(model, X), value.components.shape
-    values, shares = table.result(), table.result(count)
-    factors = {} if isinstance(value, Gaussians) else {"factor_means": table.result(q)}
-    labels = value.labels(table, log_density=values, responsibilities=shares, **factors)
-    scores = dict(zip(factor_labels(q), factors["factor_means"].T, strict=True)) if factors else {}
-    return {
-        "component": labels,
-        "probability": shares.max(axis=1),
-        **scores,
-        "log_likelihood": values,
-    }
 
 
 @outputs.report_plots.register

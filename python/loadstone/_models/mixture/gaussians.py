@@ -15,7 +15,7 @@ from loadstone._estimator.capabilities import (
     Imputes,
 )
 from loadstone._estimator.progress import Monitor
-from loadstone._models.imputation import MixtureParameters
+from loadstone._models.imputation import MixtureArrays
 from loadstone._models.mixture.methods import Components
 from loadstone._models.mixture.solver import Form, checked_weights, fit_mixture, options_of
 from loadstone._models.mixture.value import Gaussians, Noise
@@ -99,7 +99,7 @@ class GaussianMixture(Components, Clusters, Density, Imputes, Estimator):
             rows, form, options_of(self, form, last and last.value, initial), monitor
         )
 
-    def _initial(self, rows: Rows, q: int) -> MixtureParameters:
+    def _initial(self, rows: Rows, q: int) -> MixtureArrays:
         """The core gives a component with no noise the variances of the data."""
         count, p = self.n_components, rows.n_features
         means = by_label("means_init", self.means_init, rows.names, axis=1)

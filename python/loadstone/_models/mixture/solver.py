@@ -20,7 +20,7 @@ from loadstone._data.stream import Rows
 from loadstone._data.table import Table
 from loadstone._estimator.progress import Monitor
 from loadstone._estimator.record import Record
-from loadstone._models.imputation import MixtureParameters
+from loadstone._models.imputation import MixtureArrays
 from loadstone._models.mixture.value import Gaussians, Mixture, Noise, Ties, Training
 from loadstone._native import core
 
@@ -35,7 +35,7 @@ class Form:
     degrees_of_freedom: float | None = np.inf  # None to fit them
     ridge: float = 0.0
 
-    def value_of(self, parameters: MixtureParameters, training: Training | None = None) -> Mixture:
+    def value_of(self, parameters: MixtureArrays, training: Training | None = None) -> Mixture:
         return self.kind(*parameters, self.noise, self.degrees_of_freedom is None, training)
 
 
@@ -48,7 +48,7 @@ def require_room(count: int, q: int, rows: Rows) -> None:
 
 
 def options_of(
-    settings: Any, form: Form, last: Any, initial: MixtureParameters | None = None
+    settings: Any, form: Form, last: Any, initial: MixtureArrays | None = None
 ) -> core.MixtureOptions:
     """`last` is the model to go on from, if there is one, or else `initial` its parameters."""
     shape = settings.n_components, form.factors

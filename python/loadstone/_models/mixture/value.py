@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from loadstone._common.checks import Floats, require_positive_noise
+from loadstone._common.messages import by_factor
 from loadstone._common.value import UNBOUNDED, Value, read_only
 from loadstone._data.table import Table
 from loadstone._models.imputation import MixtureParameters, draw_rows
-from loadstone._native import core
 
 Noise = Literal["diagonal", "shared", "isotropic"]
 
@@ -57,13 +57,8 @@ class Mixture(Value):
 
     @cached_property
     def as_mixture(self) -> MixtureParameters:
-        return (
-            self.weights,
-            self.means,
-            self.components,
-            self.noise_variance,
-            self.degrees_of_freedom,
-        )
+        arrays = self.weights, self.means, self.components, self.noise_variance
+        return MixtureParameters((*arrays, self.degrees_of_freedom))
 
     @property
     def varying(self) -> Any:
@@ -83,7 +78,7 @@ class Mixture(Value):
     def score(self, table: Table, **outputs: Floats) -> None:
         """Has the core fill the named arrays."""
         with table:
-            self._scorer.score(table.cells, **outputs)
+            self.as_mixture.scorer.score(table.cells, **outputs)
 
     def log_density(self, table: Table, into: Floats) -> None:
         self.score(table, log_density=into)
@@ -91,6 +86,18 @@ class Mixture(Value):
     def labels(self, table: Table, **outputs: Floats) -> Any:
         self.score(table, labels=(labels := np.empty(table.n_rows)), **outputs)
         return labels.astype(np.intp)
+
+    def score_columns(self, table: Table, settings: dict[str, Any]) -> dict[str, Any]:
+        count, q, _ = self.components.shape
+        values, shares = table.result(), table.result(count)
+        factors = {} if isinstance(self, Gaussians) else {"factor_means": table.result(q)}
+        labels = self.labels(table, log_density=values, responsibilities=shares, **factors)
+        return {
+            "component": labels,
+            "probability": shares.max(axis=1),
+            **(by_factor(factors["factor_means"]) if factors else {}),
+            "log_likelihood": values,
+        }
 
     def scores(self, table: Table) -> Floats:
         self.score(table, weighted_factors=(factors := table.result(self.n_scores)))
@@ -107,10 +114,6 @@ class Mixture(Value):
             component = self.means[k], self.components[k], self.noise_variance[k]
             draw_rows(component, generator, rows, members, scales)
         return rows, labels
-
-    @cached_property
-    def _scorer(self) -> "core.MixtureScorer":
-        return core.MixtureScorer(self.as_mixture)
 
 
 class Gaussians(Mixture):

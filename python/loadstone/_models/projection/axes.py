@@ -8,7 +8,8 @@ from scipy.linalg import eigh
 from scipy.linalg.lapack import dgejsv
 
 from loadstone._common.checks import Floats, require_memory, require_room_for_factors
-from loadstone._data.moments import MOST_FEATURES
+from loadstone._data.moments import MOST_FEATURES, Moments
+from loadstone._data.stream import Rows
 from loadstone._data.table import Table
 from loadstone._estimator.progress import Watcher
 from loadstone._models.projection import faint
@@ -60,9 +61,9 @@ def principal_axes(
     is_small = p <= 2000 or bool(short and short.n_rows * p <= _MOST_CELLS)
     if is_small and is_graded(scaled):
         return _by_root(scaled, short, count)
-    many = whole or 16 * count > min(p, data.n_counted if isinstance(data, Table) else p)
-    is_direct = p <= _MOST_DECOMPOSED or scaled.has_holes or (many and p <= MOST_FEATURES)
-    if many and short:
+    many = whole or not suits_iteration(data, count, scaled.native.is_stored)
+    is_direct = scaled.has_holes or (many and p <= MOST_FEATURES)
+    if many and short and (p > _MOST_DECOMPOSED or whole or 16 * count > short.n_rows):
         axes = _by_rows(scaled, short, count)
     elif is_direct:
         axes = Axes(*leading_eigenpairs(scaled.whole(), count))
@@ -88,6 +89,13 @@ def principal_axes(
         return _by_root(scaled, None, count)
     values = np.where(values > ROUNDING * values[0], values, 0)
     return replace(axes, values=values, rest=None if rest > ROUNDING * total else 0.0)
+
+
+def suits_iteration(data: Rows | Moments, count: int, is_stored: bool) -> bool:
+    """Whether so few axes are wanted that finding them all would take longer."""
+    p = data.n_features
+    size = min(p, data.n_counted) if isinstance(data, Table) else p
+    return p > _MOST_DECOMPOSED and (6 if is_stored else 16) * count <= size
 
 
 def is_graded(scaled: ScaledData) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from loadstone._common.messages import printable
 from loadstone._estimator import outputs
-from loadstone._estimator.base import fitted_of, read_rows
+from loadstone._estimator.base import fitted_of
 from loadstone._export.onnx import Graph, Output, mixture_outputs
 from loadstone._export.summary import Summary, common_notes, factor_labels, size_of
 from loadstone._models.linear_map import LinearScores
@@ -38,12 +38,6 @@ def linear_summary(value: LinearScores, model: Any) -> Summary:
 @outputs.onnx_outputs.register
 def linear_outputs(value: LinearScores, model: Any, graph: Graph, rows: str) -> Outputs:
     return {"transform": graph.affine(rows, value.linear_map.centre, value.linear_map.weights.T)}
-
-
-@outputs.score_columns.register
-def _score_columns(value: LinearScores, model: Any, X: Any) -> dict[str, Any]:
-    scores = value.scores(read_rows(model, X)).T
-    return dict(zip(factor_labels(value.n_scores), scores, strict=True))
 
 
 @outputs.report_plots.register

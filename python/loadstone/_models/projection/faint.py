@@ -111,7 +111,7 @@ def precision_of(table: Table) -> Floats:
         with np.errstate(over="ignore"):
             single &= (cells.astype(np.float32) == cells).all(axis=0)
         fractional |= (cells.astype(float) * 256 % 1 > 0).any(axis=0)
-    was_single = (single & fractional) | (table.cells.dtype == np.float32)
+    was_single = (single & fractional) | table.has_short_floats
     return np.where(was_single, 2.0**-23, 2.0**-52)
 
 

@@ -95,7 +95,7 @@ class ICA(Scores, Inverts, Estimator):
         axes = principal_axes(scaled, count, core.SolverOptions(1e-4, 30, seed=options.seed))
         values, vectors = axes.values, axes.vectors
         # Rounding to float32 leaves noise where the rows span nothing, and that is no source.
-        is_single = isinstance(rows, Table) and rows.cells.dtype == np.float32
+        is_single = isinstance(rows, Table) and rows.has_short_floats
         rounding = is_single * 2.0**-48 * np.max((scaled.mean * scaled.scale) ** 2)
         rank = int(np.count_nonzero(values > min(rounding, 1e-3)))
         require_at_most(self.n_components or 0, rank, "dimension(s) that the rows of X span")

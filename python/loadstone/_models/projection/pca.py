@@ -26,9 +26,15 @@ from loadstone._estimator.record import Record
 from loadstone._exploratory.rotation import Rotation, as_rotation, rotate
 from loadstone._models.linear_map import correlations
 from loadstone._models.projection import faint
-from loadstone._models.projection.axes import Axes, is_graded, principal_axes, signs_of_largest
+from loadstone._models.projection.axes import (
+    Axes,
+    is_graded,
+    principal_axes,
+    signs_of_largest,
+    suits_iteration,
+)
 from loadstone._models.projection.value import PrincipalComponents
-from loadstone._models.scaled_data import ScaledData, solver_options
+from loadstone._models.scaled_data import ScaledData, Scaling, solver_options
 from loadstone._native import core
 
 _RANDOMIZED_STEPS = 4
@@ -120,7 +126,13 @@ class PCA(Scores, Inverts, Density, Covariance, Imputes, Estimator):
 
     def _fit(self, data: Rows | Moments, monitor: Monitor) -> Learnt:
         width = int(self.n_components) + 2 if isinstance(self.n_components, Integral) else 32
-        scaled = ScaledData(data, "common" if self.center else "uncentred", width)
+        iterates = (
+            isinstance(self.n_components, Integral)
+            and self.svd_solver != "full"
+            and suits_iteration(data, int(self.n_components), is_stored=True)
+        )
+        scaling: Scaling = "common" if self.center else "uncentred"
+        scaled = ScaledData(data, scaling, width, allows_floats=iterates)
         require_counts(scaled.n)
         if scaled.has_holes and not self.center:
             raise ValueError("X contains NaN, which center=False has no model of.")

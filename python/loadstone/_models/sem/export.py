@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from loadstone._common.messages import printable
 from loadstone._estimator import outputs
 from loadstone._export.summary import Summary, index_table
@@ -36,11 +34,6 @@ def _summarise(value: Structure, model: Any) -> Summary:
     if len(value.groups) > 1:
         title += "\nGroups: " + ", ".join(f"{g} {name!r}" for g, name in enumerate(value.groups, 1))
     return Summary(title, tables, notes)
-
-
-@outputs.score_columns.register
-def _score_columns(value: Structure, model: Any, X: Any) -> dict[str, Any]:
-    return dict(zip(value.table.latent, np.asarray(model.transform(X)).T, strict=True))
 
 
 @outputs.report_plots.register
