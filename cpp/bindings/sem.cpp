@@ -3,6 +3,7 @@
 #include "conversions.hpp"
 #include "loadstone/models/sem/derivatives.hpp"
 #include "loadstone/models/sem/fit.hpp"
+#include "loadstone/models/sem/saturated.hpp"
 
 namespace loadstone::bindings {
 namespace {
@@ -88,6 +89,38 @@ StructuralDerivatives structural_derivatives(const StructureArrays& given,
           to_array(std::move(found.diagonal)), to_array(std::move(found.outer))};
 }
 
+using ByColumns = py::array_t<double, py::array::f_style>;
+
+// A row for each mean and covariance, and the given columns. NumPy gets memory sooner than Eigen.
+template <class Fill>
+ByColumns for_saturated_model(const MomentArrays& given, Index p, std::optional<Index> columns,
+                              Fill&& fill) {
+  const Moments moments = to_moments(given);
+  require_columns(moments.mean.size(), p);
+  const Index size = p * (p + 3) / 2;
+  ByColumns result({size, columns.value_or(size)});
+  Eigen::Map<Matrix> entries(result.mutable_data(), size, result.shape(1));
+  released([&] { fill(moments, entries); });
+  return result;
+}
+
+ByColumns saturated_information(const MomentArrays& given, const CellsAndWeights& data) {
+  const HeldRows rows(data);
+  const Source& source = rows.input.source();
+  return for_saturated_model(given, source.columns(), {}, [&](const Moments& at, MatrixRef into) {
+    sem::saturated_information(at.mean, at.covariance, Condensed(source).rows(), into);
+  });
+}
+
+ByColumns saturated_scores(const MomentArrays& given, const py::object& cells,
+                           const Weights& weights) {
+  const Table table = to_table(cells, weights);
+  return for_saturated_model(given, table.columns, table.rows,
+                             [&](const Moments& at, MatrixRef into) {
+                               sem::saturated_scores(at.mean, at.covariance, table, into);
+                             });
+}
+
 std::pair<Vector, Matrix> implied_moments(const StructureArrays& given) {
   sem::Implied implied(to_structural_model(given));
   return {std::move(implied.means), std::move(implied.covariance)};
@@ -118,6 +151,8 @@ void bind_sem(py::module_& module) {
              "callback"_a = py::none());
   module.def("structural_derivatives", structural_derivatives, "model"_a, "data"_a, "observed"_a,
              "parameters"_a, "candidates"_a = 0, "outer"_a = false);
+  module.def("saturated_information", saturated_information, "moments"_a, "rows"_a);
+  module.def("saturated_scores", saturated_scores, "moments"_a, "cells"_a, "weights"_a);
   module.def("implied_moments", implied_moments, "model"_a);
   module.def("score_structure", score_structure, "model"_a, "cells"_a, "latents"_a = py::none(),
              "log_density"_a = py::none(), "distances"_a = py::none());

@@ -118,7 +118,8 @@ struct DerivativesJob {
     const auto add = [&](Index index, Sum& sum) {
       const RowIndices rows = order.rows(index);
       PatternBlock& block = sum.block;
-      block.read(part.table, order, index, implied, implied.directions);
+      block.read(part.table, order, index, implied.observed_mean, implied.observed_covariance,
+                 implied.directions);
       Matrix z = inner_products(block.directions, block.deviations);
       z.colwise() += implied.constants;
       const Matrix g = inner_products(block.directions, block.directions);
@@ -209,7 +210,7 @@ void score(const Model& model, const Table& table, const Outputs& outputs) {
   std::vector<Private<PatternBlock>> blocks(thread_count(order.size(), work));
   parallel_for(order.size(), work, [&](Index index, int thread) {
     PatternBlock& block = blocks[thread].value;
-    block.read(table, order, index, implied, directions);
+    block.read(table, order, index, implied.observed_mean, implied.observed_covariance, directions);
     Matrix means = inner_products(block.deviations, block.directions);
     means.rowwise() += implied.means.tail(q).transpose();
     const Vector squares = block.deviations.colwise().squaredNorm();

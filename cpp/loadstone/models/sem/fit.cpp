@@ -1,9 +1,9 @@
 #include "loadstone/models/sem/fit.hpp"
 
 #include "loadstone/base/progress.hpp"
-#include "loadstone/kernels/decompositions.hpp"
 #include "loadstone/models/factor/completion.hpp"
 #include "loadstone/models/sem/derivatives.hpp"
+#include "loadstone/models/sem/metric.hpp"
 #include "loadstone/solver/lbfgs.hpp"
 
 namespace loadstone::sem {
@@ -22,38 +22,42 @@ struct Point {
   Vector gradient = {};
 };
 
-Cholesky damped(Matrix information, double damping) {
-  auto diagonal = information.diagonal().array();
-  diagonal = (diagonal > 0).select(diagonal * (1 + damping), 1.0);
-  return Cholesky(information);
-}
+// Per row.
+struct Slopes {
+  Vector score;
+  std::vector<Matrix> informations;  // of each group, in the order of its part of the layout
+};
 
-Matrix solved(const Cholesky& cholesky, const Matrix& b) {
-  return cholesky.solve_right(b.transpose()).transpose();
+std::vector<Model*> models_of(std::vector<Group>& groups) {
+  std::vector<Model*> models;
+  for (Group& group : groups) models.push_back(&group.model);
+  return models;
 }
 
 class FisherScoring final : Lbfgs<Point> {
  public:
-  explicit FisherScoring(std::vector<Group> groups) : groups_(std::move(groups)) {
+  FisherScoring(std::vector<Group> groups, Index parameters)
+      : groups_(std::move(groups)), layout_(models_of(groups_), parameters) {
     for (const Group& group : groups_) n_ += group.moments.weight;
   }
 
   // The means are linear in the intercepts, so one step would do but for rounding.
   Vector with_best_intercepts(Vector parameters) {
-    std::vector<bool> others(parameters.size());
-    for (const Group& group : groups_) {
-      for (const Term& term : terms_of(group.model)) {
-        if (term.entry->kind != Kind::intercept) others[term.entry->parameter] = true;
+    Vector is_intercept = Vector::Ones(parameters.size());
+    for (Index g = 0; g < length(groups_); ++g) {
+      for (const Term& term : terms_of(groups_[g].model)) {
+        if (term.entry->kind == Kind::intercept) continue;
+        is_intercept[layout_.parts[g].numbers[term.entry->parameter]] = 0;
       }
     }
-    Indices intercepts;
-    for (Index k = 0; k < parameters.size(); ++k) {
-      if (!others[k]) intercepts.push_back(k);
-    }
-    for (int step = 0; step < 3 && !intercepts.empty(); ++step) {
-      const Derivatives at = derivatives(evaluate(parameters, false), Information::expected);
-      parameters(intercepts) += solved(
-          damped(at.information(intercepts, intercepts), kLeastDamping), at.score(intercepts));
+    for (int step = 0; step < 3 && is_intercept.any(); ++step) {
+      Slopes at = slopes(evaluate(parameters, false), Information::expected);
+      for (Index g = 0; g < length(groups_); ++g) {
+        const Vector kept = is_intercept(places_of(layout_.parts[g].numbers));
+        at.informations[g].array() *= (kept * kept.transpose()).array();
+      }
+      parameters += Metric(layout_, at.informations, kLeastDamping)
+                        .solve(at.score.cwiseProduct(is_intercept));
     }
     return parameters;
   }
@@ -72,7 +76,7 @@ class FisherScoring final : Lbfgs<Point> {
 
  private:
   std::optional<Line> propose(const Point& point) override {
-    const auto scoring = [&](const Matrix& score) { return solved(*metric_, score); };
+    const auto scoring = [&](const Matrix& score) -> Matrix { return metric_->solve(score); };
     Matrix step = memory_.inverse_times(point.gradient, scoring);
     promised_ = 0.5 * dot(step, point.gradient);
     if (damping_ == kLeastDamping && promised_ < tolerance_ &&
@@ -128,15 +132,16 @@ class FisherScoring final : Lbfgs<Point> {
 
   // Sets the gradient, and the metric too if the information is asked for.
   void differentiate_at(Point& point, Information information) {
-    Derivatives at = derivatives(point, information);
+    Slopes at = slopes(point, information);
     point.gradient = std::move(at.score);
-    if (information != Information::none) metric_ = damped(std::move(at.information), damping_);
+    if (information != Information::none) metric_.emplace(layout_, at.informations, damping_);
   }
 
   Point evaluate(const Vector& parameters, bool by_rows) {
     Point point{parameters};
-    for (Group& group : groups_) {
-      group.model.set(parameters);
+    for (Index g = 0; g < length(groups_); ++g) {
+      Group& group = groups_[g];
+      group.model.set(parameters(places_of(layout_.parts[g].numbers)));
       const Implied& implied = point.implied.emplace_back(group.model);
       if (by_rows && group.rows) {
         Expectation expected =
@@ -151,25 +156,25 @@ class FisherScoring final : Lbfgs<Point> {
     return point;
   }
 
-  // Per row.
-  Derivatives derivatives(const Point& point, Information information) const {
-    Derivatives sum;
+  Slopes slopes(const Point& point, Information information) const {
+    Slopes sum{Vector::Zero(point.parameters.size()), {}};
     for (Index g = 0; g < length(groups_); ++g) {
-      Derivatives part = differentiate(groups_[g].model, point.implied[g], point.moments[g],
-                                       {information, point.parameters.size()});
-      g == 0 ? void(sum = std::move(part)) : sum += part;
+      const Indices& numbers = layout_.parts[g].numbers;
+      const Derivatives part = differentiate(groups_[g].model, point.implied[g], point.moments[g],
+                                             {information, length(numbers)});
+      sum.score(places_of(numbers)) += part.score / n_;
+      sum.informations.push_back(part.information / n_);
     }
-    sum.score /= n_;
-    sum.information /= n_;
     return sum;
   }
 
   std::vector<Group> groups_;
+  Layout layout_;
   double n_ = 0;
   double tolerance_ = 0;
   double damping_ = kLeastDamping;
-  std::optional<Cholesky> metric_;  // of the damped information
-  double promised_ = 0;             // the gain that the last step proposed should bring
+  std::optional<Metric> metric_;  // of the damped information
+  double promised_ = 0;           // the gain that the last step proposed should bring
   Convergence summary_;
 };
 
@@ -184,7 +189,7 @@ Vector column_log_likelihoods(const Group& group) {
 Fit fit(std::vector<Group> groups, Vector start, const StoppingRule& rule,
         const Monitor<Fit>& monitor) {
   const Stage stage = Stage::unless_in_one("fitting");
-  FisherScoring scoring(std::move(groups));
+  FisherScoring scoring(std::move(groups), start.size());
   return scoring.run(scoring.with_best_intercepts(std::move(start)), rule, monitor);
 }
 

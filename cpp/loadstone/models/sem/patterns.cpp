@@ -23,18 +23,18 @@ PatternOrder::PatternOrder(const Table& table) : fingerprints_(table) {
 }
 
 void PatternBlock::read(const Table& table, const PatternOrder& order, Index block,
-                        const Implied& implied, const Matrix& all_directions) {
+                        const Vector& mean, const Matrix& covariance,
+                        const Matrix& all_directions) {
   const Index p = table.columns;
   Matrix cells(p, order.rows(block).size);
-  read_block(table, order.rows(block), {0, p}, Standardiser::centring(implied.observed_mean),
-             cells);
+  read_block(table, order.rows(block), {0, p}, Standardiser::centring(mean), cells);
   if (pattern_ != order.pattern(block)) {
     pattern_ = order.pattern(block);
     seen_.clear();
     for (Index j = 0; j < p; ++j) {
       if (!std::isnan(cells(j, 0))) seen_.push_back(j);
     }
-    whitener_ = Cholesky(implied.observed_covariance(seen_, seen_)).whitener().transpose();
+    whitener_ = Cholesky(covariance(seen_, seen_)).whitener().transpose();
     log_peak = whitener_.diagonal().array().log().sum() - 0.5 * kLogTwoPi * length(seen_);
     directions = product(whitener_, all_directions(seen_, Eigen::all));
   }

@@ -27,9 +27,9 @@ class PatternOrder {
 
 class PatternBlock {
  public:
-  // `all_directions` must be the same in every call. Throws NotFinite.
-  void read(const Table& table, const PatternOrder& order, Index block, const Implied& implied,
-            const Matrix& all_directions);
+  // The last three must be the same in every call. Throws NotFinite.
+  void read(const Table& table, const PatternOrder& order, Index block, const Vector& mean,
+            const Matrix& covariance, const Matrix& all_directions);
 
   Matrix deviations;  // a column for each row
   Matrix directions;

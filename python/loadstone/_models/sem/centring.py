@@ -8,7 +8,7 @@ that up. A factor whose intercept cannot is shifted along with its causes, and p
 import numpy as np
 from numpy.typing import NDArray
 
-from loadstone._common.checks import Floats
+from loadstone._common.checks import Floats, Positions
 from loadstone._models.sem.parameter_table import matrix_of
 from loadstone._native import FIXED, INTERCEPT, PATH
 
@@ -30,10 +30,10 @@ class Centring:
             stuck |= reaches & self._passes
         self.shifts = mean * (takes & ~reaches)[: len(mean)]
 
-    def undo(self, values: Floats, jacobian: Floats) -> Floats:
-        """The entries for the variables as given. It adds their derivatives to `jacobian`."""
+    def undo(self, values: Floats) -> tuple[Floats, tuple[Positions, Positions, Floats]]:
+        """The entries for the variables as given, and the slopes of some parameters on others."""
         if not self.shifts.any():
-            return values
+            return values, (np.zeros(0, int), np.zeros(0, int), np.zeros((0, 0)))
         size, places = len(self._passes), self._places
         paths = matrix_of(PATH, size, places, values)
         onward = np.linalg.inv(np.eye(size) - paths * self._passes[:, None])
@@ -47,5 +47,5 @@ class Centring:
             for entries in (places[self._takers], places[self._paths])
         )
         slopes = reach[np.ix_(takers[:, 1], free[:, 1])] * shifts[free[:, 2]]
-        np.subtract.at(jacobian, np.ix_(takers[:, 3], free[:, 3]), slopes)
-        return values
+        numbers, entries = np.unique(free[:, 3], return_inverse=True)
+        return values, (takers[:, 3], numbers, -slopes @ np.eye(len(numbers))[entries])

@@ -1,21 +1,25 @@
 """The estimates of one model, and their covariance."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-from scipy.linalg import lapack
 
 from loadstone._common.checks import Floats
 from loadstone._estimator.progress import Watcher
 from loadstone._models.sem.centring import Centring
 from loadstone._models.sem.groups import Group
+from loadstone._models.sem.information import (
+    Covariance,
+    Flags,
+    Square,
+    assembled,
+    invert,
+    renumbered,
+)
 from loadstone._models.sem.parameter_table import NativeModel, ParameterTable
 from loadstone._models.sem.starts import starting_values
 from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
 
-# An information that is this small, beside those of the parameters alone, is none.
-_SINGULAR = 1e-10
 _MOST_STARTS, _MOST_RESTARTED = 16, 150
 
 
@@ -56,23 +60,24 @@ class Estimate:
         self.stop, self.column_log_likelihoods = result.stop, result.column_log_likelihoods
         self.history = [self.n * per_row for per_row in result.log_likelihoods]
         self._start = np.where(self._free, np.r_[start, 0][self._places[:, 3]], table.values)
-        self.table, self._centred, self._jacobian = self.at(result.parameters)
+        self.table, self._centred, self._slopes = self.at(result.parameters)
 
-    def at(self, parameters: Floats) -> tuple[ParameterTable, Floats, Floats]:
-        """The table at the core's parameters, its centred values, and the Jacobian between."""
-        centred, jacobian = self.table.values.copy(), np.eye(self.table.n_free)
+    def at(self, parameters: Floats) -> tuple[ParameterTable, Floats, Square]:
+        """The table at the core's parameters, its centred values, and the slopes between."""
+        centred, slopes = self.table.values.copy(), []
         centred[self._free] = self._reflected(parameters)[self._numbers]
         values = np.empty(len(centred))
         for mask, centring in zip(self._masks, self._centrings, strict=True):
-            values[mask] = centring.undo(centred[mask], jacobian)
-        return self.table.but(values=values), centred, jacobian
+            values[mask], block = centring.undo(centred[mask])
+            slopes.append(block)
+        return self.table.but(values=values), centred, assembled(self.table.n_free, slopes)
 
-    def derivatives(self, observed: bool, outer: bool) -> tuple[Floats, Floats]:
-        """The information, and the outer products of the rows' scores."""
+    def covariance(self, observed: bool, outer: bool) -> tuple[Covariance, Flags, Square]:
+        """The inverse information, what it leaves open, and the products of the rows' scores."""
         models = self.table.models(self.offsets + self._shifts, self._centred)
-        return summed_derivatives(models, self.groups, self.table.n_free, observed, outer)
+        return _inverse_information(models, self.groups, self.table.n_free, observed, outer)
 
-    def open_parameters(self) -> Any:
+    def open_parameters(self) -> Flags:
         """By the expected information: at the start, if the fit ran off and has no end."""
         values = self._centred if self.stop == "converged" else self._start
         models = self.table.models(self.offsets + self._shifts, values)
@@ -81,11 +86,11 @@ class Estimate:
             Group(group.moments, group.rows if group.moments.n_unpaired else None)
             for group in self.groups
         ]
-        return invert(summed_derivatives(models, groups, self.table.n_free, False, False)[0])[1]
+        return _inverse_information(models, groups, self.table.n_free, False, False)[1]
 
-    def uncentred(self, covariance: Floats) -> Floats:
+    def uncentred(self, covariance: Covariance) -> Covariance:
         """The covariance of the parameters, from that of the centred model's."""
-        return self._jacobian @ covariance @ self._jacobian.T if self._shifts.any() else covariance
+        return covariance.moved(self._slopes) if self._shifts.any() else covariance
 
     def _reflected(self, parameters: Floats) -> Floats:
         """A factor whose sign nothing fixes gets a positive first loading."""
@@ -159,35 +164,18 @@ class Estimate:
         return results[merits.index(max(merits))]
 
 
-def summed_derivatives(
+def _inverse_information(
     models: list[NativeModel], groups: list[Group], size: int, observed: bool, outer: bool
-) -> tuple[Floats, Floats]:
-    information, products = np.zeros((size, size)), np.zeros((size * outer,) * 2)
-    for model, group in zip(models, groups, strict=True):
+) -> tuple[Covariance, Flags, Square]:
+    informations, products = [], []
+    for (model, numbers), group in zip(map(renumbered, models), groups, strict=True):
         by_rows = group.rows if outer or group.has_holes else None
         data = by_rows.native if by_rows else group.moments.native()
-        found = core.structural_derivatives(model, data, observed, size, outer=outer)
-        information += found.information
+        found = core.structural_derivatives(model, data, observed, len(numbers), outer=outer)
+        informations.append((numbers, numbers, found.information))
         if outer and group.has_sampling_weights:
             data = group.rows_for_variance.native
-            found = core.structural_derivatives(model, data, False, size, outer=True)
-        products += found.outer
-    return information, products
-
-
-def invert(information: Floats) -> tuple[Floats, Any]:
-    """A generalised inverse, and which parameters the information leaves open."""
-    if information.size == 0:
-        return information, np.zeros(0, bool)
-    diagonal = np.abs(np.diag(information))
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
-    scaled = information * scale * scale[:, None]
-    root, failed = lapack.dpotrf(scaled)
-    if not failed:
-        inverse = np.triu(lapack.dpotri(root)[0])
-        if inverse.diagonal().max() < 0.01 / _SINGULAR:
-            return (inverse + np.triu(inverse, 1).T) * scale * scale[:, None], diagonal < 0
-    values, vectors = np.linalg.eigh(scaled)
-    kept = values > _SINGULAR
-    inverse = vectors[:, kept] / values[kept] @ vectors[:, kept].T
-    return inverse * scale * scale[:, None], np.square(vectors[:, ~kept]).sum(axis=1) > 1e-8
+            found = core.structural_derivatives(model, data, False, len(numbers), outer=True)
+        products.append((numbers, numbers, found.outer))
+    inverse = invert(assembled(size, informations), [numbers for numbers, *_ in informations])
+    return *inverse, assembled(size, products) if outer else None

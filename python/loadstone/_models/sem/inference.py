@@ -2,18 +2,21 @@
 
 from functools import partial
 from itertools import combinations_with_replacement
+from typing import Any
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from loadstone._common.checks import Floats
 from loadstone._data.table import Table
 from loadstone._models import fit_indices as _fit_indices
 from loadstone._models.fit_indices import LIKELIHOODS, TESTS, FitIndices
 from loadstone._models.sem import leverage
-from loadstone._models.sem.estimation import Estimate, invert, summed_derivatives
+from loadstone._models.sem.estimation import Estimate
 from loadstone._models.sem.groups import Group
+from loadstone._models.sem.information import invert_block
 from loadstone._models.sem.parameter_table import NativeModel, ParameterTable, without
-from loadstone._native import COVARIANCE, FIXED, INTERCEPT, core
+from loadstone._native import COVARIANCE, FIXED, core
 
 SCALED = (
     *("chisq.scaled", "chisq.scaling.factor", "pvalue.scaled"),
@@ -22,6 +25,7 @@ SCALED = (
 ROBUST = ("cfi.robust", "tli.robust", "rmsea.robust")
 # With holes, the scaled test inverts a matrix with a row for each mean and covariance.
 _MOST_SCALED_VARIABLES = 100
+_SCORED_ROWS = 2048  # at a time
 
 
 class Errors:
@@ -29,17 +33,14 @@ class Errors:
 
     def __init__(self, estimate: Estimate, robust: bool) -> None:
         observed = robust or any(group.has_holes for group in estimate.groups)
-        information, products = estimate.derivatives(observed, robust)
-        covariance, self.open = invert(information)
+        covariance, self.open, products = estimate.covariance(observed, robust)
         if estimate.stop != "converged":
             self.open = estimate.open_parameters()
         elif observed:
             # A maximum on a ridge has an observed information that is only nearly singular.
             self.open |= estimate.open_parameters()
-        self.trace = float(np.sum(covariance * products)) if robust else np.nan
-        self.covariance = estimate.uncentred(
-            covariance @ products @ covariance if robust else covariance
-        )
+        self.trace = covariance.trace_with(products) if robust else np.nan
+        self.covariance = estimate.uncentred(covariance.around(products) if robust else covariance)
 
 
 def fit_indices(estimate: Estimate, errors: Errors, robust: bool) -> FitIndices:
@@ -181,14 +182,11 @@ def _add_scaled_tests(
     indices["rmsea.robust"] = scaled["rmsea"] * float(np.sqrt(factor))
 
 
-def _saturated(mean: Floats, covariance: Floats, given: list[int]) -> NativeModel:
-    """Every mean and covariance is a parameter, but for those among the `given` variables."""
-    p = len(mean)
-    rows, columns = np.concatenate([np.triu_indices(p), np.diag_indices(p)], axis=1)
-    kinds = np.repeat([COVARIANCE, INTERCEPT], [len(rows) - p, p])
-    free = ~(np.isin(rows, given) & np.isin(columns, given))
-    places = np.column_stack([kinds, rows, columns, np.where(free, np.cumsum(free) - 1, FIXED)])
-    return p, mean, places, np.where(kinds == COVARIANCE, covariance[rows, columns], 0)
+def _saturated(mean: Floats, covariance: Floats) -> NativeModel:
+    """A model with this mean and covariance."""
+    rows, columns = np.triu_indices(len(mean))
+    places = np.column_stack(np.broadcast_arrays(COVARIANCE, rows, columns, FIXED))
+    return len(mean), mean, places, covariance[rows, columns]
 
 
 def _saturated_traces(table: ParameterTable, group: Group, has_means: bool) -> Floats:
@@ -197,7 +195,7 @@ def _saturated_traces(table: ParameterTable, group: Group, has_means: bool) -> F
     every, given = list(range(len(mean))), list(map(table.observed.index, table.exogenous))
 
     def saturated(columns: list[int]) -> NativeModel:
-        return _saturated(mean[columns], covariance[np.ix_(columns, columns)], [])
+        return _saturated(mean[columns], covariance[np.ix_(columns, columns)])
 
     def correction(columns: list[int]) -> float:
         is_weighted = group.has_sampling_weights
@@ -212,14 +210,48 @@ def _saturated_traces(table: ParameterTable, group: Group, has_means: bool) -> F
 
     if not group.has_holes:
         return trace(every) - (trace(given) if given else 0)
-    model = _saturated(mean, covariance, given)
-    information, products = summed_derivatives(
-        [model], [group], model[2][:, 3].max() + 1, True, True
-    )
     # Here the two traces are not found apart. Each is about its number of means and covariances.
     share = len(given) * (len(given) + 3) / (len(every) * (len(every) + 3))
     factor = (correction(every) - (share * correction(given) if given else 0)) / (1 - share)
-    return float(np.sum(invert(information)[0] * products)) * np.array([1, factor])
+    return _trace_through_holes(group, given) * np.array([1, factor])
+
+
+def _trace_through_holes(group: Group, given: list[int]) -> float:
+    """The rows' squared scores, in units of the observed information of the saturated model."""
+    assert group.rows
+    moments, p = group.moments.native(), group.moments.n_features
+    # The last of these stands for the means. What lies among the given columns is no parameter.
+    is_given = np.isin(range(p + 1), [*given, p])
+    rows, columns = (each[:-1] for each in np.tril_indices(p + 1))
+    information = core.saturated_information(moments, group.rows.native)
+    diagonal = information.diagonal().copy()
+    fixed = (is_given[rows] & is_given[columns]) | (diagonal == 0)
+    information[fixed], information[:, fixed], diagonal[fixed] = 0, 0, 1
+    np.fill_diagonal(information, diagonal)
+    root, failed = lapack.dpotrf(information, lower=True, clean=False, overwrite_a=True)
+    if is_singular := failed or (root.diagonal() ** 2 < 1e-8 * diagonal).any():
+        information = np.tril(core.saturated_information(moments, group.rows.native))
+        information = (information + np.tril(information, -1).T) * ~(fixed | fixed[:, None])
+        root = invert_block(information, diagonal)[0]
+    squares = partial(_squares_of_scores, moments, fixed, root, is_singular)
+    return float(group.rows_for_variance.weighted_total(squares))
+
+
+def _squares_of_scores(
+    moments: Any, fixed: Any, root: Floats, is_inverse: bool, rows: Table
+) -> float:
+    """`root` is the information's Cholesky factor, or else its generalised inverse."""
+    total = 0.0
+    for start in range(0, rows.n_rows, _SCORED_ROWS):
+        some = rows.between(start, min(start + _SCORED_ROWS, rows.n_rows))
+        scores = core.saturated_scores(moments, *some.native)
+        scores[fixed] = 0
+        if is_inverse:
+            total += np.sum(scores * (root @ scores))
+        else:
+            solved = blas.dtrsm(1.0, root, scores, lower=True, overwrite_b=True)
+            total += np.einsum("ij,ij->", solved, solved)
+    return total
 
 
 def _squared_scores(model: NativeModel, columns: list[int], has_means: bool, rows: Table) -> float:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from loadstone._common.checks import Floats
-from loadstone._models.sem.estimation import invert
 from loadstone._models.sem.groups import Group
+from loadstone._models.sem.information import assembled, invert, renumbered
 from loadstone._models.sem.parameter_table import Key, ParameterTable, identity, unique, without
 from loadstone._native import FIXED, core
 
@@ -21,11 +21,13 @@ def modification_indices(
     """Score tests by the expected information."""
     import pandas as pd
 
-    size, given = table.n_free, set(table.exogenous)
+    given = set(table.exogenous)
     known = set(map(identity, table.keys))
     added = {identity(key): key for key in _candidates(table) if identity(key) not in known}
-    information, parts = np.zeros((size, size)), []
-    for g, (model, group) in enumerate(zip(table.models(offsets), groups, strict=True)):
+    informations, parts = [], []
+    for g, (whole, group) in enumerate(zip(table.models(offsets), groups, strict=True)):
+        model, numbers = renumbered(whole)
+        size = len(numbers)
         keys = [key for key, number in zip(table.keys, table.groups, strict=True) if number == g]
         keys += added.values()
         places = np.vstack([model[2], table.places(added.values())])
@@ -35,15 +37,16 @@ def modification_indices(
         data = group.native_rows or group.moments.native()
         found = core.structural_derivatives((*model[:2], places, values), data, False, size, count)
         scores, block, alone = found.score, found.information, found.diagonal
-        information += block[:, :size]
+        informations.append((numbers, numbers, block[:, :size]))
         frame = pd.DataFrame(
             [keys[i] for i in np.flatnonzero(tested)], columns=["lhs", "op", "rhs"]
         )
         parts.append((frame.assign(group=g + 1), scores[size:], block[:, size:], alone))
 
-    inverse, frames = invert(information)[0], []
-    for frame, scores, cross, alone in parts:
-        left = alone - np.sum(cross * (inverse @ cross), axis=0)
+    each, frames = [numbers for numbers, *_ in informations], []
+    inverse = invert(assembled(table.n_free, informations), each)[0]
+    for numbers, (frame, scores, cross, alone) in zip(each, parts, strict=True):
+        left = alone - np.sum(cross * (inverse.among(numbers) @ cross), axis=0)
         identified = left > 1e-8 * alone
         change = scores[identified] / left[identified]
         frames.append(frame[identified].assign(mi=change * scores[identified], epc=change))

@@ -20,6 +20,7 @@ EQUALITIES = (
     *("residuals", "residual.covariances", "lv.variances", "lv.covariances"),
 )
 MOST_PARAMETERS = 5000
+_MOST_ROWS = 200_000
 
 Key = tuple[str, str, str]  # lhs, op, rhs
 NativeModel = tuple[int, Floats, NDArray[np.int64], Floats]
@@ -146,6 +147,10 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> P
     for lhs, op, rhs in partial - {identity(_key(relation)) for relation in every}:
         raise ValueError(f"group_partial lists {lhs} {op} {rhs}, which is not in the model.")
 
+    if n_groups > 1 and (size := n_groups * len(every)) > _MOST_ROWS:
+        raise ValueError(
+            f"All the groups together have {size:,} parameters; the most is {_MOST_ROWS:,}."
+        )
     ties = _Ties()
     values, is_free, labels = [], [], list[str]()
     for g in range(n_groups):
@@ -178,9 +183,14 @@ def build_table(relations: list[Relation], n_groups: int, options: Options) -> P
         numbers=numbers,
         values=given,
     )
-    if table.n_free > MOST_PARAMETERS:
+    # Parameters that belong to another group alone cost a group nothing.
+    uses = Counter(number for number, _ in set(zip(numbers, table.groups, strict=True)))
+    del uses[FIXED]
+    n_shared = sum(count > 1 for count in uses.values())
+    if (size := n_shared + (table.n_free - n_shared) // n_groups) > MOST_PARAMETERS:
+        each = " for each group" * (n_groups > 1)
         raise ValueError(
-            f"The model has {table.n_free:,} parameters; the most is {MOST_PARAMETERS:,}."
+            f"The model has {size:,} parameters{each}; the most is {MOST_PARAMETERS:,}."
         )
     return table
 

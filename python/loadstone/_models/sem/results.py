@@ -11,6 +11,7 @@ from loadstone._data.moments import dependent_columns
 from loadstone._models.sem.estimation import Estimate
 from loadstone._models.sem.expression import Dual, evaluate
 from loadstone._models.sem.inference import Errors, fit_indices
+from loadstone._models.sem.information import Covariance
 from loadstone._models.sem.parameter_table import (
     NativeModel,
     ParameterTable,
@@ -103,13 +104,13 @@ def define(table: ParameterTable, values: Floats, definitions: list[Definition])
 
 
 def standard_errors(
-    table: ParameterTable, defined: list[Dual], covariance: Floats, open_: Any
+    table: ParameterTable, defined: list[Dual], covariance: Covariance, open_: Any
 ) -> Floats:
     """NaN for what the data leave open. Those of defined parameters are by the delta method."""
-    variances = np.r_[np.where(open_, np.nan, np.diag(covariance)), 0][table.numbers].tolist()
+    variances = np.r_[np.where(open_, np.nan, covariance.diagonal()), 0][table.numbers].tolist()
     for _, gradient in defined:
         gradient = np.broadcast_to(gradient, table.n_free)
-        variances.append(np.nan if gradient[open_].any() else gradient @ covariance @ gradient)
+        variances.append(np.nan if gradient[open_].any() else covariance.variance_of(gradient))
     return np.sqrt(np.maximum(variances, 0))
 
 
