@@ -1,7 +1,5 @@
 # The kernels and the block readers, compiled and tested once for each vector width.
 
-include(CheckCXXSourceRuns)
-
 file(GLOB tested_sources CONFIGURE_DEPENDS ../loadstone/base/*.cpp ../loadstone/kernels/*.cpp)
 foreach(name fingerprints row_lanes row_products sequences source sparse table)
   list(APPEND tested_sources ../loadstone/data/${name}.cpp)
@@ -21,20 +19,17 @@ function(test_kernels name doubles)
   add_test(NAME kernels_${name} COMMAND kernels_${name})
 endfunction()
 
-function(test_kernels_if_cpu_has feature doubles)
-  check_cxx_source_runs("int main() { return !__builtin_cpu_supports(\"${feature}\"); }" has_${feature})
-  if(has_${feature})
-    test_kernels(${feature} ${doubles} ${ARGN})
-  endif()
-endfunction()
-
 test_kernels(scalar 1 -DEIGEN_DONT_VECTORIZE)
 test_kernels(baseline 2)  # SSE2, or NEON
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
-  test_kernels_if_cpu_has(avx2 4 -march=x86-64-v3)
-  # GCC 12 warns of vectors that its own AVX-512 headers leave undefined on purpose.
-  test_kernels_if_cpu_has(avx512dq 8 -march=x86-64-v4 -Wno-uninitialized
-                          $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+if(v3 IN_LIST runnable_sets)
+  test_kernels(v3 4 ${options_for_v3})
+endif()
+if(v4 IN_LIST runnable_sets)
+  test_kernels(v4 8 "${options_for_v4}")
+endif()
+option(LOADSTONE_TEST_PLAIN "Test the widest vectors in plain code, even if the CPU has them" OFF)
+if(LOADSTONE_TEST_PLAIN OR NOT v4 IN_LIST runnable_sets)
+  test_kernels(plain 8 -include ${CMAKE_CURRENT_SOURCE_DIR}/plain_vectors.hpp)
 endif()
 
 add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
