@@ -339,3 +339,16 @@ def test_rows_are_counted_beside_the_bar_and_not_over_it(run, monkeypatch, capsy
         ls.scan("data.parquet", list(FEATURES), progress=True).read()
     assert counts == ["reading: 300 of 300 rows", ""]
     assert not capsys.readouterr().err
+
+
+@pytest.mark.parametrize("model", [ls.FactorAnalysis(2), ls.GaussianMixture(2), ls.PCA(2)])
+def test_score_does_without_scikit_learn(model, tmp_path):
+    FRAME.to_csv(tmp_path / "data.csv", index=False)
+    ls.save(model.fit(FEATURES), tmp_path / "m.npz")
+    script = (
+        "import sys, loadstone_cli; loadstone_cli.main('score m.npz data.csv -o s.csv'.split());"
+        "print({'sklearn', 'scipy.sparse', 'scipy.special', 'scipy.linalg'} & set(sys.modules))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
+    assert output == "set()\n"
+    assert len(pd.read_csv(tmp_path / "s.csv")) == len(FRAME)
