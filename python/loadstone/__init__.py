@@ -1,5 +1,6 @@
 """Fast factor analysis and mixtures of factor analyzers, right by default."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> Any:
-        """The public names load at the first use of any, so the command line can do without."""
+        """Loads all the public names at the first use of any."""
         if name == "__version__":
             return import_module("importlib.metadata").version("loadstone")
         if name == "plot":
@@ -26,3 +27,7 @@ else:
 
     def __dir__() -> list[str]:
         return [*__getattr__("__all__"), "__version__"]
+
+    # The command can often do without them. A program loads them now, and not in its first call.
+    if "loadstone_cli" not in sys.modules:
+        __getattr__("__all__")

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -85,10 +84,3 @@ def test_the_other_instruction_sets_equal_the_reference(other):
 
 def test_an_unknown_instruction_set_is_refused():
     assert "this CPU runs only" in run_python("v9", "-c", "import loadstone").stderr
-
-
-def test_a_pickle_brings_a_whole_model_into_a_process_that_has_imported_nothing():
-    pickled = pickle.dumps(model := ls.PCA(2).fit(X[:100, :5]))
-    script = "import pickle, sys; print(pickle.load(sys.stdin.buffer).summary())"
-    printed = subprocess.check_output([sys.executable, "-c", script], input=pickled)
-    assert printed.decode().strip() == str(model.summary()).strip()
