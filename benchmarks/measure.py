@@ -87,10 +87,9 @@ def _report(
                 peak, size, spent = peak_bytes() - before, size_of(result), seconds
                 if threads > 1 and 3e-4 < seconds < 5 * _SETTLING:
                     time.sleep(_SETTLING)
-                # A first call may also import, so a second is worth a wait.
-                while not isinstance(result, Elapsed) and (
-                    spent < effort.repeating or seconds == spent < 20 * effort.repeating
-                ):
+                # A first call also imports and touches new pages, so it counts only if it is long.
+                spent *= seconds > 20 * effort.repeating
+                while not isinstance(result, Elapsed) and spent < effort.repeating:
                     sender.send((name, None))
                     again = timed(call)[1]
                     seconds, spent = min(seconds, again), spent + again + 2e-5

@@ -83,6 +83,12 @@ def _held_out_jobs() -> Iterator[Job]:
         yardsticks={"650 GFLOP": partial(product_of, 650)},
     )
     yield job(
+        "patches, K 2,000",
+        partial(workloads.patches, 220_000),
+        200_000,
+        ls.MixtureOfFactorAnalyzers(2000, 5),
+    )
+    yield job(
         "holes",
         lambda: workloads.holes()[0],
         50_000,
@@ -140,9 +146,26 @@ def _misfit_jobs() -> Iterator[Job]:
         )
 
 
+def _float32_jobs() -> Iterator[Job]:
+    def in_float32(contender: Contender) -> Contender:
+        return lambda X: contender(X.astype(np.float32))
+
+    def job(name: str, shape: tuple[int, ...], subject: str, ours: Contender, **more: Any) -> Job:
+        data, doubles = partial(workloads.factor_data, *shape), {"float64": ours}
+        return Job("float32", subject, name, data, in_float32(ours), yardsticks=doubles, **more)
+
+    for name in ("tall", "mid", "wide", "square"):
+        model = ls.FactorAnalysis((shape := workloads.FACTOR_SHAPES[name])[2])
+        yield job(name, shape, "FactorAnalysis", _fit(model), quality=factor_likelihood)
+        yield job(name, shape, "scoring", partial(_scoring, model))
+    peers = {"scikit-learn": in_float32(_fit(decomposition.PCA(32)))}
+    yield job("30000x768 q32", (30_000, 768, 32), "PCA", _fit(ls.PCA(32)), peers=peers)
+
+
 def headline_jobs() -> Iterator[Job]:
     for name, (n, p, q) in workloads.FACTOR_SHAPES.items():
         yield from factor_jobs(name, partial(workloads.factor_data, n, p, q), q, name == "tall")
     yield from _held_out_jobs()
     yield from _tenfold_jobs()
     yield from _misfit_jobs()
+    yield from _float32_jobs()
