@@ -26,11 +26,22 @@ from loadstone_cli.reading import leave_out, scan_files
 
 Part = dict[Label, Any]  # some rows, column by column
 
+# The estimators whose values score a file's numbers as they are, and the classes of those values.
+_SCORED_BY_VALUE = {
+    "FactorAnalysis": "RotatedFactors",
+    "BayesianFactorAnalysis": "BayesianFactors",
+    "SparseFactorAnalysis": "SparseFactors",
+    "MixtureOfFactorAnalyzers": "Mixture",
+    "GaussianMixture": "Gaussians",
+    "KMeans": "Clustering",
+    "PCA": "PrincipalComponents",
+}
+
 
 def score(arguments: Namespace, notes: list[str]) -> None:
-    _, settings, _, fitted = model_file.read(arguments.model, lambda contents: contents)
+    _, settings, _, fitted = contents = model_file.read(arguments.model, lambda whole: whole)
+    model = _load(arguments.model) if _needs_estimator(contents) else None
     rows, value = _scan_for(fitted, arguments), fitted.value
-    model = None if _reads_plain_numbers(value) else _load(arguments.model)
 
     def scores(cells: Any, carried: Part) -> dict[str, Any]:
         if model is not None:
@@ -64,10 +75,14 @@ def impute(arguments: Namespace, notes: list[str]) -> None:
     _stream(arguments, rows, columns)
 
 
-def _reads_plain_numbers(value: Any) -> bool:
-    """Whether the value can score a file's numbers as they are. Answers need their estimator."""
-    has_answers = getattr(value, "is_ordinal", False) or getattr(value, "categories", None)
-    return hasattr(value, "score_columns") and not has_answers
+def _needs_estimator(contents: model_file.Contents) -> bool:
+    """To read the rows, or to say what is wrong with the file."""
+    name, settings, _, fitted = contents
+    return (
+        _SCORED_BY_VALUE.get(name) != type(fitted.value).__name__
+        or getattr(fitted.value, "is_ordinal", False)
+        or (name == "FactorAnalysis" and "scores" not in settings)
+    )
 
 
 def _scores_by_estimator(model: Any, cells: Any, carried: Part, rows: FileTable) -> dict[str, Any]:

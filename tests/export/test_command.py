@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
+import zipfile
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -352,3 +353,15 @@ def test_score_does_without_scikit_learn(model, tmp_path):
     output = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path)
     assert output == "set()\n"
     assert len(pd.read_csv(tmp_path / "s.csv")) == len(FRAME)
+
+
+@pytest.mark.parametrize("name", ["FutureModel", "KMeans"])
+def test_score_refuses_a_file_that_names_the_wrong_estimator(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    FRAME.to_csv("data.csv", index=False)
+    ls.save(ls.FactorAnalysis(2).fit(FEATURES), "whole.npz")
+    with zipfile.ZipFile("whole.npz") as whole, zipfile.ZipFile("m.npz", "w") as changed:
+        for part in whole.namelist():
+            changed.writestr(part, whole.read(part).replace(b"FactorAnalysis", name.encode()))
+    assert main(["score", "m.npz", "data.csv", "-o", "s.csv"]) == 1
+    assert "is damaged" in capsys.readouterr().err

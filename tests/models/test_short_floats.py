@@ -35,7 +35,26 @@ def test_a_table_that_floats_cannot_resolve_is_finished_in_doubles(fault):
         X = X[:, :5] @ rng.normal(size=(5, 100)) + 0.1 * rng.normal(size=X.shape)
     doubles = (X := X.astype("f4")).astype(float)
     short, full = (ls.FactorAnalysis(5).fit(rows) for rows in (X, doubles))
-    assert short.score(doubles) > full.score(doubles) - 1e-6
+    assert short.score(doubles) > full.score(doubles) - 1e-7
+    assert_allclose(short.loglike_[-1] / len(X), short.score(doubles), rtol=0, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::loadstone.HeywoodWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_floats_hide_no_copy_of_a_column(seed):
+    X = simulate(20_000, 100, 5, seed).astype("f4")
+    X[:, 3] = X[:, 4]
+    with pytest.warns(ls.DataWarning, match="linearly dependent columns.*columns 3, 4"):
+        ls.FactorAnalysis(5).fit(X)
+
+
+@pytest.mark.parametrize(("noise", "unit"), [(1e-4, 1), (1, 1e-40)])
+def test_a_faint_component_keeps_its_digits(noise, unit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 5)) @ rng.normal(size=(5, 100))
+    X = (unit * (X + noise * rng.normal(size=X.shape))).astype("f4")
+    model = ls.PCA(6, whiten=True).fit(X)
+    assert_allclose(model.transform(X), model.transform(X.astype(float)), atol=1e-5)
 
 
 def test_float16_is_read_in_place():

@@ -114,8 +114,16 @@ void Correlation::refine() {
   const bool is_exact = error_ == 0;
   precision_ = Precision::full;
   error_ = 0;
-  if (is_stored() && !is_exact)
-    store(refined_moments_.emplace(compute_moments(*source_, Second::full)));
+  if (!is_stored() || is_exact) return;
+  const Moments& moments = refined_moments_.emplace(compute_moments(*source_, Second::full));
+  // The scales came from floats too. The diagonal must agree with the rest to the last digit.
+  for (Index i = 0; i < size(); ++i) {
+    const Index j = columns_[i];
+    const double offset = moments.mean[j] - standardiser_.centre[j];
+    const double squares = moments.variance[j] + offset * offset;
+    if (squares > 0) standardiser_.scale[j] = std::sqrt(diagonal_[i] / squares);
+  }
+  store(moments);
 }
 
 void Correlation::apply(const ConstMatrixRef& b, MatrixRef result) {

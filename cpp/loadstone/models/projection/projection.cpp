@@ -14,8 +14,30 @@ namespace {
 
 constexpr Index kStrip = 512;
 
-// Below this many weights, floats would gain little.
+// Below this many weights or rows, floats would gain little.
 constexpr Index kFewestForFloats = 256;
+
+// A faint component is a small difference of large terms, of which floats would keep few digits.
+// Some rows from all over the table show whether there is one.
+bool suits_floats(const Table& table, const Vector& centre, const Matrix& weights) {
+  if (std::min(weights.size(), table.rows) < kFewestForFloats) return false;
+  constexpr Index kProbes = 8;
+  constexpr double kMostCancelled = 50, kLargestWeight = 1e18;
+  Indices rows(kProbes);
+  for (Index i = 0; i < kProbes; ++i) rows[i] = i * table.rows / kProbes;
+  Matrix cells(table.columns, kProbes);
+  read_block(table, {rows.data(), kProbes}, {0, table.columns}, Standardiser::centring(centre),
+             cells);
+  const Vector squares = cells.rowwise().squaredNorm();
+  const Matrix results = inner_products(cells, weights);
+  for (Index k = 0; k < weights.cols(); ++k) {
+    const double size = weights.col(k).norm();
+    const double terms = std::sqrt(weights.col(k).cwiseAbs2().dot(squares));
+    if (size > kLargestWeight || (size > 0 && size < 1 / kLargestWeight)) return false;
+    if (!(terms <= kMostCancelled * results.col(k).norm())) return false;
+  }
+  return true;
+}
 
 template <class T>
 class Projector {
@@ -108,7 +130,7 @@ bool project(const Table& table, const Vector& centre, const Matrix& weights, co
   if (q == 0) throw std::invalid_argument("The model has no components.");
   if (offset.size() > 0) require_columns(q, offset.size());
   factor::require_finite(centre, weights, offset);
-  if (wants_floats(table, {output}) && weights.size() >= kFewestForFloats) {
+  if (wants_floats(table, {output}) && suits_floats(table, centre, weights)) {
     return Projector<float>(table, centre, weights, offset).run(output);
   }
   return Projector<double>(table, centre, weights, offset).run(output);
