@@ -338,13 +338,9 @@ def _cut(tables: Iterable[Table], sizes: Iterator[tuple[int, float]]) -> Iterato
 
 def _count_rows(chunk: Any) -> int:
     rows = chunk[0] if isinstance(chunk, tuple) and chunk else chunk
-    return (
-        rows.shape[0]
-        if scipy.sparse.issparse(rows)
-        else len(rows)
-        if hasattr(rows, "__len__")
-        else 1
-    )
+    if scipy.sparse.issparse(rows):
+        return rows.shape[0]
+    return len(rows) if hasattr(rows, "__len__") else 1
 
 
 def _copied(chunk: Any) -> Any:
